@@ -6,7 +6,26 @@ class HarmonyError(RuntimeError):
 
 
 class InputError(HarmonyError, ValueError):
-    """A conversation, request, file or argument that cannot be used as it is."""
+    """A conversation, request, file or argument that cannot be used as it is.
+
+    The place is in the text for people, and in these attributes, where it is known, for programs:
+    `line` and `column` in a text, counted from 1; `field` in a request, such as `tools[0].name`;
+    `message_index` in a conversation, counted from 0.
+    """
+
+    def __init__(
+        self,
+        *args: object,
+        line: int | None = None,
+        column: int | None = None,
+        field: str | None = None,
+        message_index: int | None = None,
+    ) -> None:
+        super().__init__(*args)
+        self.line = line
+        self.column = column
+        self.field = field
+        self.message_index = message_index
 
 
 class LimitError(InputError):
