@@ -21,7 +21,14 @@ from harmony.chat import (
     ToolNamespaceConfig,
 )
 from harmony.encoding import HarmonyEncoding, HarmonyEncodingName
-from harmony.errors import HarmonyError, InputError, LimitError, MissingExtraError, VocabularyError
+from harmony.errors import (
+    HarmonyError,
+    InputError,
+    InputWarning,
+    LimitError,
+    MissingExtraError,
+    VocabularyError,
+)
 from harmony.loading import (
     load_harmony_encoding,
     load_harmony_encoding_async,
@@ -59,6 +66,7 @@ __all__ = [
     "HarmonyEncodingName",
     "HarmonyError",
     "InputError",
+    "InputWarning",
     "LimitError",
     "Message",
     "MessageEnd",

@@ -28,6 +28,10 @@ class InputError(HarmonyError, ValueError):
         self.message_index = message_index
 
 
+class InputWarning(InputError, UserWarning):
+    """Input that was read, but not all of it, or by a guess. It is reported, not raised."""
+
+
 class LimitError(InputError):
     """Input past one of the limits in `harmony.limits`."""
 

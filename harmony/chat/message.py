@@ -8,6 +8,7 @@ from typing import Any
 from harmony import display
 from harmony.chat.content import Content, TextContent, content_from_dict
 from harmony.chat.model import Model, made_by
+from harmony.errors import InputError
 from harmony.nesting import load_json
 
 _HEADER_FIELDS = ("channel", "recipient", "content_type")
@@ -122,7 +123,14 @@ class Conversation(Model):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Conversation":
-        return cls(messages=[Message.from_dict(message) for message in data["messages"]])
+        messages: list[Message] = []
+        try:
+            for message in data["messages"]:
+                messages.append(Message.from_dict(message))
+        except InputError as error:
+            error.message_index = len(messages)
+            raise
+        return cls(messages=messages)
 
     @classmethod
     def from_json(cls, payload: str) -> "Conversation":

@@ -39,7 +39,12 @@ class Invalid(Exception):
         try:
             from pydantic_core import ValidationError
         except ImportError:
-            return InputError(f"1 validation error for {title}\n{self}")
+            index = self.path[1] if self.path[:1] == ("messages",) and self.path[1:] else None
+            return InputError(
+                f"1 validation error for {title}\n{self}",
+                field=".".join(map(str, self.path)) or None,
+                message_index=index if isinstance(index, int) else None,
+            )
         detail: Any = {"type": self.kind, "loc": self.path, "input": self.value}
         if self.context:
             detail["ctx"] = self.context

@@ -73,10 +73,12 @@ def render_messages(
             if spans is not None:
                 spans.append(MessageSpan(start, body_start, len(tokens), dropped))
     except HarmonyError as error:
-        raise type(error)(f"{error} (in messages[{index}])") from None
+        kind = type(error) if isinstance(error, InputError) else InputError
+        raise kind(f"{error} (in messages[{index}])", message_index=index) from None
     except (TypeError, AttributeError, ValueError) as error:
         # Assignments are not checked, as in pydantic, so a field may hold anything by now.
-        raise InputError(f"messages[{index}] holds a value of the wrong kind: {error}") from error
+        problem = f"messages[{index}] holds a value of the wrong kind: {error}"
+        raise InputError(problem, message_index=index) from error
     return tokens
 
 

@@ -150,3 +150,15 @@ def test_what_cannot_be_rendered_is_named_with_its_place(encoding, message, phra
     with pytest.raises(HarmonyError, match=phrase) as caught:
         encoding.render_conversation(chat(user("Hi"), message))
     assert "messages[1]" in str(caught.value)
+
+
+def test_an_error_carries_the_index_of_its_message(encoding):
+    nameless = Message.from_role_and_content(Role.TOOL, "3")
+    unknown = {"role": "user", "content": [{"type": "image"}]}
+    for action in (
+        lambda: encoding.render_prompt(chat(user("Hi"), nameless)),
+        lambda: Conversation.from_dict({"messages": [user("Hi").to_dict(), unknown]}),
+    ):
+        with pytest.raises(InputError) as caught:
+            action()
+        assert caught.value.message_index == 1
