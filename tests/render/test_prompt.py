@@ -2,6 +2,7 @@ import pytest
 
 from harmony import (
     Author,
+    Conversation,
     DeveloperContent,
     HarmonyError,
     InputError,
