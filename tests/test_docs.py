@@ -55,7 +55,7 @@ def test_links_between_pages_lead_somewhere():
 def test_every_diagnostic_code_is_documented():
     source = "".join(
         (ROOT / "harmony" / "parse" / f"{name}.py").read_text()
-        for name in ("repairs", "recovery", "verdict")
+        for name in ("repairs", "recovery", "body")
     )
     table = (ROOT / "docs" / "parsing.md").read_text(encoding="utf-8")
     codes = r"([a-z]+(?:-[a-z0-9]+)+)"

@@ -13,6 +13,9 @@ from harmony.nesting import load_json
 
 _HEADER_FIELDS = ("channel", "recipient", "content_type")
 
+# Recipients that are parties to the conversation.
+NOT_TOOLS = ("all", "assistant", "user", "developer", "system")
+
 
 class Role(str, Enum):
     USER = "user"
@@ -142,7 +145,7 @@ class Conversation(Model):
 
 def is_call(role: Role, recipient: str | None) -> bool:
     """Whether a message with this header asks a tool to run."""
-    return role == Role.ASSISTANT and recipient not in (None, "all", "assistant", "user")
+    return role == Role.ASSISTANT and recipient is not None and recipient not in NOT_TOOLS
 
 
 def _as_content(content: str | Content) -> Content:

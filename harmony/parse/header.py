@@ -1,18 +1,22 @@
-"""The grammar of a header, the text between `<|start|>` and `<|message|>`.
+"""Reads a header, the text between `<|start|>` and `<|message|>`.
 
     assistant to=functions.f<|channel|>commentary <|constrain|>json
     author    recipient     channel               content type
 
-A header is a row of fields, each a word with an optional marker. `read_strictly` gives the fields
-the reference's meaning; `harmony.parse.repairs` reads the same fields and mends them.
+A header is a row of fields, each a word with an optional marker. `read_header` passes them through
+a list of rules, each of which takes the fields that it understands. `STRICT_RULES` give them the
+reference's meaning or raise its errors; those of `harmony.parse.repairs` mend them.
 """
 
 import json
 import re
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from harmony.chat import Role
 from harmony.errors import HarmonyError
+from harmony.parse.recipients import DeclaredTools
 from harmony.tokens import CHANNEL, CONSTRAIN, SPELLINGS
 
 CHANNEL_MARK = SPELLINGS[CHANNEL]
@@ -46,6 +50,90 @@ class Field(NamedTuple):
         return self.marker + self.text
 
 
+class Context(NamedTuple):
+    """All that a header's meaning depends on beside its text."""
+
+    tools: DeclaredTools
+    dialect: str
+    given_role: Role | None  # The prompt wrote the first header's role.
+    has_start: bool
+    # In a whole prompt, an odd channel or content type is someone's choice, not the model's slip.
+    in_transcript: bool
+    after_reasoning: bool
+    after_call: bool  # Or after a result: another result may follow.
+    is_first: bool
+
+
+class Repair(NamedTuple):
+    code: str
+    sentence: str
+    culprit: str = ""  # The text at fault, if that is less than the whole header.
+
+
+class Doubt(Enum):
+    """What only the end of the message can settle; see `harmony.parse.body`."""
+
+    AUTHOR = auto()
+    CHANNEL = auto()
+    RECIPIENT = auto()
+    ANSWER_OR_CALL = auto()
+
+
+class Reading(NamedTuple):
+    header: Header
+    repairs: tuple[Repair, ...]
+    doubt: Doubt | None = None
+    possible_tool: str | None = None
+
+
+class Draft:
+    """A header while the rules work on it. `fields` are those that no rule has taken yet."""
+
+    def __init__(self, text: str, context: Context) -> None:
+        self.text = text
+        self.context = context
+        self.fields: list[Field] = []
+        self.role = context.given_role or Role.ASSISTANT
+        self.name: str | None = None
+        self.channel: str | None = None
+        self.recipient: str | None = None
+        self.content_type: str | None = None
+        self.doubt: Doubt | None = None
+        self.possible_tool: str | None = None
+        self.repairs: list[Repair] = []
+
+    @property
+    def is_literal(self) -> bool:
+        is_surely_another = self.role != Role.ASSISTANT and not self.doubt
+        return self.context.in_transcript or is_surely_another or self._is_result
+
+    @property
+    def _is_result(self) -> bool:
+        return self.role == Role.TOOL and self.recipient == "assistant"
+
+    def note(self, code: str, sentence: str, culprit: str = "") -> None:
+        self.repairs.append(Repair(code, sentence, culprit))
+
+    def take(self, wanted: Callable[[Field], object]) -> list[Field]:
+        taken: list[Field] = []
+        left: list[Field] = []
+        for field in self.fields:
+            (taken if wanted(field) else left).append(field)
+        self.fields = left
+        return taken
+
+
+HeaderRules = Sequence[Callable[[Draft], None]]
+
+
+def read_header(text: str, context: Context, rules: HeaderRules) -> Reading:
+    draft = Draft(text, context)
+    for rule in rules:
+        rule(draft)
+    header = Header(draft.role, draft.name, draft.channel, draft.recipient, draft.content_type)
+    return Reading(header, tuple(draft.repairs), draft.doubt, draft.possible_tool)
+
+
 def split_fields(text: str) -> list[Field]:
     fields: list[Field] = []
     pieces = [" ", *_SEPARATOR.split(text)]
@@ -61,43 +149,59 @@ def split_fields(text: str) -> list[Field]:
     return fields
 
 
-def read_strictly(text: str, given_role: Role | None, dialect: str) -> Header:
-    channel = None
-    if found := _CHANNEL_FIELD.search(text):
-        if not (channel := found[1]):
+def _take_first_channel(draft: Draft) -> None:
+    if found := _CHANNEL_FIELD.search(draft.text):
+        if not found[1]:
             raise HarmonyError("channel marker present but no channel value found in header")
-        text = _CHANNEL_FIELD.sub("", text, count=0 if dialect == "oss" else 1)
-    words = _words(text.strip(_SPACES))
-    role, name = (given_role, None) if given_role else _read_author(words)
-    if words[:1] == [role.value]:
-        del words[0]
-    recipient = content_type = None
-    if len(words) > 1 and not words[-1].startswith(RECIPIENT_MARK):
-        content_type = words.pop()
-    if words:
-        recipient = words.pop().removeprefix(RECIPIENT_MARK)
-    if words:
-        left_over = json.dumps(" ".join(words), ensure_ascii=False)
-        raise HarmonyError(f"unexpected tokens remaining in message header: Some({left_over})")
-    return Header(role, name, channel, recipient, content_type)
+        draft.channel = found[1]
+        drops_every_channel = draft.context.dialect == "oss"
+        draft.text = _CHANNEL_FIELD.sub("", draft.text, count=0 if drops_every_channel else 1)
 
 
-def _words(text: str) -> list[str]:
+def _split_at_spaces(draft: Draft) -> None:
     """To the reference, a second channel marker is part of the word that it touches."""
     words: list[list[str]] = []
-    for field in split_fields(text):
+    for field in split_fields(draft.text.strip(_SPACES)):
         if not (field.marker == CHANNEL_MARK and field.is_glued):
             words.append([])
         words[-1].append(str(field))
-    return ["".join(word) for word in words]
+    draft.fields = [Field("", "".join(word)) for word in words]
 
 
-def _read_author(words: list[str]) -> tuple[Role, str | None]:
-    if not words:
-        raise HarmonyError("message header did not contain a role")
-    first = words[0]
-    if first in ROLES:
-        return ROLES[first], first if first == Role.TOOL else None
-    if len(words) == 1 and not first.startswith(RECIPIENT_MARK):
-        raise HarmonyError(f"Unknown role: {first}")
-    return Role.TOOL, words.pop(0)
+def _take_first_as_author(draft: Draft) -> None:
+    fields = draft.fields
+    if draft.context.given_role is None:
+        if not fields:
+            raise HarmonyError("message header did not contain a role")
+        first = fields[0].text
+        if first in ROLES:
+            draft.role, draft.name = ROLES[first], first if first == Role.TOOL else None
+        elif len(fields) == 1 and not first.startswith(RECIPIENT_MARK):
+            raise HarmonyError(f"Unknown role: {first}")
+        else:
+            draft.role, draft.name = Role.TOOL, fields.pop(0).text
+    if fields and fields[0].text == draft.role.value:
+        del fields[0]
+
+
+def _take_last_as_recipient_and_type(draft: Draft) -> None:
+    fields = draft.fields
+    if len(fields) > 1 and not fields[-1].text.startswith(RECIPIENT_MARK):
+        draft.content_type = fields.pop().text
+    if fields:
+        draft.recipient = fields.pop().text.removeprefix(RECIPIENT_MARK)
+
+
+def _refuse_the_rest(draft: Draft) -> None:
+    if draft.fields:
+        left_over = json.dumps(" ".join(map(str, draft.fields)), ensure_ascii=False)
+        raise HarmonyError(f"unexpected tokens remaining in message header: Some({left_over})")
+
+
+STRICT_RULES = (
+    _take_first_channel,
+    _split_at_spaces,
+    _take_first_as_author,
+    _take_last_as_recipient_and_type,
+    _refuse_the_rest,
+)

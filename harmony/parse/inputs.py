@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from harmony.bpe.codec import mend_surrogates
-from harmony.parse.machine import Machine
+from harmony.parse.machine import Input, Machine
 from harmony.tokens import SPECIAL_IDS, find_special_tokens
 
 _REPLACEMENT = "\ufffd"
@@ -34,21 +34,21 @@ class ByteReader:
         for position, run in enumerate(runs):
             if position % 2:
                 replaced = run.encode(errors="surrogateescape").decode(errors="replace")
-                self._machine.broken_text(replaced)
+                self._machine.take(Input.BROKEN_TEXT, replaced)
             elif run:
-                self._machine.text(run)
+                self._machine.take(Input.TEXT, run)
 
     def read_like_reference(self, data: bytes) -> None:
         """The reference reports one bad sequence for each token, and holds back what follows it."""
         data, self.pending = self.pending + data, b""
         try:
-            self._machine.text(data.decode())
+            self._machine.take(Input.TEXT, data.decode())
         except UnicodeDecodeError as error:
             if error.reason == "unexpected end of data" or len(data) > _LONGEST_BACKLOG:
                 self.read(data)
             else:
-                self._machine.text(data[: error.start].decode())
-                self._machine.broken_text(_REPLACEMENT)
+                self._machine.take(Input.TEXT, data[: error.start].decode())
+                self._machine.take(Input.BROKEN_TEXT, _REPLACEMENT)
                 self.pending = data[error.end :]
 
     def flush(self) -> None:
@@ -74,10 +74,6 @@ class TextReader:
             start = special.end()
         if start < len(text):
             yield text[start:]
-
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._pending)
 
     def take_pending(self) -> str:
         pending, self._pending = self._pending, ""

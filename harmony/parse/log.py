@@ -2,8 +2,7 @@
 
 from harmony.chat import Author, Message, TextContent
 from harmony.parse.events import Diagnostic, MessageEnd, MessageStart, StreamEvent, TextDelta
-from harmony.parse.header import Header
-from harmony.parse.reading import Repair
+from harmony.parse.header import Header, Repair
 from harmony.tokens import SPELLINGS
 
 _MERGED_CODES = ("broken-utf8", "stray-token")

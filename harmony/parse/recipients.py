@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from harmony.chat import ToolDescription
+from harmony.chat import ToolDescription, ToolNamespaceConfig
 from harmony.chat.content import CHANNELS
 from harmony.chat.tools import FUNCTIONS
 from harmony.errors import InputError
 from harmony.parse.spelling import bare
 
-Tools = Iterable[str | ToolDescription | Mapping[str, Any]]
+Tools = Iterable[str | ToolDescription | ToolNamespaceConfig | Mapping[str, Any]]
 
 PREFIX = FUNCTIONS + "."
 
 _BUILT_IN = re.compile(r"python|(?:browser|container)\.\w+")
+_NAMESPACED = re.compile(r"\w+\.\w+")
 _DAMAGED_PREFIX = re.compile(r"(?:(?:functions?|tools?)[./:]+)+", re.IGNORECASE)
 _GLUED_ON = ("json", "code", *CHANNELS)
 _NAME = re.compile(r"\w(?:[\w.:/-]*\w)?")
@@ -22,11 +23,12 @@ _NAME = re.compile(r"\w(?:[\w.:/-]*\w)?")
 
 class DeclaredTools:
     def __init__(self, tools: Tools | None) -> None:
-        names = [tools] if isinstance(tools, str) else map(_name_of, tools or ())
-        self.recipients = frozenset(map(_recipient_for, names))
-        self.only = next(iter(self.recipients)) if len(self.recipients) == 1 else None
+        given = [tools] if isinstance(tools, str) else tools or ()
+        spellings = dict.fromkeys(spelt for tool in given for spelt in _recipients_of(tool))
+        self.recipients = frozenset(recipient for spelt in spellings for recipient in spelt)
+        self.only = next(iter(spellings))[0] if len(spellings) == 1 else None
         self._by_letters: dict[str, str | None] = {}
-        for recipient in self.recipients:
+        for recipient in {spelt[0] for spelt in spellings}:
             letters = bare(recipient.removeprefix(PREFIX))
             self._by_letters[letters] = None if letters in self._by_letters else recipient
 
@@ -38,8 +40,9 @@ class DeclaredTools:
         if prefix := _DAMAGED_PREFIX.match(name):
             name = name[prefix.end() :]
         for stem in _stems(name):
-            if PREFIX + stem in self.recipients:
-                return PREFIX + stem
+            for recipient in (PREFIX + stem, stem) if prefix else (stem, PREFIX + stem):
+                if recipient in self.recipients:
+                    return recipient
             if found := self._by_letters.get(bare(stem)):
                 return found
         return None
@@ -61,17 +64,22 @@ class DeclaredTools:
         return "" if name == FUNCTIONS else name
 
 
-def _name_of(tool: object) -> str:
+def _recipients_of(tool: object) -> list[tuple[str, ...]]:
+    """For each tool that `tool` declares, the recipients that rightly name it."""
+    if isinstance(tool, ToolNamespaceConfig):
+        return [(f"{tool.name}.{member.name}",) for member in tool.tools] or [(tool.name,)]
     if isinstance(tool, Mapping):  # OpenAI's two shapes of a tool.
-        tool = (tool.get("function") or tool).get("name") or tool.get("type")
-    name = getattr(tool, "name", tool) if not isinstance(tool, str) else tool
+        name = (tool.get("function") or tool).get("name") or tool.get("type")
+    else:
+        name = getattr(tool, "name", tool)
     if not isinstance(name, str):
-        raise InputError(f"tools must be names or descriptions, not {type(tool).__name__}.")
-    return name
-
-
-def _recipient_for(name: str) -> str:
-    return name if name.startswith((PREFIX, "browser.", "container.")) else PREFIX + name
+        raise InputError(f"tools must be names or descriptions, not {type(name).__name__}.")
+    if name.startswith(PREFIX):
+        return [(name,)]
+    # `browser.open` may be a namespace's tool, or a function with a dot in its name.
+    if _NAMESPACED.fullmatch(name) and (isinstance(tool, str) or _BUILT_IN.fullmatch(name)):
+        return [(name, PREFIX + name)]
+    return [(PREFIX + name,)]
 
 
 def _cleaned(written: str) -> str:

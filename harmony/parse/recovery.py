@@ -1,10 +1,4 @@
-"""The edges of the state machine that only malformed output takes.
-
-    in            on                     it means
-    EXPECT_START  anything but start     a header without its start, or stray text
-    HEADER        start, stop, the end   a message without `<|message|>`, or a header given up
-    HEADER        a long run of prose    the same, seen early so that the body can be streamed
-    CONTENT       start, channel         the next header, if `<|message|>` follows; else a slip
+"""The rules for the transitions that malformed output takes.
 
 Whatever is unsure is resolved so that no text is lost and no reasoning becomes an answer.
 """
@@ -12,18 +6,10 @@ Whatever is unsure is resolved so that no text is lost and no reasoning becomes 
 from harmony.chat import Role
 from harmony.chat.content import CHANNELS
 from harmony.parse.body import OpenMessage
-from harmony.parse.header import CHANNEL_MARK, Header
-from harmony.parse.machine import Machine, StreamState
-from harmony.parse.reading import Context, Doubt, Reading, Repair
-from harmony.parse.recipients import DeclaredTools
-from harmony.parse.repairs import JUNK, read_with_repairs
-from harmony.parse.salvage import (
-    PROSE_LENGTH,
-    Salvage,
-    is_cut_header,
-    leading_prose,
-    salvage,
-)
+from harmony.parse.boundaries import PROSE_LENGTH, Split, is_cut_header, leading_prose, split_header
+from harmony.parse.header import CHANNEL_MARK, Doubt, Header, Reading, Repair
+from harmony.parse.machine import SLICE, TOKEN_INPUTS, Input, Machine, PendingHeader, Step
+from harmony.parse.repairs import JUNK, REPAIR_RULES
 from harmony.parse.spelling import quoted
 from harmony.tokens import (
     CALL,
@@ -31,6 +17,7 @@ from harmony.tokens import (
     END_OF_TEXT,
     MESSAGE,
     RETURN,
+    SPECIAL_IDS,
     SPECIAL_SHAPE,
     SPELLINGS,
     START,
@@ -39,8 +26,7 @@ from harmony.tokens import (
 
 # A header is looked at for prose at fixed lengths, so the result never depends on how input is cut.
 _FIRST_LOOK = 32
-_SLICE = 4096
-_MAX_REMEMBERED_HEADERS = 256
+_SHORTEST_CUT_TOKEN = len("<|x")
 _PEOPLE = (Role.SYSTEM, Role.DEVELOPER, Role.USER)
 
 _MISSING_START = Repair("missing-start", "The message did not begin with <|start|>.")
@@ -49,340 +35,350 @@ _MISSING_END = Repair("missing-end", "The next message began before this one was
 _MISSING_HEADER = Repair("missing-header", "This text has no header.")
 _CUT_SHORT = Repair("cut-in-body", "The output ended before this message was closed.")
 _BROKEN_UTF8 = Repair("broken-utf8", "Bytes that are not UTF-8 were replaced with U+FFFD.")
+QUOTED = Repair("quoted-token", "A control token between backticks was kept as text.")
 STRIPPED = Repair(
     "stripped-tokens",
     "The control tokens are missing, as when a server skips special tokens; "
     "the message was found by its channel's name.",
 )
 
-
-class RecoveringMachine(Machine):
-    def __init__(self, role: Role | None, dialect: str, tools: DeclaredTools) -> None:
-        super().__init__(role, dialect)
-        self._tools = tools
-        self._in_transcript = False
-        self._readings: dict[tuple[str, Context], Reading] = {}
-        # The header being read.
-        self._opener: int | None = None
-        self._header_length = 0
-        self._next_look = _FIRST_LOOK
-        self._given_up = ""
-        # The open message or, if the log has none open, the last one.
-        self._message: OpenMessage | None = None
-
-    @property
-    def passes_text_through(self) -> bool:
-        is_body = self.state is StreamState.CONTENT
-        return is_body and self._open_message.takes_text_as_it_comes
-
-    @property
-    def _open_message(self) -> OpenMessage:
-        assert self._message is not None
-        return self._message
-
-    def acts_on(self, token: int) -> bool:
-        return True
-
-    def admit(self, token: int) -> None:
-        pass
-
-    def text(self, text: str) -> None:
-        if self.passes_text_through:
-            super().text(text)
-            return
-        # Slices keep the copying of what is left over linear.
-        for start in range(0, len(text), _SLICE):
-            rest = text[start : start + _SLICE]
-            while rest:
-                is_body = self.state is StreamState.CONTENT
-                rest = self._add_to_body(rest) if is_body else self._add_to_header(rest)
-
-    def broken_text(self, replacement: str) -> None:
-        for character in replacement:
-            self.log.report(_BROKEN_UTF8, self.position, self.position + 1)
-            self.text(character)
-
-    def special(self, token: int) -> None:
-        if self.state is StreamState.CONTENT:
-            self._open_message.flush()
-        if token in STOP_TOKENS or token == END_OF_TEXT:
-            self._on_stop(token)
-        elif token == START:
-            self._on_start()
-        elif self.state is StreamState.CONTENT:
-            self._on_token_in_body(token)
-        else:
-            if self.state is StreamState.EXPECT_START:
-                self._open_header(None)
-            if token == MESSAGE:
-                self._on_message()
-            else:
-                self._extend_header(SPELLINGS[token])
-
-    def finish(self, unfinished_token: str = "") -> None:
-        is_text = len(unfinished_token) < len("<|x") and (
-            self.state is StreamState.CONTENT or not self._is_bare_header()
-        )
-        if is_text:
-            self.text(unfinished_token)
-        self._leave_header(None)
-        if unfinished_token and not is_text:
-            sentence = f"The output ended inside a control token: {quoted(unfinished_token)}."
-            self._report_here(Repair("cut-in-token", sentence), len(unfinished_token))
-        if self.log.header:
-            if not self._open_message.is_stripped:
-                self.log.report(_CUT_SHORT, self.position, self.position)
-            self._close(None, self.position)
-        self.state = StreamState.EXPECT_START
-
-    # Special tokens
-
-    def _on_start(self) -> None:
-        self._leave_header(START)
-        if self.state is StreamState.CONTENT:
-            self._open_message.flush()
-        self._open_header(START)
-        self.position += len(SPELLINGS[START])
-        self.given_role = None
-
-    def _on_stop(self, stop: int) -> None:
-        had_header = self.state is StreamState.HEADER and bool(self.header_text.strip())
-        self._leave_header(stop)
-        if stop == END_OF_TEXT or not (self.log.header or had_header):
-            sentence = f"{SPELLINGS[stop]} closes no message of its own, and was dropped."
-            self._report_here(Repair("stray-token", sentence), len(SPELLINGS[stop]))
-        else:
-            self.position += len(SPELLINGS[stop])
-        if self.log.header:
-            self._close(RETURN if stop == END_OF_TEXT else stop, self.position)
-        self.state, self.given_role = StreamState.EXPECT_START, None
-
-    def _on_token_in_body(self, token: int) -> None:
-        header, spelling = self.log.header, SPELLINGS[token]
-        assert header is not None
-        if header.role != Role.ASSISTANT and not self.log.is_held:
-            self.log.append(spelling)  # In a logged prompt, this is someone's own text.
-            sentence = f"{spelling} stands inside the message, and was kept as text."
-            self._report_here(Repair("token-in-body", sentence), len(spelling))
-        elif token == CHANNEL:
-            self._open_header(CHANNEL)
-            self._extend_header(spelling)
-        elif token == MESSAGE and header.channel is None and self._body_names_a_channel():
-            name = self.log.body
-            self._open_header(CHANNEL)
-            self._header = [name]
-            self._on_message()
-        else:
-            self._report_here(_dropped_from_body(spelling), len(spelling))
-
-    def _on_message(self) -> None:
-        self._close_unended()
-        text = self._with_given_up(self.header_text)
-        reading = self._read(text)
-        has_junk = any(repair.code == JUNK for repair in reading.repairs)
-        follows_role = self._opener == START or self.given_role is not None
-        if has_junk and (split := leading_prose(text, self._opener == START, follows_role)):
-            prose, text = split
-            end = self.position - len(text)
-            self._open_salvaged(prose, CHANNEL)
-            self.log.append(self._without_tokens(prose.body))
-            self._close(None, end)
-            self._opener, self._header_start = None, end
-            reading = self._read(text)
-        self._open(reading, self.position)
-        self.position += len(SPELLINGS[MESSAGE])
-
-    # Headers
-
-    def _open_header(self, opener: int | None) -> None:
-        self._begin_header(self.position)
-        self._opener, self._header_length, self._next_look = opener, 0, _FIRST_LOOK
-
-    def _extend_header(self, text: str) -> None:
-        self._header.append(text)
-        self._header_length += len(text)
-        self.position += len(text)
-
-    def _add_to_header(self, text: str) -> str:
-        """Returns the text that is left to read."""
-        if self.state is StreamState.EXPECT_START:
-            self._open_header(None)
-        room = max(1, self._next_look - self._header_length)
-        self._extend_header(text[:room])
-        if self._header_length < self._next_look:
-            return ""
-        self._next_look = self._header_length + max(16, self._header_length // 4)
-        found = salvage(self.header_text, self._opener == START)
-        if self._continues_message(found):
-            is_sure = len(found.body) >= PROSE_LENGTH
-            return (self._resume_message() if is_sure else "") + text[room:]
-        return (self._enter_body(found, None) if found.is_surely_body else "") + text[room:]
-
-    def _leave_header(self, ender: int | None) -> None:
-        """A header was ended by something other than `<|message|>`: save what text it holds."""
-        while self.state is StreamState.HEADER:
-            found = salvage(self.header_text, self._opener == START)
-            is_cut = ender is None and is_cut_header(found, self._opener == START)
-            if not is_cut and self._continues_message(found):
-                self.text(self._resume_message())
-            elif not is_cut and self._holds_message(found, ender):
-                self.text(self._enter_body(found, ender))
-            else:
-                self._give_up_header(ender)
-
-    def _is_bare_header(self) -> bool:
-        if self.state is StreamState.EXPECT_START or not self.header_text.strip():
-            return True
-        has_start = self._opener == START
-        return is_cut_header(salvage(self.header_text, has_start), has_start)
-
-    def _holds_message(self, found: Salvage, ender: int | None) -> bool:
-        if self._without_tokens(found.body).strip():
-            return True
-        if found.has_recipient:
-            return ender == CALL and not found.header.endswith((".", "="))
-        return found.has_channel and ender in STOP_TOKENS
-
-    def _give_up_header(self, ender: int | None) -> None:
-        text = self.header_text
-        self._close_unended()
-        self.state = StreamState.EXPECT_START
-        asks_for_a_reply = self._in_transcript and text.strip().isalpha()
-        if text.strip() or self._opener == START:
-            self._given_up = self._with_given_up(text)[-_SLICE:]
-            if ender is None and not asks_for_a_reply:
-                sentence = f"The output ended inside a header, {quoted(text)}, which was dropped."
-                self._report_header(Repair("cut-in-header", sentence))
-            elif ender is not None:
-                sentence = f"{SPELLINGS[ender]} broke off the header {quoted(text)}."
-                self._report_header(Repair("unfinished-header", sentence))
-        elif text and ender is not None:
-            self._report_header(Repair("stray-space", "White space between messages was dropped."))
-
-    def _with_given_up(self, text: str) -> str:
-        """A header that a stray token broke off goes on, unless a new author follows."""
-        earlier, self._given_up = self._given_up, ""
-        starts_anew = text[:1].isalpha() and (self._opener == START or text.startswith("assistant"))
-        return text if starts_anew and not earlier.endswith((".", "=", ">")) else earlier + text
-
-    def _read(self, text: str) -> Reading:
-        key = text, self._context()
-        if key not in self._readings:
-            if len(self._readings) >= _MAX_REMEMBERED_HEADERS:
-                self._readings.clear()
-            self._readings[key] = read_with_repairs(*key)
-        return self._readings[key]
-
-    def _context(self) -> Context:
-        previous = self.log.previous
-        reasoned = (
-            previous is not None and previous.channel == "analysis" and not previous.recipient
-        )
-        has_start = self._opener == START
-        return Context(self._tools, self.given_role, has_start, self._in_transcript, reasoned)
-
-    # Messages
-
-    def _open(self, reading: Reading, header_end: int, salvaged: Salvage | None = None) -> None:
-        is_stripped = salvaged is not None and salvaged.is_stripped
-        self._message = OpenMessage(
-            self.log, reading, (self._header_start, header_end), is_stripped
-        )
-        has_header = salvaged is None or (bool(salvaged.fields) and not is_stripped)
-        lacks_start = has_header and self._opener != START and self.given_role is None
-        for repair in (_MISSING_START,) * lacks_start + reading.repairs:
-            self.log.report(repair, *self._place_of(repair.culprit))
-        self._in_transcript |= reading.header.role in _PEOPLE
-        self.state, self.given_role, self._given_up = StreamState.CONTENT, None, ""
-
-    def _open_salvaged(self, found: Salvage, ender: int | None) -> None:
-        context = self._context()
-        if found.fields:
-            reading = self._read(found.header)
-            repairs = (STRIPPED,) if found.is_stripped else (*reading.repairs, _MISSING_MESSAGE)
-            # Right after reasoning that real tokens framed, "final" may be one of its words.
-            after_framed = context.after_reasoning and not self._open_message.is_stripped
-            is_unframed = found.is_stripped or self._opener == CHANNEL
-            if is_unframed and after_framed and not found.has_recipient:
-                reading = reading._replace(doubt=Doubt.CHANNEL)
-        else:
-            # Text after reasoning is more of it, unless it ends the turn.
-            goes_on = context.after_reasoning and ender not in (RETURN, END_OF_TEXT, None)
-            header = Header(self.given_role or Role.ASSISTANT)
-            reading = Reading(header, (), Doubt.CHANNEL if goes_on else Doubt.RECIPIENT)
-            repairs = (_MISSING_HEADER,)
-        header_end = max(self._header_start, self.position - len(found.body))
-        self._open(reading._replace(repairs=repairs), header_end, found)
-
-    def _enter_body(self, found: Salvage, ender: int | None) -> str:
-        """Open the message that the header turned out to hold. Returns its text, to read again."""
-        self._close_unended()
-        self._open_salvaged(found, ender)
-        return self._rewind(found.body)
-
-    def _continues_message(self, found: Salvage) -> bool:
-        """Whether the token that seemed to begin a header was only a slip inside a body."""
-        if self.log.header is None or found.has_recipient:
-            return False
-        if self._opener == CHANNEL:
-            turns_to_answer = self.log.header.channel == "analysis" and bool(found.body)
-            return not (turns_to_answer and found.header == CHANNEL_MARK + "final")
-        return bool(found.body) and not found.has_channel
-
-    def _resume_message(self) -> str:
-        opener = SPELLINGS[START] if self._opener == START else CHANNEL_MARK
-        start = self._header_start
-        self.log.report(_dropped_from_body(opener), start, start + len(opener))
-        self.state = StreamState.CONTENT
-        return self._rewind(opener + self.header_text.removeprefix(opener))
-
-    def _rewind(self, body: str) -> str:
-        body = self._without_tokens(body)
-        self.position -= len(body)
-        return body
-
-    def _without_tokens(self, body: str) -> str:
-        header = self.log.header
-        return body if header and header.role in _PEOPLE else SPECIAL_SHAPE.sub("", body)
-
-    def _body_names_a_channel(self) -> bool:
-        is_short = self.position - self._open_message.header_span[1] < 32
-        return is_short and self.log.body in CHANNELS
-
-    def _add_to_body(self, text: str) -> str:
-        """Returns the text that belongs to the next message."""
-        following = self._open_message.add(text)
-        self.position += len(text) - len(following)
-        if following:
-            self._close(None, self.position)
-            self._open_header(None)
-        return following
-
-    def _close_unended(self) -> None:
-        if self.log.header:
-            self.log.report(_MISSING_END, self._header_start, self._header_start)
-            self._close(None, self._header_start)
-
-    def _close(self, stop: int | None, end: int) -> None:
-        self._open_message.close(stop, end, self._context())
-
-    def _place_of(self, culprit: str) -> tuple[int, int]:
-        """The last place of some text in the open message's header; failing that, the header."""
-        start, end = self._open_message.header_span
-        origin = self.position - len(self.header_text)
-        at = (
-            self.header_text.rfind(culprit, max(0, start - origin), end - origin) if culprit else -1
-        )
-        return (start, end) if at < 0 else (origin + at, origin + at + len(culprit))
-
-    def _report_header(self, repair: Repair) -> None:
-        self.log.report(repair, self._header_start, self.position)
-
-    def _report_here(self, repair: Repair, length: int) -> None:
-        """Report the next `length` characters, and pass over them."""
-        self.log.report(repair, self.position, self.position + length)
-        self.position += length
+# Some engines end a turn with `<|endoftext|>`, which the reference takes for text.
+RECOVERING_INPUTS = TOKEN_INPUTS | {END_OF_TEXT: Input.STOP}
 
 
-def _dropped_from_body(spelling: str) -> Repair:
-    return Repair("stray-token", f"{spelling} stood inside the message's text, and was dropped.")
+# Between messages
+
+
+def begin_header(machine: Machine, token: str) -> None:
+    """Inside a body, the open message stays open until this proves to be a header."""
+    if machine.message and machine.log.header:
+        machine.message.flush()
+    machine.header = PendingHeader(machine.position, START)
+    machine.position += len(token)
+    machine.given_role = None
+
+
+def assume_start(machine: Machine, token: str) -> list[Step]:
+    machine.header = PendingHeader(machine.position, None)
+    return [_again(token)]
+
+
+def assume_start_of_text(machine: Machine, text: str) -> list[Step]:
+    machine.header = PendingHeader(machine.position, None)
+    return [(Input.TEXT, text)]
+
+
+def drop_stray_stop(machine: Machine, stop: str) -> None:
+    sentence = f"{stop} closes no message of its own, and was dropped."
+    _pass_over(machine, stop, Repair("stray-token", sentence))
+    machine.given_role = None
+
+
+def drop_cut_token(machine: Machine, text: str) -> None:
+    sentence = f"The output ended inside a control token: {quoted(text)}."
+    _pass_over(machine, text, Repair("cut-in-token", sentence))
+
+
+def report_broken_text(machine: Machine, text: str) -> list[Step]:
+    machine.log.report(_BROKEN_UTF8, machine.position, machine.position + 1)
+    return [(Input.TEXT, text[0]), *([(Input.BROKEN_TEXT, text[1:])] if text[1:] else [])]
+
+
+# In a header
+
+
+def add_to_header(machine: Machine, text: str) -> None:
+    machine.header.add(text)
+    machine.position += len(text)
+
+
+def watch_for_prose(machine: Machine, text: str) -> list[Step]:
+    """A long run of prose is a body that lost its `<|message|>`; seen early, it can be streamed."""
+    header = machine.header
+    last = header.last_look
+    next_look = last + max(16, last // 4) if last else _FIRST_LOOK
+    room = max(1, next_look - header.length)
+    add_to_header(machine, text[:room])
+    if header.length < next_look:
+        return []
+    header.last_look = header.length
+    rest = [(Input.TEXT, text[room:])] if text[room:] else []
+    found = _split(machine)
+    if _continues_message(machine, found):
+        return [(Input.FOUND_SLIP, ""), *rest] if len(found.body) >= PROSE_LENGTH else rest
+    return [(Input.FOUND_BODY, ""), *rest] if found.is_surely_body else rest
+
+
+def open_message(machine: Machine, token: str) -> None:
+    """The header is whole. Prose at its start is a message that lost its own tokens."""
+    _close_unended(machine)
+    header = machine.header
+    text = _with_given_up(machine, header.text)
+    reading = machine.read_header(text, REPAIR_RULES)
+    has_junk = any(repair.code == JUNK for repair in reading.repairs)
+    follows_role = header.has_start or machine.given_role is not None
+    if has_junk and (parts := leading_prose(text, header.has_start, follows_role)):
+        prose, text = parts
+        end = machine.position - len(text)
+        _open_unmarked(machine, prose, CHANNEL)
+        machine.log.append(_without_tokens(machine, prose.body))
+        _close(machine, None, end)
+        header.opener, header.start = None, end
+        reading = machine.read_header(text, REPAIR_RULES)
+    _open(machine, reading, machine.position)
+    machine.position += len(token)
+
+
+def break_off_header(machine: Machine, ender: str) -> list[Step]:
+    """Something other than `<|message|>` ends the header: save what text it holds."""
+    then = _again(ender) if ender else (Input.END_OF_INPUT, "")
+    verdict = _judge_header(machine, SPECIAL_IDS.get(ender))
+    is_its_own_stop = SPECIAL_IDS.get(ender) in STOP_TOKENS and machine.header.text.strip()
+    if verdict is Input.FOUND_NOTHING and is_its_own_stop:
+        return [(verdict, ender)]
+    return [(verdict, ender), then]
+
+
+def cut_header_in_token(machine: Machine, text: str) -> list[Step]:
+    header = machine.header
+    holds_prose = header.text.strip() and not is_cut_header(_split(machine), header.has_start)
+    if holds_prose and len(text) < _SHORTEST_CUT_TOKEN:
+        return [(Input.TEXT, text)]
+    return [(_judge_header(machine, None), ""), (Input.CUT_TOKEN, text)]
+
+
+def take_header_for_prose(machine: Machine, token: str) -> list[Step]:
+    """Only prose quotes a token."""
+    is_slip = _continues_message(machine, _split(machine))
+    return [(Input.FOUND_SLIP if is_slip else Input.FOUND_BODY, ""), (Input.QUOTED_TOKEN, token)]
+
+
+def open_unmarked_message(machine: Machine, ender: str) -> list[Step]:
+    found = _split(machine)
+    _close_unended(machine)
+    _open_unmarked(machine, found, SPECIAL_IDS.get(ender))
+    return _read_again(machine, found.body)
+
+
+def resume_message(machine: Machine, _ender: str) -> list[Step]:
+    header = machine.header
+    opener = SPELLINGS[START] if header.has_start else CHANNEL_MARK
+    machine.log.report(_dropped_from_body(opener), header.start, header.start + len(opener))
+    return _read_again(machine, opener + header.text.removeprefix(opener))
+
+
+def give_up_header(machine: Machine, ender: str) -> None:
+    header = machine.header
+    text, repair = header.text, None
+    if _is_stray_word(machine):
+        repair = Repair("stray-word", f"{quoted(text)} stood between messages, and was dropped.")
+    elif text.strip() or header.has_start:
+        machine.given_up = _with_given_up(machine, text)[-SLICE:]
+        asks_for_a_reply = machine.in_transcript and text.strip().isalpha()
+        if ender:
+            repair = Repair("unfinished-header", f"{ender} broke off the header {quoted(text)}.")
+        elif not asks_for_a_reply:
+            sentence = f"The output ended inside a header, {quoted(text)}, which was dropped."
+            repair = Repair("cut-in-header", sentence)
+    elif text and ender:
+        repair = Repair("stray-space", "White space between messages was dropped.")
+    _close_unended(machine)
+    if repair:
+        machine.log.report(repair, header.start, machine.position)
+    if SPECIAL_IDS.get(ender) in STOP_TOKENS and text.strip():
+        machine.position += len(ender)
+        machine.given_role = None
+
+
+# In a body
+
+
+def add_to_body(machine: Machine, text: str) -> list[Step]:
+    following = _message(machine).add(text)
+    machine.position += len(text) - len(following)
+    return [(Input.FOUND_END, ""), (Input.TEXT, following)] if following else []
+
+
+def judge_token_in_body(machine: Machine, token: str) -> list[Step]:
+    log, message = machine.log, _message(machine)
+    assert log.header is not None
+    message.flush()
+    if log.header.role != Role.ASSISTANT and not log.is_held:
+        log.append(token)  # In a logged prompt, this is someone's own text.
+        sentence = f"{token} stands inside the message, and was kept as text."
+        _pass_over(machine, token, Repair("token-in-body", sentence))
+        return []
+    if token == CHANNEL_MARK:
+        return [(Input.FOUND_HEADER, ""), (Input.CHANNEL, token)]
+    is_short = machine.position - message.header_span[1] < _FIRST_LOOK
+    if token == SPELLINGS[MESSAGE] and not log.header.channel and is_short and log.body in CHANNELS:
+        return [(Input.FOUND_HEADER, log.body), (Input.MESSAGE, token)]
+    _pass_over(machine, token, _dropped_from_body(token))
+    return []
+
+
+def suspect_header(machine: Machine, text_already_read: str) -> None:
+    machine.header = PendingHeader(machine.position, CHANNEL)
+    machine.header.add(text_already_read)
+
+
+def keep_quoted_token(machine: Machine, token: str) -> None:
+    _message(machine).flush()
+    machine.log.append(token)
+    _pass_over(machine, token, QUOTED)
+
+
+def cut_body_in_token(machine: Machine, text: str) -> list[Step]:
+    if len(text) < _SHORTEST_CUT_TOKEN:
+        return [(Input.TEXT, text)]
+    drop_cut_token(machine, text)
+    return []
+
+
+def close_message(machine: Machine, stop: str) -> None:
+    token = SPECIAL_IDS.get(stop)
+    if token == END_OF_TEXT:
+        drop_stray_stop(machine, stop)
+        token = RETURN
+    else:
+        machine.position += len(stop)
+    _close(machine, token, machine.position)
+
+
+def close_cut_message(machine: Machine, _text: str) -> None:
+    if not _message(machine).is_stripped:
+        machine.log.report(_CUT_SHORT, machine.position, machine.position)
+    _close(machine, None, machine.position)
+
+
+# What a header that has no `<|message|>` holds
+
+
+def _split(machine: Machine) -> Split:
+    return split_header(machine.header.text, machine.header.has_start)
+
+
+def _judge_header(machine: Machine, ender: int | None) -> Input:
+    found = _split(machine)
+    is_cut = ender is None and is_cut_header(found, machine.header.has_start)
+    if is_cut or (ender != RETURN and _is_stray_word(machine)):
+        return Input.FOUND_NOTHING
+    if _continues_message(machine, found):
+        return Input.FOUND_SLIP
+    if _without_tokens(machine, found.body).strip() or found.is_result:
+        return Input.FOUND_BODY
+    if found.has_recipient:
+        is_empty_message = ender == CALL and not found.header.endswith((".", "="))
+    else:
+        is_empty_message = found.has_channel and ender in STOP_TOKENS
+    return Input.FOUND_BODY if is_empty_message else Input.FOUND_NOTHING
+
+
+def _is_stray_word(machine: Machine) -> bool:
+    """A channel's name on its own, after a message: the model began a header and began again."""
+    header = machine.header
+    return header.opener is None and bool(machine.log.previous) and header.text.strip() in CHANNELS
+
+
+def _continues_message(machine: Machine, found: Split) -> bool:
+    """Whether the token that seemed to begin a header was only a slip inside a body."""
+    open_header = machine.log.header
+    if open_header is None or found.has_recipient:
+        return False
+    if machine.header.opener == CHANNEL:
+        turns_to_answer = open_header.channel == "analysis" and bool(found.body)
+        return not (turns_to_answer and found.header == CHANNEL_MARK + "final")
+    return bool(found.body) and not found.has_channel
+
+
+def _with_given_up(machine: Machine, text: str) -> str:
+    """A header that a stray token broke off goes on, unless a new author follows."""
+    earlier, machine.given_up = machine.given_up, ""
+    has_author = machine.header.has_start or text.startswith("assistant")
+    starts_anew = text[:1].isalpha() and has_author and not earlier.endswith((".", "=", ">"))
+    return text if starts_anew else earlier + text
+
+
+# Opening and closing messages
+
+
+def _open(machine: Machine, reading: Reading, header_end: int, found: Split | None = None) -> None:
+    header = machine.header
+    is_stripped = found is not None and found.is_stripped
+    machine.message = OpenMessage(machine.log, reading, (header.start, header_end), is_stripped)
+    has_header = found is None or (bool(found.fields) and not is_stripped)
+    lacks_start = has_header and not header.has_start and machine.given_role is None
+    for repair in (_MISSING_START,) * lacks_start + reading.repairs:
+        machine.log.report(repair, *_place_of(machine, repair.culprit))
+    machine.in_transcript |= reading.header.role in _PEOPLE
+    machine.given_role, machine.given_up = None, ""
+
+
+def _open_unmarked(machine: Machine, found: Split, ender: int | None) -> None:
+    after_reasoning = machine.context.after_reasoning
+    if found.fields:
+        reading = machine.read_header(found.header, REPAIR_RULES)
+        repairs = (STRIPPED,) if found.is_stripped else (*reading.repairs, _MISSING_MESSAGE)
+        # Right after reasoning that real tokens framed, "final" may be one of its words.
+        after_framed = after_reasoning and not _message(machine).is_stripped
+        is_unframed = found.is_stripped or machine.header.opener == CHANNEL
+        if is_unframed and after_framed and not found.has_recipient:
+            reading = reading._replace(doubt=Doubt.CHANNEL)
+    else:
+        # Text after reasoning is more of it, unless it ends the turn.
+        goes_on = after_reasoning and ender not in (RETURN, END_OF_TEXT, None)
+        header = Header(machine.given_role or Role.ASSISTANT)
+        reading = Reading(header, (), Doubt.CHANNEL if goes_on else Doubt.RECIPIENT)
+        repairs = (_MISSING_HEADER,)
+    header_end = max(machine.header.start, machine.position - len(found.body))
+    _open(machine, reading._replace(repairs=repairs), header_end, found)
+
+
+def _close_unended(machine: Machine) -> None:
+    if machine.log.header:
+        start = machine.header.start
+        machine.log.report(_MISSING_END, start, start)
+        _close(machine, None, start)
+
+
+def _close(machine: Machine, stop: int | None, end: int) -> None:
+    _message(machine).close(stop, end, machine.context)
+
+
+def _message(machine: Machine) -> OpenMessage:
+    assert machine.message is not None
+    return machine.message
+
+
+def _again(token: str) -> Step:
+    """The input that a token came as, for the next state to take."""
+    return RECOVERING_INPUTS[SPECIAL_IDS[token]], token
+
+
+def _read_again(machine: Machine, body: str) -> list[Step]:
+    body = _without_tokens(machine, body)
+    machine.position -= len(body)
+    return [(Input.TEXT, body)] if body else []
+
+
+def _without_tokens(machine: Machine, body: str) -> str:
+    header = machine.log.header
+    return body if header and header.role in _PEOPLE else SPECIAL_SHAPE.sub("", body)
+
+
+def _place_of(machine: Machine, culprit: str) -> tuple[int, int]:
+    """The last place of some text in the open message's header; failing that, the header."""
+    start, end = _message(machine).header_span
+    text = machine.header.text
+    origin = machine.position - len(text)
+    at = text.rfind(culprit, max(0, start - origin), end - origin) if culprit else -1
+    return (start, end) if at < 0 else (origin + at, origin + at + len(culprit))
+
+
+def _pass_over(machine: Machine, text: str, repair: Repair) -> None:
+    machine.log.report(repair, machine.position, machine.position + len(text))
+    machine.position += len(text)
+
+
+def _dropped_from_body(token: str) -> Repair:
+    return Repair("stray-token", f"{token} stood inside the message's text, and was dropped.")

@@ -1,38 +1,32 @@
-"""Reads a header that may be malformed. Each rule takes the fields that it understands."""
+"""The rules that read a header that may be malformed, in the order of `REPAIR_RULES`."""
 
 import re
 
 from harmony.chat import Role
 from harmony.chat.content import CHANNELS
-from harmony.chat.message import is_call
+from harmony.chat.message import NOT_TOOLS, is_call
 from harmony.parse.header import (
     CHANNEL_MARK,
     CONSTRAIN_MARK,
     RECIPIENT_MARK,
     ROLES,
+    Doubt,
+    Draft,
     Field,
-    Header,
     split_fields,
 )
-from harmony.parse.reading import Context, Doubt, Draft, Reading
+from harmony.parse.recipients import PREFIX
 from harmony.parse.spelling import bare, channel_meant, quoted, role_meant
 from harmony.tokens import SPECIAL_SHAPE
 
 JUNK = "junk-in-header"
 
 _CONTENT_TYPES = ("json", "code", "text", "yaml", "xml", "markdown", "html", "csv")
-_NOT_TOOLS = ("assistant", "user", "all")
+_WORDS_FOR_A_TOOL = ("tool", "tools", "function", "functions", "func")
+_OTHER_RECIPIENT_MARK = re.compile(r"(?:func|function|tool|name|recipient)[=:](?=\W?\w)")
 _LOOSE_RECIPIENT_MARK = re.compile(
     r"(?:(?<![\w.])|(?<=assistant)|(?<=analysis)|(?<=commentary))to ?[=:]"
 )
-
-
-def read_with_repairs(text: str, context: Context) -> Reading:
-    draft = Draft(text, context)
-    for rule in _RULES:
-        rule(draft)
-    header = Header(draft.role, draft.name, draft.channel, draft.recipient, draft.content_type)
-    return Reading(header, tuple(draft.repairs), draft.doubt, draft.possible_tool)
 
 
 def _drop_stray_tokens(draft: Draft) -> None:
@@ -50,6 +44,41 @@ def _split_into_fields(draft: Draft) -> None:
     draft.fields = split_fields(_LOOSE_RECIPIENT_MARK.sub(" " + RECIPIENT_MARK, draft.text))
     if list(map(str, draft.fields)) != list(map(str, split_fields(draft.text))):
         draft.note("malformed-recipient", 'The recipient was not introduced by " to=".')
+
+
+def _part_joined_channels(draft: Draft) -> None:
+    """`commentary:analysis` names two channels."""
+    fields = []
+    for field in draft.fields:
+        names = re.findall("|".join(CHANNELS), field.text) if field.marker == CHANNEL_MARK else []
+        is_joined = len(names) > 1 and "".join(names) == bare(field.text)
+        fields += [Field(CHANNEL_MARK, name) for name in names] if is_joined else [field]
+    draft.fields = fields
+
+
+def _mend_recipient_mark(draft: Draft) -> None:
+    """`func=f` and `name=f` mean `to=f`, even after `<|constrain|>`."""
+    for at, field in enumerate(draft.fields):
+        is_author = at == 0 and draft.context.has_start and not field.marker
+        mark = _OTHER_RECIPIENT_MARK.match(field.text)
+        if mark and not is_author and field.marker != RECIPIENT_MARK:
+            draft.fields[at] = Field(RECIPIENT_MARK, field.text[mark.end() :])
+            draft.note("malformed-recipient", f'"{mark[0]}" was read as "to=".', mark[0])
+
+
+def _skip_word_for_a_tool(draft: Draft) -> None:
+    """In `to=tool count_jars`, the name is the second word."""
+    for at, (field, after) in enumerate(zip(draft.fields, draft.fields[1:], strict=False)):
+        is_word = field.marker == RECIPIENT_MARK and field.text in _WORDS_FOR_A_TOOL
+        is_name = after.marker in ("", RECIPIENT_MARK) and after.text[:1].isalpha()
+        is_header_word = after.text in (*CHANNELS, *_CONTENT_TYPES, *NOT_TOOLS)
+        tools = draft.context.tools
+        if is_word and is_name and not is_header_word and not tools.declared_as(field.text):
+            name = after.text if tools.is_tool_name(after.text) else PREFIX + after.text
+            draft.fields[at : at + 2] = [Field(RECIPIENT_MARK, name)]
+            sentence = f"{quoted(field.text)} stood before the tool's name, and was dropped."
+            draft.note("malformed-recipient", sentence, str(field))
+            return
 
 
 def _rejoin_split_name(draft: Draft) -> None:
@@ -74,7 +103,7 @@ def _take_recipient(draft: Draft) -> None:
         draft.fields.append(Field("", written.pop()))
     if not written:
         return
-    tools = [name for name in written if name and name not in _NOT_TOOLS]
+    tools = [name for name in written if name and name not in NOT_TOOLS]
     declared = [name for name in tools if draft.context.tools.declared_as(name)]
     draft.recipient = (declared or tools or written)[-1]
     if len(written) > 1:
@@ -126,7 +155,9 @@ def _take_unclear_author(draft: Draft, word: str) -> None:
         draft.note("malformed-role", f'The role {quoted(word)} was read as "{role}".', word)
     elif draft.recipient == "assistant" or is_tool or draft.context.in_transcript:
         draft.role, draft.name = Role.TOOL, draft.fields.pop(0).text
-        draft.doubt = None if draft.recipient == "assistant" else Doubt.AUTHOR
+        # A result's header is beyond doubt only where a result can be.
+        is_in_place = draft.context.in_transcript or draft.context.after_call
+        draft.doubt = None if draft.recipient == "assistant" and is_in_place else Doubt.AUTHOR
     else:
         draft.fields.pop(0)
         draft.note(
@@ -185,10 +216,17 @@ def _channel_in(field: Field, draft: Draft, is_prose: bool) -> str | None:
 
 def _take_unmarked_recipient(draft: Draft) -> None:
     """A tool's name as the channel, as the content type or on its own is the recipient."""
-    has_recipient = draft.recipient not in (None, "", *_NOT_TOOLS)
-    if draft.role != Role.ASSISTANT or has_recipient or draft.channel == "final":
+    has_recipient = draft.recipient not in (None, "", *NOT_TOOLS)
+    if draft.role != Role.ASSISTANT or has_recipient:
         return
-    if named := draft.take(lambda field: draft.context.tools.is_tool_name(field.text)):
+    if draft.channel == "final":  # There it is a call only if `<|call|>` closes it.
+        names = [f.text for f in draft.fields if draft.context.tools.is_tool_name(f.text)]
+        if names and names != ["python"] and not draft.is_literal:  # That one is a language too.
+            draft.possible_tool, draft.doubt = names[-1], draft.doubt or Doubt.RECIPIENT
+            draft.take(lambda field: field.text in names)
+            sentence = f"The tool {quoted(names[-1])} stood in the header of an answer."
+            draft.note("unmarked-recipient", sentence, names[-1])
+    elif named := draft.take(lambda field: draft.context.tools.is_tool_name(field.text)):
         draft.recipient = named[-1].text
         draft.channel = draft.channel or "commentary"
         draft.note(
@@ -202,7 +240,7 @@ def _resolve_recipient(draft: Draft) -> None:
     written = draft.recipient
     if written is None or draft.role != Role.ASSISTANT:
         return
-    if written in _NOT_TOOLS:
+    if written in NOT_TOOLS:
         if not draft.is_literal and (written != "assistant" or draft.repairs):
             draft.recipient = None
             draft.note(
@@ -290,9 +328,12 @@ def _doubt_final_call(draft: Draft) -> None:
         draft.doubt = Doubt.ANSWER_OR_CALL
 
 
-_RULES = (
+REPAIR_RULES = (
     _drop_stray_tokens,
     _split_into_fields,
+    _part_joined_channels,
+    _mend_recipient_mark,
+    _skip_word_for_a_tool,
     _rejoin_split_name,
     _take_recipient,
     _take_author,

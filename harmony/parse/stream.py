@@ -7,14 +7,17 @@ from typing import Any, Protocol
 from harmony.bpe.codec import Codec
 from harmony.bpe.vocabulary import as_list, find_specials
 from harmony.chat import Message, Role
+from harmony.errors import HarmonyError
 from harmony.limits import check_input_size
 from harmony.parse.events import Diagnostic, StreamEvent, TextDelta
 from harmony.parse.inputs import ByteReader, TextReader
 from harmony.parse.log import MessageLog
-from harmony.parse.machine import Machine, StreamState
+from harmony.parse.machine import TOKEN_INPUTS, Input, Machine, StreamState
+from harmony.parse.quotes import Item, Quoted, QuoteFilter
 from harmony.parse.recipients import DeclaredTools, Tools
-from harmony.parse.recovery import RecoveringMachine
-from harmony.tokens import FIRST_SPECIAL, MESSAGE, SPELLINGS
+from harmony.parse.recovery import RECOVERING_INPUTS
+from harmony.parse.transitions import RECOVERING, STRICT
+from harmony.tokens import FIRST_SPECIAL, SPELLINGS, START
 
 
 class Encoding(Protocol):
@@ -47,13 +50,13 @@ class StreamableParser:
         self._codec = encoding._codec
         self._spellings = self._codec.vocabulary.spellings
         self._strict = strict
-        self._machine = (
-            Machine(role, encoding.dialect)
-            if strict
-            else RecoveringMachine(role, encoding.dialect, DeclaredTools(tools))
-        )
+        table, self._inputs = (STRICT, TOKEN_INPUTS) if strict else (RECOVERING, RECOVERING_INPUTS)
+        declared = DeclaredTools(None if strict else tools)
+        self._machine = Machine(table, role, encoding.dialect, declared)
+        self._quotes = QuoteFilter(self._machine.is_in_answer)
         self._bytes = ByteReader(self._machine)
         self._text = TextReader()
+        self._was_fed_text = False
         self._tokens: list[int] = []
         # Plain tokens in a body skip the machine, which catches up on `_tokens[_read:]` later.
         self._read = 0
@@ -104,10 +107,9 @@ class StreamableParser:
         """The output has ended: release what was held back, and close an open message."""
         self._catch_up()
         try:
-            unfinished = self._text.take_pending()
-            self._admit(unfinished)
             self._bytes.flush()
-            self._machine.finish(unfinished)
+            self._end_text(Input.CUT_TOKEN)
+            self._machine.take(Input.END_OF_INPUT)
         finally:
             events = self._publish()
         return events
@@ -160,40 +162,57 @@ class StreamableParser:
     def _feed_text(self, piece: str) -> None:
         check_input_size(len(piece), "The text", "characters")
         self._bytes.flush()
-        for item in self._text.read(piece):
-            if isinstance(item, int) and self._machine.acts_on(item):
-                self._machine.special(item)
-            else:
-                text = SPELLINGS[item] if isinstance(item, int) else item
-                self._admit(text)
-                self._machine.text(text)
+        self._was_fed_text = True
+        items = self._text.read(piece)
+        self._take_items(items if self._strict else self._quotes.read(items))
 
-    def _admit(self, text: str) -> None:
-        if text and self._strict and self._machine.state is StreamState.EXPECT_START:
-            self._machine.admit(self._codec.encode(text[:64], "all", ())[0])
+    def _take_items(self, items: Iterable[Item]) -> None:
+        machine = self._machine
+        for item in items:
+            if isinstance(item, str):
+                self._take_text(Input.TEXT, item)
+            elif isinstance(item, Quoted):
+                machine.take(Input.QUOTED_TOKEN, SPELLINGS[item.token])
+            elif machine.accepts(self._inputs[item]):
+                machine.take(self._inputs[item], SPELLINGS[item])
+            else:
+                self._take_text(Input.TEXT, SPELLINGS[item])
+
+    def _take_text(self, kind: Input, text: str) -> None:
+        if not self._machine.accepts(kind):
+            raise _unexpected(self._codec.encode(text[:64], "all", ())[0])
+        self._machine.take(kind, text)
+
+    def _end_text(self, unfinished_as: Input) -> None:
+        """No more text follows, for now: release what waited for it."""
+        self._was_fed_text = False
+        self._take_items(self._quotes.read((), final=True))
+        if unfinished := self._text.take_pending():
+            self._take_text(unfinished_as, unfinished)
 
     def _feed_tokens(self, tokens: list[int]) -> None:
-        if unfinished := self._text.take_pending():
-            self._admit(unfinished)
-            self._machine.text(unfinished)
+        if self._was_fed_text:
+            self._end_text(Input.TEXT)
         offset = len(self._tokens)
         specials = find_specials(tokens, offset)
         self._tokens += tokens
         self._read = len(self._tokens)
         machine, start = self._machine, 0
         for at in specials:
-            if machine.acts_on(tokens[at]):
+            kind = self._inputs[tokens[at]]
+            if machine.accepts(kind):
                 self._feed_as_text(tokens, start, at)
                 self._bytes.flush()
                 before, start = machine.state, at + 1
-                machine.special(tokens[at])
+                machine.take(kind, SPELLINGS[tokens[at]])
                 if machine.state is not before:
                     self._state_start = offset + start
         self._feed_as_text(tokens, start, len(tokens))
 
     def _feed_as_text(self, tokens: list[int], start: int, end: int) -> None:
         if start < end:
-            self._machine.admit(tokens[start])
+            if not self._machine.accepts(Input.TEXT):
+                raise _unexpected(tokens[start])
             data = self._codec.vocabulary.spell(tokens, start, end)
             if self._strict and len(tokens) == 1:
                 self._bytes.read_like_reference(data)
@@ -218,15 +237,15 @@ class StreamableParser:
         self.current_channel = header.channel if header else None
         self.current_recipient = header.recipient if header else None
         self.current_content_type = header.content_type if header else None
-        is_idle = not (self._bytes.pending or self._text.is_waiting)
+        is_idle = not (self._bytes.pending or self._was_fed_text)
         in_step = header is log.header and machine.passes_text_through
         self._skips_below = FIRST_SPECIAL if is_idle and in_step else 0
         return events
 
     def _content_tokens(self) -> list[int]:
         """The reference encodes each delta again, so these need not be the tokens that were fed."""
-        replay = Machine(Role.ASSISTANT, "reference")
-        replay.special(MESSAGE)
+        replay = Machine(STRICT, Role.ASSISTANT, "reference", DeclaredTools(None))
+        replay.take(Input.MESSAGE)
         reader = ByteReader(replay)
         for token in self._tokens[self._state_start :]:
             reader.read_like_reference(self._spellings[token].encode("latin-1"))
@@ -234,3 +253,7 @@ class StreamableParser:
         if "".join(deltas) != self._log.body:
             deltas = [self._log.body]
         return [token for text in deltas for token in self._codec.encode_ordinary(text)]
+
+
+def _unexpected(token: int) -> HarmonyError:
+    return HarmonyError(f"Unexpected token {token} while expecting start token {START}")

@@ -13,7 +13,8 @@ def summary(messages):
         )
 
     def text_on(*channels):
-        return "".join(m.text for m in messages if m.channel in channels and not is_call(m))
+        own = [m for m in messages if m.author.role == Role.ASSISTANT and not is_call(m)]
+        return "".join(m.text for m in own if m.channel in channels)
 
     return {
         "reasoning": text_on("analysis"),

@@ -1,6 +1,13 @@
 import pytest
 
-from harmony import InputError, Role, StreamableParser, TextDelta, ToolDescription
+from harmony import (
+    InputError,
+    Role,
+    StreamableParser,
+    TextDelta,
+    ToolDescription,
+    ToolNamespaceConfig,
+)
 from tests.parse.reading import TOOLS, processed, streamed, summary
 from tests.support import cases
 
@@ -288,3 +295,89 @@ def test_an_id_outside_the_vocabulary_is_refused_with_its_position(encoding, tok
         encoding.parse([200008, 55, token])
     with pytest.raises(InputError, match=f"{token} .at position 2"):
         processed(encoding, [200008, 55, token])
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "commentary to=function count_jars json",
+        "commentary to=tool name=count_jars",
+        "commentary to=functions name=count_jars <|constrain|>json",
+        "commentary tool=count_jars",
+        "commentary <|constrain|>function:functions.count_jars",
+        "final to=functions.count_jars <|constrain|>json",
+        "final count_jars json",
+    ],
+)
+def test_a_call_is_found_however_its_name_is_announced(encoding, header):
+    output = f"{THINK}<|start|>assistant<|channel|>{header}<|message|>{ARGUMENTS}<|call|>"
+    parsed = parse_every_way(encoding, output)
+    assert summary(parsed.messages) == CALLED
+    assert (parsed.messages[-1].channel, bool(parsed.diagnostics)) == ("commentary", True)
+
+
+@pytest.mark.parametrize("channel", ["final", "commentary"])
+@pytest.mark.parametrize("party", ["user", "developer", "system"])
+def test_a_message_to_a_party_is_no_call(encoding, channel, party):
+    output = (
+        f"{THINK}<|start|>assistant<|channel|>{channel} to={party}<|message|>Three jars.<|end|>"
+    )
+    assert summary(parse_every_way(encoding, output).messages) == ANSWERED
+
+
+@pytest.mark.parametrize(
+    ("call", "result", "tool"),
+    [
+        ("commentary to=functions.count_jars json", "functions.count_jars to=assistant", None),
+        ("commentary to=functions.count_jars", "functions.count_jarscommentary to=assistant", None),
+        (
+            " to=functions.count_jarscommentary json",
+            "count_jars to=assistantcommentary",
+            "count_jars",
+        ),
+        (
+            "commentary to=functions.count_jars JSON",
+            "functions.x to=assistantcommentary",
+            "functions.x",
+        ),
+        (
+            "commentary to=functions.count_jars arguments=",
+            "browser.open to=assistantanalysis",
+            "browser.open",
+        ),
+    ],
+)
+@pytest.mark.parametrize("text", ["3", '{"jars": 3}', "code 0: there are many jars. " * 4])
+def test_a_result_in_stripped_output_is_neither_arguments_nor_answer(
+    encoding, call, result, tool, text
+):
+    output = f"analysisCount the jars.assistant{call}{ARGUMENTS}{result}{text}"
+    for ending, answer in (("", ""), ("assistantfinalThree jars.", "Three jars.")):
+        messages = parse_every_way(encoding, output + ending).messages
+        assert summary(messages) == {**CALLED, "answer": answer}
+        told = messages[2].author.role, messages[2].author.name, messages[2].text
+        assert told == (Role.TOOL, tool or "functions.count_jars", text)
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        ["repo_browser.open_file"],
+        [ToolNamespaceConfig(name="repo_browser", tools=[ToolDescription.new("open_file", "")])],
+        None,
+    ],
+)
+def test_a_tool_of_another_namespace_keeps_its_name(encoding, tools):
+    output = "<|channel|>commentary to=repo_browser.open_file<|message|>{}<|call|>"
+    parsed = encoding.parse(output, tools=tools)
+    assert (parsed.messages[0].recipient, parsed.diagnostics) == ("repo_browser.open_file", [])
+
+
+def test_ids_that_only_spell_a_token_are_never_that_token(encoding):
+    tokens = encoding.encode(THINK, allowed_special="all")
+    parser = StreamableParser(encoding, Role.ASSISTANT, strict=False)
+    parser.feed(tokens)
+    parser.feed(encoding.encode("<|start|>", disallowed_special=()))
+    assert parser.state_data["state"] == "Header"
+    parser.feed(encoding.encode("<|channel|>final<|message|>Hi<|return|>", allowed_special="all"))
+    assert "missing-start" in [diagnostic.code for diagnostic in parser.diagnostics]

@@ -1,4 +1,4 @@
-"""Finds where a header ends when no `<|message|>` says so.
+"""Finds where a header ends, or a message, when no control token says so.
 
 <|channel|>finalThree jars.          header "<|channel|>final", body "Three jars."
 analysisCount.assistantfinalThree.   the same, after a server stripped the control tokens
@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 from harmony.chat.content import CHANNELS
-from harmony.parse.header import CHANNEL_MARK, CONSTRAIN_MARK, RECIPIENT_MARK, ROLES
+from harmony.parse.header import CHANNEL_MARK, CONSTRAIN_MARK, RECIPIENT_MARK, ROLES, Header
 
 _CHANNEL = "|".join(CHANNELS)
 _NAME = r"[A-Za-z0-9_./-]"
@@ -16,10 +16,18 @@ _NAME = r"[A-Za-z0-9_./-]"
 # Where the next message starts in output whose control tokens were stripped.
 _NEXT_MESSAGES = tuple("assistant" + word for word in (*CHANNELS, " " + RECIPIENT_MARK))
 _NEXT_MESSAGE = "|".join(_NEXT_MESSAGES)
+# A tool's result starts with the tool's name, which is glued to the text before it.
+_NAMESPACES = ("functions.", "browser.", "container.")
+_TOOL_NAME = r"(?:functions|browser|container)\.[\w.-]{1,100}?|python"
+_TO_ASSISTANT = " to=assistant"
+_BEFORE_TO_ASSISTANT = ("", "analysis", "commentary")
+_RESULT_ROUTE = f"(?:{'|'.join(_BEFORE_TO_ASSISTANT)}){_TO_ASSISTANT}"
 
 # Patterns stay strings, as most programs never meet output that needs them compiled.
 _AUTHOR = rf"\s*((?:assistant|user|system|developer)(?::{_NAME}+)?|{_NAME}+(?= to=|<\|))"
 _UNANNOUNCED_AUTHOR = rf"\s*(assistant)(?=\s*(?:<\||to=|$)|{_CHANNEL})"
+_RESULT_AUTHOR = rf"(?!assistant|analysis|commentary)({_NAME}+?)(?={_RESULT_ROUTE})"
+_RESULT_RECIPIENT = r" (to=assistant)"
 _MARKED_CHANNEL = rf"\s*(<\|channel\|>(?:\s*(?i:{_CHANNEL})|[^\s<]+(?=\s+to=))?)"
 _MARKED_TYPE = rf"\s*(<\|constrain\|>(?:json|code|{_CHANNEL}|\w+(?=[\s{{\[]))?)"
 _RECIPIENT = rf"\s*(to=(?:python(?![_.-])|{_NAME}*))"
@@ -29,7 +37,9 @@ _GLUED_CHANNEL = f"({_CHANNEL})"
 _LEADING_CHANNEL = (
     r"\s*(analysis(?=[^\s.,:;])|(?:commentary|final)(?=[^\sa-z.,:;!?-]| to=| json\s*[{[]))"
 )
-_TYPE_OF_CALL = r"\s*(json|code)"
+_TYPE_OF_CALL = r"\s*(json|code)(?:[=:](?=\s*{))?"
+# What else the model writes between a function's name and its arguments: `JSON`, `arguments=`.
+_BEFORE_ARGUMENTS = r" +([A-Za-z]{1,16}(?: [A-Za-z]{1,16})?) ?[=:]?\s*(?={)"
 _TYPE_OF_ANSWER = r" (json)(?=\s*[{\[])"
 _SENTENCE = r"\w[.!?]?\s+\w|\w[.!?]\s*\Z|[^\x00-\x7f]{4}"
 
@@ -38,10 +48,11 @@ PROSE_LENGTH = 48
 _STRIPPED_PROSE_LENGTH = 12
 
 
-class Salvage(NamedTuple):
+class Split(NamedTuple):
     fields: list[str]
     body: str
     is_stripped: bool
+    is_result: bool = False
 
     @property
     def header(self) -> str:
@@ -65,12 +76,13 @@ class Salvage(NamedTuple):
         if len(self.body) < (_STRIPPED_PROSE_LENGTH if self.is_stripped else PROSE_LENGTH):
             return False
         if self.has_recipient:
-            return self.is_stripped or self.body.startswith(("{", "["))
+            is_past_header = self.is_result or self.has_type or len(self.body) >= PROSE_LENGTH
+            return (self.is_stripped and is_past_header) or self.body.startswith(("{", "["))
         return self.has_channel and "<|" not in self.body and RECIPIENT_MARK not in self.body
 
 
-def salvage(text: str, has_start: bool) -> Salvage:
-    found = Salvage([], text, False)
+def split_header(text: str, has_start: bool) -> Split:
+    found = Split([], text, False)
     position = 0
 
     def take(pattern: str) -> bool:
@@ -80,6 +92,13 @@ def salvage(text: str, has_start: bool) -> Salvage:
             position = match.end()
         return bool(match)
 
+    if not has_start and "<|" not in text and _TO_ASSISTANT in text and take(_RESULT_AUTHOR):
+        take(_GLUED_CHANNEL)
+        take(_RESULT_RECIPIENT)
+        if not found.has_channel:
+            take(_GLUED_CHANNEL)
+        take(_TYPE_OF_ANSWER)
+        return Split(found.fields, text[position:], is_stripped=True, is_result=True)
     goes_on = re.search(_NEXT_MESSAGE, text)
     if take(_AUTHOR if has_start else _UNANNOUNCED_AUTHOR):
         take(_GLUED_CHANNEL)
@@ -92,16 +111,19 @@ def salvage(text: str, has_start: bool) -> Salvage:
             break
     if not found.fields:
         return found
-    if not found.has_type:
+    calls_function = any(field.startswith("to=functions.") for field in found.fields)
+    if not found.has_type and not (calls_function and take(_BEFORE_ARGUMENTS)):
         take(_TYPE_OF_CALL if found.has_recipient else _TYPE_OF_ANSWER)
     is_stripped = not has_start and "<|" not in text and (found.has_channel or found.has_recipient)
     body = text[position:]
-    return Salvage(found.fields, body if is_stripped else re.sub(r"\A:?\s*", "", body), is_stripped)
+    return Split(found.fields, body if is_stripped else re.sub(r"\A:?\s*", "", body), is_stripped)
 
 
-def is_cut_header(found: Salvage, has_start: bool) -> bool:
+def is_cut_header(found: Split, has_start: bool) -> bool:
     """At the end of the input: is what seems a body only the start of another field?"""
     rest = found.body.strip()
+    if found.is_result or (found.is_stripped and len(rest) >= _STRIPPED_PROSE_LENGTH):
+        return False
     if found.has_recipient:
         return not rest.startswith(("{", "[")) and not (found.has_type and rest)
     if not found.fields:
@@ -110,9 +132,9 @@ def is_cut_header(found: Salvage, has_start: bool) -> bool:
     return not (found.is_stripped and rest) and any(word.startswith(rest) for word in words)
 
 
-def leading_prose(text: str, has_start: bool, follows_role: bool) -> tuple[Salvage, str] | None:
+def leading_prose(text: str, has_start: bool, follows_role: bool) -> tuple[Split, str] | None:
     """A message that lost its `<|message|>` and its end, and the next header, which it ran into."""
-    found = salvage(text, has_start)
+    found = split_header(text, has_start)
     markers = (CHANNEL_MARK,) if found.fields else (CHANNEL_MARK, CONSTRAIN_MARK, RECIPIENT_MARK)
     next_header = re.search(
         "(?:assistant)?(?:" + "|".join(map(re.escape, markers)) + ")", found.body
@@ -131,14 +153,45 @@ def leading_prose(text: str, has_start: bool, follows_role: bool) -> tuple[Salva
     return (found._replace(body=prose), found.body[end:]) if is_prose else None
 
 
-def split_stripped(text: str) -> tuple[str, str, bool]:
-    """Part a stripped body into text that is surely its own, and the rest.
+class StrippedBody:
+    """Watches a body in stripped output for the start of the next message."""
 
-    The flag says that the rest is the next message; otherwise it may yet turn out to be.
-    """
-    if found := re.search(_NEXT_MESSAGE, text):
-        return text[: found.start()], text[found.start() :], True
-    for start in range(max(0, len(text) - len("assistantcommentary")), len(text)):
-        if any(opening.startswith(text[start:]) for opening in _NEXT_MESSAGES):
-            return text[:start], text[start:], False
-    return text, "", False
+    def __init__(self, header: Header) -> None:
+        self._tail = ""  # May yet turn out to be that start.
+        self._takes_results = header.channel != "final"
+        called = [name for name in (header.recipient, header.name) if name and name != "assistant"]
+        names = (*called, *(name.removeprefix(_NAMESPACES[0]) for name in called), "python")
+        self._openings = list(_NEXT_MESSAGES)
+        self._next_message = _NEXT_MESSAGE
+        if self._takes_results:
+            routes = [channel + _TO_ASSISTANT for channel in _BEFORE_TO_ASSISTANT]
+            self._openings += [*_NAMESPACES, *(name + route for name in names for route in routes)]
+            tool = "|".join([*map(re.escape, names), _TOOL_NAME])
+            self._next_message += f"|(?:{tool}){_RESULT_ROUTE}"
+
+    def split(self, text: str) -> tuple[str, str]:
+        """The text that is surely this body's, and the next message if it starts here."""
+        text, self._tail = self._tail + text, ""
+        if found := re.search(self._next_message, text):
+            return text[: found.start()], text[found.start() :]
+        start = self._start_of_unfinished_opening(text)
+        self._tail = text[start:]
+        return text[:start], ""
+
+    def take_tail(self) -> str:
+        tail, self._tail = self._tail, ""
+        return tail
+
+    def _start_of_unfinished_opening(self, text: str) -> int:
+        starts = [len(text)]
+        for opening in self._openings:
+            start = text.find(opening[0], max(0, len(text) - len(opening)))
+            while start >= 0 and not opening.startswith(text[start:]):
+                start = text.find(opening[0], start + 1)
+            starts += [start] * (start >= 0)
+        if self._takes_results:
+            unfinished = re.compile(r"(?:functions|browser|container)\.[\w.-]{0,110}( [\w=]*)?\Z")
+            found = unfinished.search(text, max(0, len(text) - 160))
+            if found and _TO_ASSISTANT.startswith(found[1] or ""):
+                starts.append(found.start())
+        return min(starts)
