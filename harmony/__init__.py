@@ -51,6 +51,7 @@ from harmony.tokens import FormattingToken
 from harmony.version import __version__
 
 if TYPE_CHECKING:
+    from harmony.anthropic import from_anthropic
     from harmony.inference import connect
     from harmony.openai import from_openai
 
@@ -92,6 +93,7 @@ __all__ = [
     "__version__",
     "alias_openai_harmony",
     "connect",
+    "from_anthropic",
     "from_openai",
     "load_harmony_encoding",
     "load_harmony_encoding_async",
@@ -102,7 +104,7 @@ __all__ = [
 ]
 
 # These load on first use, so that `import harmony` stays quick and needs no other package.
-_LAZY_NAMES = {"connect": "inference", "from_openai": "openai"}
+_LAZY_NAMES = {"connect": "inference", "from_anthropic": "anthropic", "from_openai": "openai"}
 _LAZY_MODULES = ("browser", "files", "inference", "lint", "openai", "worker")
 
 if not TYPE_CHECKING:

@@ -10,43 +10,122 @@ from harmony.chat import (
     ToolDescription,
     ToolNamespaceConfig,
 )
+from harmony.chat.tools import FUNCTIONS
+from harmony.errors import InputError
 from harmony.nesting import load_json
 from harmony.openai.node import Node
 
 ANY_JSON_FORMAT = "json_object"
+# The parameters of a tool that takes free text, which OpenAI calls a custom tool.
+FREE_TEXT = {"type": "string"}
+
+EFFORTS = {
+    "none": ReasoningEffort.LOW,
+    "minimal": ReasoningEffort.LOW,
+    "low": ReasoningEffort.LOW,
+    "medium": ReasoningEffort.MEDIUM,
+    "high": ReasoningEffort.HIGH,
+    "xhigh": ReasoningEffort.HIGH,
+    "max": ReasoningEffort.HIGH,
+}
 
 _NAME = re.compile(r"\w(?:[\w.:/-]*\w)?")
 _BROWSER_TYPES = ("web_search", "browser")
-_PYTHON_TYPES = ("code_interpreter", "python")
+_PYTHON_TYPES = ("code_interpreter", "code_execution", "python")
 
 
-def read_declarations(request: Node) -> tuple[SystemContent, DeveloperContent]:
-    system, developer = SystemContent(), DeveloperContent()
-    if effort := (
-        request.get("reasoning_effort")
-        or _nested(request.get("reasoning"), "effort")
-        or request.get("chat_template_kwargs").get("reasoning_effort")
-    ):
-        system.reasoning_effort = _read_effort(effort)
-    functions: dict[str, ToolDescription] = {}
-    for tool in (*_decoded(request.get("tools")).items(), *request.get("functions").items()):
+class Declarations:
+    """Builds the system and developer messages.
+
+    `serving` reads for a server that runs no tools: built-in ones are left out, with a warning.
+    """
+
+    def __init__(self, *, serving: bool = False) -> None:
+        self.system = SystemContent()
+        self.developer = DeveloperContent()
+        self.serving = serving
+        # The client's tools, and those of them that are strict, by recipient.
+        self.tools: dict[str, ToolDescription] = {}
+        self.strict: set[str] = set()
+        # What was left out of the prompt, each with its place.
+        self.warnings: list[InputError] = []
+
+    def read(self, request: Node) -> None:
+        """The fields of Chat Completions and Responses."""
+        self.set_effort(
+            request.get("reasoning_effort")
+            or _nested(request.get("reasoning"), "effort")
+            or request.get("chat_template_kwargs").get("reasoning_effort")
+        )
+        for tool in (*_decoded(request.get("tools")).items(), *request.get("functions").items()):
+            self.add_tool(tool)
+        self.set_format(request.get("response_format") or _nested(request.get("text"), "format"))
+
+    def set_effort(self, effort: Node) -> None:
+        if not effort:
+            return
+        if (name := effort.text().strip().lower()) not in EFFORTS:
+            raise effort.error(
+                f'Harmony has no reasoning effort "{effort.value}". Use low, medium or high.'
+            )
+        self.system.reasoning_effort = EFFORTS[name]
+
+    def add_tool(self, tool: Node, namespace: str = FUNCTIONS, about: str | None = None) -> None:
         kind = tool.get("type").optional_text() or "function"
-        if kind.startswith(_BROWSER_TYPES):
-            system.with_tools(ToolNamespaceConfig.browser())
-        elif kind in _PYTHON_TYPES:
-            system.with_tools(ToolNamespaceConfig.python())
-        elif kind != "function":
-            raise tool.error(f'Harmony has no tool of type "{kind}". Declare it as a function.')
+        if kind == "function" or tool.get("input_schema"):
+            function = tool.get("function") or tool
+            self._declare(function, _read_function(function), namespace, about)
+        elif kind == "custom":
+            custom = tool.get("custom") or tool
+            self._declare(custom, _read_custom(custom), namespace, about)
+        elif kind == "namespace" and namespace == FUNCTIONS:
+            name, about = tool_name(tool.get("name")), tool.get("description").optional_text()
+            for member in tool.get("tools").items():
+                self.add_tool(member, name, about)
+        elif self.serving or kind == "tool_search":
+            self.warnings.append(
+                tool.error(f'the built-in tool "{kind}" is not run here, so it is left out.')
+            )
+        elif kind.startswith(_BROWSER_TYPES):
+            self.system.with_tools(ToolNamespaceConfig.browser())
+        elif kind.startswith(_PYTHON_TYPES):
+            self.system.with_tools(ToolNamespaceConfig.python())
         else:
-            function = _read_function(tool.get("function") or tool)
-            if functions.setdefault(function.name, function) != function:
-                raise tool.error(f'a second tool is named "{function.name}". Rename one of them.')
-    if functions:
-        developer.with_function_tools(list(functions.values()))
-    _read_format(
-        request.get("response_format") or _nested(request.get("text"), "format"), developer
-    )
-    return system, developer
+            raise tool.error(f'Harmony has no tool of type "{kind}". Declare it as a function.')
+
+    def set_format(self, wanted: Node) -> None:
+        kind = wanted.get("type").text() if wanted else "text"
+        if kind == "json_object":
+            self.developer.with_response_format(ANY_JSON_FORMAT, {"type": "object"})
+        elif kind == "json_schema":
+            details = wanted.get("json_schema") or wanted
+            name = details.get("name").optional_text() or "response"
+            if "\n" in name:
+                raise details.get("name").error("the name of a format must be one line.")
+            self.developer.with_response_format(
+                name,
+                dict(details.get("schema").mapping()),
+                details.get("description").optional_text() or None,
+            )
+        elif kind != "text":
+            raise wanted.error(f'Harmony has no response format "{kind}". Use json_schema or text.')
+
+    def _declare(
+        self, node: Node, tool: ToolDescription, namespace: str, about: str | None
+    ) -> None:
+        recipient = f"{namespace}.{tool.name}"
+        if recipient not in self.tools:
+            self.tools[recipient] = tool
+            namespaces = self.developer.tools = self.developer.tools or {}
+            if namespace not in namespaces:
+                namespaces[namespace] = ToolNamespaceConfig(
+                    name=namespace, description=about or None, tools=[]
+                )
+            namespaces[namespace].tools.append(tool)
+        elif self.tools[recipient] != tool:
+            raise node.error(f'a second tool is named "{tool.name}". Rename one of them.')
+        if node.get("strict").value is True:
+            self.strict.add(recipient)
 
 
 def tool_name(name: Node) -> str:
@@ -64,15 +143,6 @@ def _nested(parent: Node, key: str) -> Node:
     return Node(None) if isinstance(parent.value, str) else parent.get(key)
 
 
-def _read_effort(effort: Node) -> ReasoningEffort:
-    try:
-        return ReasoningEffort(effort.text().strip().title())
-    except ValueError:
-        raise effort.error(
-            f'Harmony has no reasoning effort "{effort.value}". Use low, medium or high.'
-        ) from None
-
-
 def _read_function(function: Node) -> ToolDescription:
     parameters = _decoded(function.get("parameters") or function.get("input_schema"))
     return ToolDescription.new(
@@ -82,22 +152,14 @@ def _read_function(function: Node) -> ToolDescription:
     )
 
 
-def _read_format(wanted: Node, developer: DeveloperContent) -> None:
-    kind = wanted.get("type").text() if wanted else "text"
-    if kind == "json_object":
-        developer.with_response_format(ANY_JSON_FORMAT, {"type": "object"})
-    elif kind == "json_schema":
-        details = wanted.get("json_schema") or wanted
-        name = details.get("name").optional_text() or "response"
-        if "\n" in name:
-            raise details.get("name").error("the name of a format must be one line.")
-        developer.with_response_format(
-            name,
-            dict(details.get("schema").mapping()),
-            details.get("description").optional_text() or None,
-        )
-    elif kind != "text":
-        raise wanted.error(f'Harmony has no response format "{kind}". Use json_schema or text.')
+def _read_custom(tool: Node) -> ToolDescription:
+    lines = [tool.get("description").optional_text() or ""]
+    grammar = tool.get("format").get("grammar") or tool.get("format")
+    if definition := grammar.get("definition").optional_text():
+        syntax = grammar.get("syntax").optional_text() or "lark"
+        lines += [f"The input is plain text that follows this {syntax} grammar:", definition]
+    description = "\n".join(line for line in lines if line)
+    return ToolDescription.new(tool_name(tool.get("name")), description, dict(FREE_TEXT))
 
 
 def _decoded(node: Node) -> Node:

@@ -1,30 +1,33 @@
-"""Builds Harmony messages from the steps of an OpenAI conversation, in either shape."""
+"""Builds Harmony messages from the steps of a conversation, in any API's shape."""
 
 import json
 from collections import deque
+from collections.abc import Callable
+from itertools import groupby
 
-from harmony.chat import Author, Conversation, DeveloperContent, Message, Role, SystemContent
+from harmony.chat import Author, Conversation, DeveloperContent, Message, Role
 from harmony.chat.message import is_call
-from harmony.chat.tools import FUNCTIONS
 from harmony.nesting import check_value_depth
-from harmony.openai.declarations import tool_name
+from harmony.openai.declarations import Declarations, tool_name
 from harmony.openai.node import Node
 from harmony.parse.recipients import PREFIX
 from harmony.render.history import last_turn_start
 
-_JSON = "<|constrain|>json"
+JSON_CONTENT = "<|constrain|>json"
+
+# From a call's id to the reasoning that led to the call, if it is known.
+Recall = Callable[[str], str | None]
 
 
 class History:
-    def __init__(self, system: SystemContent, developer: DeveloperContent) -> None:
-        self._system = system
-        self._developer = developer
-        declared = (developer.tools or {}).get(FUNCTIONS)
-        self._functions = {tool.name for tool in declared.tools} if declared else set()
+    def __init__(self, declared: Declarations, recall: Recall | None = None) -> None:
+        self.declared = declared
+        self._recall = recall
         self._instructions: list[str] = []
         self._messages: list[Message] = []
-        self._reasoning: set[int] = set()
-        self._calls: dict[str, Message] = {}
+        self._reasoning: set[int] = set()  # By `id`, as is the next.
+        self._call_order: dict[int, int] = {}
+        self.calls: dict[str, Message] = {}
         self._waiting: deque[Message] = deque()
 
     def instruct(self, text: str) -> None:
@@ -41,29 +44,42 @@ class History:
 
     def reason(self, text: str, name: str | None = None) -> None:
         if text:
-            self._reasoning.add(len(self._messages))
-            self._add(Role.ASSISTANT, name, text, "analysis")
+            self._reasoning.add(id(self._add(Role.ASSISTANT, name, text, "analysis")))
 
     def answer(self, text: str, name: str | None = None, channel: str = "final") -> None:
         self._add(Role.ASSISTANT, name, text, channel)
 
-    def call(self, function: Node, call_id: str | None, name: str | None = None) -> None:
-        self._mark_preamble()
+    def call(
+        self,
+        function: Node,
+        call_id: str | None,
+        name: str | None = None,
+        *,
+        arguments: Node | None = None,
+        is_free_text: bool = False,
+    ) -> None:
+        self._lead_up_to_call(call_id)
         tool = tool_name(function.get("name"))
-        is_built_in = tool not in self._functions and tool.split(".")[0] in (
-            self._system.tools or ()
-        )
-        channel = "analysis" if is_built_in else "commentary"
-        message = self._add(Role.ASSISTANT, name, json_text(function.get("arguments")), channel)
-        is_prefixed = tool.startswith(PREFIX) and tool not in self._functions
-        message.recipient = tool if is_built_in or is_prefixed else PREFIX + tool
-        message.content_type = "code" if is_built_in else _JSON
+        is_declared = PREFIX + tool in self.declared.tools
+        is_built_in = not is_declared and tool.split(".")[0] in (self.declared.system.tools or ())
+        text = json_text(function.get("arguments") if arguments is None else arguments)
+        message = self._add(Role.ASSISTANT, name, text, "analysis" if is_built_in else "commentary")
+        if namespace := function.get("namespace"):
+            message.recipient = f"{tool_name(namespace)}.{tool}"
+        elif not is_declared and (
+            is_built_in or tool.startswith(PREFIX) or tool in self.declared.tools
+        ):
+            message.recipient = tool
+        else:
+            message.recipient = PREFIX + tool
+        message.content_type = "code" if is_built_in else None if is_free_text else JSON_CONTENT
+        self._call_order[id(message)] = len(self._call_order)
         self._waiting.append(message)
         if call_id is not None:
-            self._calls[call_id] = message
+            self.calls[call_id] = message
 
     def result(self, node: Node, call_id: str | None, name: str | None, text: str) -> None:
-        call = self._calls.get(call_id) if call_id else self._oldest_call_to(name)
+        call = self.calls.get(call_id) if call_id else self._oldest_call_to(name)
         if call is None:
             label = f' "{call_id or name}"' if call_id or name else ""
             raise node.error(
@@ -72,19 +88,28 @@ class History:
             )
         if self._waiting and self._waiting[0] is call:
             self._waiting.popleft()
-        self._add(Role.TOOL, call.recipient, text, call.channel).recipient = "assistant"
+        result = self._add(Role.TOOL, call.recipient, text, call.channel)
+        result.recipient = "assistant"
+        self._call_order[id(result)] = self._call_order[id(call)]
 
-    def conversation(self, keep_reasoning: bool) -> Conversation:
+    def conversation(self, keep_reasoning: bool = False) -> Conversation:
+        developer = self.declared.developer
         if self._instructions:
-            self._developer.instructions = "\n\n".join(self._instructions)
-        opening = [Message.from_role_and_content(Role.SYSTEM, self._system)]
-        if self._developer != DeveloperContent():
-            opening.append(Message.from_role_and_content(Role.DEVELOPER, self._developer))
+            developer.instructions = "\n\n".join(self._instructions)
+        messages = [Message.from_role_and_content(Role.SYSTEM, self.declared.system)]
+        if developer != DeveloperContent():
+            messages.append(Message.from_role_and_content(Role.DEVELOPER, developer))
         cutoff = 0 if keep_reasoning else last_turn_start(self._messages)
         kept = (
-            m for at, m in enumerate(self._messages) if at >= cutoff or at not in self._reasoning
+            message
+            for at, message in enumerate(self._messages)
+            if at >= cutoff or id(message) not in self._reasoning
         )
-        return Conversation(messages=[*opening, *kept])
+        for is_result, group in groupby(kept, lambda message: message.author.role == Role.TOOL):
+            run = list(group)
+            # A Harmony result has no id: its place is all that ties it to its call.
+            messages += sorted(run, key=lambda m: self._call_order[id(m)]) if is_result else run
+        return Conversation(messages=messages)
 
     def _add(self, role: Role, name: str | None, text: str, channel: str | None) -> Message:
         message = Message.from_author_and_content(Author(role=role, name=name or None), text)
@@ -92,13 +117,17 @@ class History:
         self._messages.append(message)
         return message
 
-    def _mark_preamble(self) -> None:
-        """What the assistant says on its way to a call is commentary, not its final answer."""
-        for message in reversed(self._messages):
-            if message.author.role != Role.ASSISTANT or is_call(Role.ASSISTANT, message.recipient):
-                return
+    def _lead_up_to_call(self, call_id: str | None) -> None:
+        """What is said on the way to a call is commentary, and dropped reasoning comes back."""
+        start = len(self._messages)
+        while start and _is_said_by_assistant(message := self._messages[start - 1]):
             if message.channel == "final":
                 message.channel = "commentary"
+            start -= 1
+        has_reasoning = any(message.channel == "analysis" for message in self._messages[start:])
+        if self._recall and call_id and not has_reasoning and (text := self._recall(call_id)):
+            self.reason(text)
+            self._messages.insert(start, self._messages.pop())
 
     def _oldest_call_to(self, name: str | None) -> Message | None:
         for at, call in enumerate(self._waiting):
@@ -107,6 +136,11 @@ class History:
                 self._waiting.appendleft(call)
                 return call
         return None
+
+
+def _is_said_by_assistant(message: Message) -> bool:
+    role = message.author.role
+    return role == Role.ASSISTANT and not is_call(role, message.recipient)
 
 
 def json_text(node: Node) -> str:

@@ -46,7 +46,7 @@ class Node(NamedTuple):
         return self.text() if self else None
 
     def error(self, problem: str) -> InputError:
-        return InputError(f"{self.path or 'The request'}: {problem}")
+        return InputError(f"{self.path or 'The request'}: {problem}", field=self.path or None)
 
     def _should_be(self, expected: str) -> InputError:
         if not self:

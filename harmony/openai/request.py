@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harmony.chat import Conversation
-from harmony.openai.declarations import read_declarations
-from harmony.openai.history import History, json_text
+from harmony.openai.declarations import Declarations
+from harmony.openai.encrypted import unseal
+from harmony.openai.history import History, Recall, json_text
 from harmony.openai.node import Node
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_text")
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "summary_text")
+_MEDIA_PARTS = ("image", "image_url", "input_image", "input_audio", "input_file", "audio_url")
 _STORED_ELSEWHERE = ("previous_response_id", "conversation")
 
 
@@ -23,7 +25,11 @@ def from_openai(
     Reasoning from before the last user message is dropped, as the format asks, unless
     `keep_reasoning` is set. What Harmony cannot say raises an `InputError` that names it.
     """
-    request = Node.of(request_or_messages)
+    return read_openai(Node.of(request_or_messages)).conversation(keep_reasoning)
+
+
+def read_openai(request: Node, *, serving: bool = False, recall: Recall | None = None) -> History:
+    """`serving` leaves out, with a warning, what would otherwise end an agent's run for good."""
     if isinstance(request.value, list | tuple):
         request = Node({"messages": request.value})
     for field in _STORED_ELSEWHERE:
@@ -34,7 +40,9 @@ def from_openai(
     items = request.get("messages") or request.get("input")
     if not items:
         raise request.error('it has neither "messages" nor "input".')
-    history = History(*read_declarations(request))
+    declared = Declarations(serving=serving)
+    declared.read(request)
+    history = History(declared, recall)
     for field in ("instructions", "system"):
         history.instruct(_text(request.get(field)))
     if isinstance(items.value, str) and items.path == "input":
@@ -42,24 +50,32 @@ def from_openai(
     else:
         for item in items.items():
             _read_item(item, history)
-    return history.conversation(keep_reasoning)
+    return history
 
 
 def _read_item(item: Node, history: History) -> None:
     item.mapping()
     kind = item.get("type").optional_text() or "message"
+    warnings = history.declared.warnings
     if kind == "message":
         _read_message(item, history)
     elif kind == "reasoning":
         text = _text(item.get("content"), _REASONING_PARTS + _TEXT_PARTS)
-        text = text or _text(item.get("summary"), _REASONING_PARTS)
-        if not text and item.get("encrypted_content").value:
-            raise item.error("encrypted reasoning cannot be read. Send its text, or leave it out.")
+        encrypted = item.get("encrypted_content").optional_text()
+        text = text or unseal(encrypted or "") or _text(item.get("summary"), _REASONING_PARTS)
+        if encrypted and not text:
+            warnings.append(item.error("another server's encrypted reasoning cannot be read."))
         history.reason(text)
     elif kind == "function_call":
         history.call(item, _id(item.get("call_id") or item.get("id")))
-    elif kind == "function_call_output":
-        history.result(item, _id(item.get("call_id")), None, _result_text(item.get("output")))
+    elif kind == "custom_tool_call":
+        call_id = _id(item.get("call_id") or item.get("id"))
+        history.call(item, call_id, arguments=item.get("input"), is_free_text=True)
+    elif kind in ("function_call_output", "custom_tool_call_output"):
+        text = result_text(item.get("output"), history.declared)
+        history.result(item, _id(item.get("call_id")), None, text)
+    elif history.declared.serving and kind.endswith(("_call", "_output")):
+        warnings.append(item.error(f'the "{kind}" of a built-in tool is left out.'))
     else:
         raise item.error(f'Harmony has no item of type "{kind}".')
 
@@ -76,7 +92,8 @@ def _read_message(message: Node, history: History) -> None:
     elif role == "assistant":
         _read_assistant(message, name, history)
     elif role in ("tool", "function"):
-        history.result(message, _id(message.get("tool_call_id")), name, _result_text(content))
+        text = result_text(content, history.declared)
+        history.result(message, _id(message.get("tool_call_id")), name, text)
     else:
         raise message.get("role").error(
             f'"{written}" is no role. Use system, developer, user, assistant or tool.'
@@ -109,9 +126,14 @@ def _read_assistant(message: Node, name: str | None, history: History) -> None:
         is_preamble = message.get("phase").value == "commentary"
         history.answer(said, name, "commentary" if is_preamble else "final")
     for call in calls:
-        if (kind := call.get("type").optional_text()) not in (None, "function"):
+        kind, call_id = call.get("type").optional_text() or "function", _id(call.get("id"))
+        if kind == "function":
+            history.call(call.get("function") or call, call_id, name)
+        elif kind == "custom":
+            custom = call.get("custom")
+            history.call(custom, call_id, name, arguments=custom.get("input"), is_free_text=True)
+        else:
             raise call.error(f'Harmony has no call of type "{kind}". Use a function.')
-        history.call(call.get("function") or call, _id(call.get("id")), name)
 
 
 def _reasoning_text(reasoning: Node) -> str:
@@ -120,17 +142,24 @@ def _reasoning_text(reasoning: Node) -> str:
     return _text(reasoning, _REASONING_PARTS + _TEXT_PARTS)
 
 
-def _result_text(result: Node) -> str:
+def result_text(result: Node, declared: Declarations, separator: str = "") -> str:
     value = result.value
     is_parts = isinstance(value, list) and any(
-        isinstance(part, Mapping) and _is_part_type(part.get("type")) for part in value
+        isinstance(part, Mapping) and part.get("type") in (*_TEXT_PARTS, *_MEDIA_PARTS, "document")
+        for part in value
     )
-    return _text(result) if is_parts or not result else json_text(result)
-
-
-def _is_part_type(kind: object) -> bool:
-    media = ("image", "image_url", "input_image", "input_audio", "input_file", "audio_url")
-    return kind in _TEXT_PARTS or kind in media
+    if not is_parts:
+        return json_text(result) if result else ""
+    texts = []
+    for part in result.items():
+        kind = None if isinstance(part.value, str) else part.get("type").optional_text()
+        if declared.serving and kind and kind not in _TEXT_PARTS:
+            # The agent cannot take a result back, so the model is told what it is missing.
+            declared.warnings.append(part.error(f'the "{kind}" in this result is left out.'))
+            texts.append(f"[{kind} left out: you can read only text]")
+        else:
+            texts.append(_part(part, _TEXT_PARTS)[1])
+    return separator.join(texts)
 
 
 def _text(content: Node, allowed: tuple[str, ...] = _TEXT_PARTS) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 from harmony import InputError, from_openai
 from harmony.openai import to_chat_request, to_responses_request
+from harmony.openai.encrypted import seal
 from tests.support import EFFORT, SEED, SHELF, assistant, call, cases, chat, result, tool_chat, user
 
 ASK = {"role": "user", "content": "How many jars?"}
@@ -99,19 +100,19 @@ def test_results_find_their_calls_by_id_and_text_before_a_call_is_a_preamble():
         assistant("Checking.", "commentary"),
         call(),
         call(tool="functions.count_lids"),
-        result("4", "functions.count_lids"),
         result('{"jars":3}'),
+        result("4", "functions.count_lids"),
     ]
 
 
 def test_results_without_ids_go_by_name_and_then_by_order():
     calls = [tool_call(None, name) for name in "abc"]
     results = [
-        {"role": "function", "name": "b", "content": ""},
-        *[{"role": "TOOL", "content": ""}] * 2,
+        {"role": "function", "name": "b", "content": "1"},
+        *[{"role": "TOOL", "content": text} for text in "23"],
     ]
     messages = turns({"role": "assistant", "tool_calls": calls}, *results)
-    assert [message.author.name for message in messages[3:]] == [f"functions.{n}" for n in "bac"]
+    assert [m.author.name[-1] + m.text for m in messages[3:]] == ["a2", "b1", "c3"]
 
 
 def test_built_in_tools_go_in_the_system_message_and_keep_their_names():
@@ -136,7 +137,7 @@ def test_built_in_tools_go_in_the_system_message_and_keep_their_names():
         ),
         ({"tools": [{"type": "file_search"}]}, r"tools\[0\].*file_search"),
         ({"tools": [FUNCTION, {"name": "count_jars"}]}, r"tools\[1\].*second tool"),
-        ({"reasoning_effort": "xhigh"}, "reasoning_effort.*xhigh"),
+        ({"reasoning_effort": "some"}, "reasoning_effort.*some"),
         ({"response_format": {"type": "grammar"}}, "response_format.*grammar"),
         ({"previous_response_id": "resp_1"}, "previous_response_id"),
         ({"messages": [{"role": "narrator", "content": ""}]}, r"messages\[0\].role.*narrator"),
@@ -151,6 +152,44 @@ def test_built_in_tools_go_in_the_system_message_and_keep_their_names():
 def test_what_harmony_cannot_say_is_refused_by_name(fields, complaint):
     with pytest.raises(InputError, match=complaint):
         from_openai({"messages": [ASK], **fields})
+
+
+@pytest.mark.parametrize(
+    ("name", "effort"), [("none", "Low"), ("minimal", "Low"), ("xhigh", "High")]
+)
+def test_other_efforts_go_to_the_nearest(name, effort):
+    system = from_openai({"messages": [ASK], "reasoning_effort": name}).messages[0]
+    assert system.content[0].reasoning_effort == effort
+
+
+def test_namespaces_and_free_text_tools_are_declared_and_called(encoding):
+    grammar = {"type": "grammar", "syntax": "lark", "definition": 'start: "x"'}
+    request = {
+        "tools": [
+            {"type": "namespace", "name": "pantry", "description": "Food.", "tools": [FUNCTION]},
+            {"type": "custom", "name": "apply_patch", "description": "Edits.", "format": grammar},
+            {"type": "tool_search"},
+        ],
+        "input": [
+            {"type": "function_call", "call_id": "a", "namespace": "pantry", "name": "count_jars"},
+            {"type": "function_call_output", "call_id": "a", "output": "3"},
+            {"type": "custom_tool_call", "call_id": "b", "name": "apply_patch", "input": "x\ny"},
+            {"type": "custom_tool_call_output", "call_id": "b", "output": "Done."},
+        ],
+    }
+    prompt = encoding.render_prompt(from_openai(request)).text
+    assert "// Food.\nnamespace pantry {\n\n// Counts jars.\ntype count_jars" in prompt
+    assert '// start: "x"\ntype apply_patch = (_: string) => any;' in prompt
+    assert "<|start|>pantry.count_jars to=assistant<|channel|>commentary<|message|>3" in prompt
+    assert "to=functions.apply_patch<|channel|>commentary<|message|>x\ny<|call|>" in prompt
+
+
+@pytest.mark.parametrize(
+    ("content", "read"), [(seal("Hm 🦀"), ["Hm 🦀"]), ("gAAAAB", []), ("harmony-1:?", [])]
+)
+def test_our_encrypted_reasoning_is_read_and_anothers_is_passed_over(content, read):
+    item = {"type": "reasoning", "summary": [], "encrypted_content": content}
+    assert [message.text for message in turns(ASK, item)[1:]] == read
 
 
 @pytest.mark.parametrize("export", [to_chat_request, to_responses_request])
