@@ -5,10 +5,12 @@ analysisCount.assistantfinalThree.   the same, after a server stripped the contr
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from harmony.chat.content import CHANNELS
 from harmony.parse.header import CHANNEL_MARK, CONSTRAIN_MARK, RECIPIENT_MARK, ROLES, Header
+from harmony.parse.recipients import PREFIX
 
 _CHANNEL = "|".join(CHANNELS)
 _NAME = r"[A-Za-z0-9_./-]"
@@ -18,7 +20,9 @@ _NEXT_MESSAGES = tuple("assistant" + word for word in (*CHANNELS, " " + RECIPIEN
 _NEXT_MESSAGE = "|".join(_NEXT_MESSAGES)
 # A tool's result starts with the tool's name, which is glued to the text before it.
 _NAMESPACES = ("functions.", "browser.", "container.")
-_TOOL_NAME = r"(?:functions|browser|container)\.[\w.-]{1,100}?|python"
+_LONGEST_NAME = 100
+_LONGEST_OPENING = _LONGEST_NAME + len("functions.commentary to=assistant")
+_NAMESPACED = rf"(?:functions|browser|container)\.[\w.-]{{1,{_LONGEST_NAME}}}"
 _TO_ASSISTANT = " to=assistant"
 _BEFORE_TO_ASSISTANT = ("", "analysis", "commentary")
 _RESULT_ROUTE = f"(?:{'|'.join(_BEFORE_TO_ASSISTANT)}){_TO_ASSISTANT}"
@@ -158,40 +162,43 @@ class StrippedBody:
 
     def __init__(self, header: Header) -> None:
         self._tail = ""  # May yet turn out to be that start.
-        self._takes_results = header.channel != "final"
-        called = [name for name in (header.recipient, header.name) if name and name != "assistant"]
-        names = (*called, *(name.removeprefix(_NAMESPACES[0]) for name in called), "python")
-        self._openings = list(_NEXT_MESSAGES)
-        self._next_message = _NEXT_MESSAGE
-        if self._takes_results:
-            routes = [channel + _TO_ASSISTANT for channel in _BEFORE_TO_ASSISTANT]
-            self._openings += [*_NAMESPACES, *(name + route for name in names for route in routes)]
-            tool = "|".join([*map(re.escape, names), _TOOL_NAME])
-            self._next_message += f"|(?:{tool}){_RESULT_ROUTE}"
+        tool = header.name or header.recipient or "python"
+        self._next_message, self._unfinished = _openings(
+            None if header.channel == "final" else tool
+        )
 
     def split(self, text: str) -> tuple[str, str]:
         """The text that is surely this body's, and the next message if it starts here."""
         text, self._tail = self._tail + text, ""
-        if found := re.search(self._next_message, text):
+        if found := self._next_message.search(text):
             return text[: found.start()], text[found.start() :]
-        start = self._start_of_unfinished_opening(text)
-        self._tail = text[start:]
-        return text[:start], ""
+        if found := self._unfinished.search(text, max(0, len(text) - _LONGEST_OPENING)):
+            text, self._tail = text[: found.start()], found[0]
+        return text, ""
 
     def take_tail(self) -> str:
         tail, self._tail = self._tail, ""
         return tail
 
-    def _start_of_unfinished_opening(self, text: str) -> int:
-        starts = [len(text)]
-        for opening in self._openings:
-            start = text.find(opening[0], max(0, len(text) - len(opening)))
-            while start >= 0 and not opening.startswith(text[start:]):
-                start = text.find(opening[0], start + 1)
-            starts += [start] * (start >= 0)
-        if self._takes_results:
-            unfinished = re.compile(r"(?:functions|browser|container)\.[\w.-]{0,110}( [\w=]*)?\Z")
-            found = unfinished.search(text, max(0, len(text) - 160))
-            if found and _TO_ASSISTANT.startswith(found[1] or ""):
-                starts.append(found.start())
-        return min(starts)
+
+@lru_cache(maxsize=64)
+def _openings(tool: str | None) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """Patterns for the start of the next message, whole and cut by the end of the text.
+
+    A result may follow any body that has a `tool`, which is the name that it most likely bears.
+    """
+    whole, literals, unfinished = [_NEXT_MESSAGE], list(_NEXT_MESSAGES), []
+    if tool is not None:
+        names = (tool[:_LONGEST_NAME], tool.removeprefix(PREFIX)[:_LONGEST_NAME], "python")
+        routes = [channel + _TO_ASSISTANT for channel in _BEFORE_TO_ASSISTANT]
+        whole.append(f"(?:{'|'.join(map(re.escape, names))}|{_NAMESPACED}?){_RESULT_ROUTE}")
+        literals += [*_NAMESPACES, *(name + route for name in names for route in routes)]
+        unfinished.append(f"{_NAMESPACED}(?:{'|'.join(map(_any_start_of, routes))})?")
+    unfinished += map(_any_start_of, literals)
+    return re.compile("|".join(whole)), re.compile(rf"(?:{'|'.join(unfinished)})\Z")
+
+
+def _any_start_of(literal: str) -> str:
+    """A pattern that, before the end of the text, matches any start of `literal`."""
+    first, *others = map(re.escape, literal)
+    return first + "".join(rf"(?:{character}|\Z)" for character in others)

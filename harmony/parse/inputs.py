@@ -8,6 +8,7 @@ from harmony.bpe.codec import mend_surrogates
 from harmony.parse.machine import Input, Machine
 from harmony.tokens import SPECIAL_IDS, find_special_tokens
 
+_TEXT = Input.TEXT
 _REPLACEMENT = "\ufffd"
 _ESCAPED_BYTES = re.compile("([\udc80-\udcff]+)")
 _LONGEST_SPELLING = len("<|reserved_200000|>")
@@ -36,18 +37,18 @@ class ByteReader:
                 replaced = run.encode(errors="surrogateescape").decode(errors="replace")
                 self._machine.take(Input.BROKEN_TEXT, replaced)
             elif run:
-                self._machine.take(Input.TEXT, run)
+                self._machine.take(_TEXT, run)
 
     def read_like_reference(self, data: bytes) -> None:
         """The reference reports one bad sequence for each token, and holds back what follows it."""
         data, self.pending = self.pending + data, b""
         try:
-            self._machine.take(Input.TEXT, data.decode())
+            self._machine.take(_TEXT, data.decode())
         except UnicodeDecodeError as error:
             if error.reason == "unexpected end of data" or len(data) > _LONGEST_BACKLOG:
                 self.read(data)
             else:
-                self._machine.take(Input.TEXT, data[: error.start].decode())
+                self._machine.take(_TEXT, data[: error.start].decode())
                 self._machine.take(Input.BROKEN_TEXT, _REPLACEMENT)
                 self.pending = data[error.end :]
 

@@ -25,6 +25,8 @@ class StreamState(Enum):
     HEADER = "Header"
     CONTENT = "Content"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and this is a key at each token.
+
 
 class Input(IntEnum):
     TEXT = auto()
@@ -44,6 +46,9 @@ class Input(IntEnum):
     FOUND_HEADER = auto()  # A header may begin here, inside a body.
     FOUND_END = auto()  # In stripped output, the next message begins here.
 
+
+# Looking a member up on its enum takes as long as a call.
+_TEXT, _CONTENT = Input.TEXT, StreamState.CONTENT
 
 TOKEN_INPUTS = dict.fromkeys(tokens.SPELLINGS, Input.OTHER_TOKEN) | {
     tokens.START: Input.START,
@@ -105,6 +110,10 @@ class Machine:
 
     def take(self, kind: Input, text: str = "") -> None:
         """Follow the table from an input that it `accepts`, and on through what that leads to."""
+        if kind is _TEXT and self.passes_text_through:  # By far the most common transition.
+            self.position += len(text)
+            self.log.append(text)
+            return
         steps = [(kind, text)]
         while steps:
             kind, text = steps.pop()
@@ -121,7 +130,7 @@ class Machine:
     @property
     def passes_text_through(self) -> bool:
         """Whether text would now go straight into the open message and change nothing else."""
-        return self.state is StreamState.CONTENT and (
+        return self.state is _CONTENT and (
             self.message is None or self.message.takes_text_as_it_comes
         )
 

@@ -54,7 +54,12 @@ class QuoteFilter:
         queue = deque(items)
         while queue or (final and self._held):
             if not self._held:
-                yield from self._pass(queue.popleft())
+                item = queue.popleft()
+                if isinstance(item, str):
+                    self._unscanned.append(item)
+                    yield item
+                elif self._passes(item):
+                    yield item
                 continue
             is_quoted = self._hold(queue) if queue else self._judge_at_the_end(queue)
             if is_quoted is None:
@@ -70,18 +75,15 @@ class QuoteFilter:
         if final:
             self._reset()
 
-    def _pass(self, item: str | int) -> Iterator[Item]:
-        if isinstance(item, str):
-            self._unscanned.append(item)
-            yield item
-            return
+    def _passes(self, token: int) -> bool:
+        """A token outside any quote is real; one inside is the first to be held."""
         self._scan(before_token=True)
         if self._open:
             self._doubted = self._open
-            self._hold_token(item)
+            self._hold_token(token)
         else:
             self._after_token = False
-            yield item
+        return not self._open
 
     def _hold(self, queue: deque[str | int]) -> bool | None:
         """Take the next line or token. Whether the held tokens are text, once that is known.

@@ -179,7 +179,7 @@ class StreamableParser:
                 self._take_text(Input.TEXT, SPELLINGS[item])
 
     def _take_text(self, kind: Input, text: str) -> None:
-        if not self._machine.accepts(kind):
+        if self._strict and not self._machine.accepts(kind):
             raise _unexpected(self._codec.encode(text[:64], "all", ())[0])
         self._machine.take(kind, text)
 
@@ -211,7 +211,7 @@ class StreamableParser:
 
     def _feed_as_text(self, tokens: list[int], start: int, end: int) -> None:
         if start < end:
-            if not self._machine.accepts(Input.TEXT):
+            if self._strict and not self._machine.accepts(Input.TEXT):
                 raise _unexpected(tokens[start])
             data = self._codec.vocabulary.spell(tokens, start, end)
             if self._strict and len(tokens) == 1:

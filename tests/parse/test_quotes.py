@@ -41,7 +41,8 @@ ANSWERS = [
 
 
 def turn(reasoning, answer):
-    return f"<|channel|>analysis<|message|>{reasoning}{NEXT}<|channel|>final<|message|>{answer}<|return|>"
+    thought = f"<|channel|>analysis<|message|>{reasoning}"
+    return f"{thought}{NEXT}<|channel|>final<|message|>{answer}<|return|>"
 
 
 def read(encoding, text):
