@@ -14,6 +14,9 @@ MAX_JSON_DEPTH = 200
 # Subschemas that one tool may grow to when its `$ref`s are written out.
 MAX_REF_EXPANSION = 50_000
 
+# Characters that all the tools of a prompt may gain that way: four times the models' context.
+MAX_REF_GROWTH = 2_000_000
+
 # How far the parser looks, in text, for the backticks that would make a control token a quotation.
 MAX_QUOTED_CHARACTERS = 65_536
 

@@ -4,18 +4,18 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from harmony.chat import Conversation, DeveloperContent, Message, Role, SystemContent
+from harmony.chat import Conversation, Message, Role, SystemContent
 from harmony.chat.content import CHANNELS
 from harmony.chat.message import is_call
-from harmony.chat.tools import ToolNamespaceConfig
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
 from harmony.nesting import load_json
 from harmony.parse.header import CONSTRAIN_MARK
 from harmony.parse.recipients import PREFIX, DeclaredTools
+from harmony.render.history import namespaces_of
 from harmony.render.message import content_text
 from harmony.render.schema.losses import Loss, find_losses
-from harmony.render.tools import Style
+from harmony.render.tools import Style, check_growth
 from harmony.tokens import find_special_tokens
 
 _LOSSES_SHOWN = 8
@@ -51,6 +51,12 @@ def lint(
 
 
 def _unrenderable(encoding: HarmonyEncoding, messages: list[Message]) -> Iterator[Finding]:
+    try:
+        declared = (namespace for _, namespace in namespaces_of(messages))
+        check_growth(declared, Style(encoding.dialect, encoding.schemas))
+    except HarmonyError as error:
+        yield Finding("cannot-render", "error", str(error), None)
+        return
     for index, message in enumerate(messages):
         try:
             encoding.render(message)
@@ -72,7 +78,7 @@ def _too_long(
 
 
 def _schema_losses(messages: list[Message], schemas: str) -> Iterator[Finding]:
-    for index, namespace in _namespaces(messages):
+    for index, namespace in namespaces_of(messages):
         for tool in namespace.tools:
             losses = list(dict.fromkeys(find_losses(tool.parameters)))
             avoidable = [loss for loss in losses if loss.kept_by_full and schemas != "full"]
@@ -127,12 +133,14 @@ def _unmatched_calls(messages: list[Message]) -> Iterator[Finding]:
             yield Finding("result-without-call", "error", text, index)
         elif message.author.role == Role.USER or message.channel == "final":
             yield from unanswered()
-    yield from unanswered()
+    # Calls at the very end are the model's turn: a training row ends so, and so does a reply.
+    if messages and not is_call(messages[-1].author.role, messages[-1].recipient):
+        yield from unanswered()
 
 
 def _undeclared_tools(messages: list[Message]) -> Iterator[Finding]:
     declared: set[str] = set()
-    for _, namespace in _namespaces(messages):
+    for _, namespace in namespaces_of(messages):
         declared.update(
             [f"{namespace.name}.{tool.name}" for tool in namespace.tools] or [namespace.name]
         )
@@ -176,10 +184,3 @@ def _bad_channels(messages: list[Message]) -> Iterator[Finding]:
         elif message.channel is not None and valid and message.channel not in valid:
             text = f'"{message.channel}" is not a valid channel. Use one of {", ".join(valid)}.'
             yield Finding("unknown-channel", "error", text, index)
-
-
-def _namespaces(messages: list[Message]) -> Iterator[tuple[int, ToolNamespaceConfig]]:
-    for index, message in enumerate(messages):
-        for part in message.content:
-            if isinstance(part, SystemContent | DeveloperContent):
-                yield from ((index, namespace) for namespace in (part.tools or {}).values())

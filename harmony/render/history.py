@@ -1,8 +1,8 @@
 """What a conversation as a whole decides: which reasoning is dropped, and who has tools."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from harmony.chat import DeveloperContent, Message, Role
+from harmony.chat import DeveloperContent, Message, Role, SystemContent, ToolNamespaceConfig
 from harmony.chat.tools import FUNCTIONS
 
 _DEVELOPER = Role.DEVELOPER
@@ -16,6 +16,14 @@ def has_function_tools(messages: Sequence[Message]) -> bool:
                 if FUNCTIONS in namespaces and namespaces[FUNCTIONS].tools:
                     return True
     return False
+
+
+def namespaces_of(messages: Sequence[Message]) -> Iterator[tuple[int, ToolNamespaceConfig]]:
+    """Every namespace of tools, with the index of the message that declares it."""
+    for index, message in enumerate(messages):
+        for part in message.content:
+            if isinstance(part, SystemContent | DeveloperContent):
+                yield from ((index, namespace) for namespace in (part.tools or {}).values())
 
 
 def reference_cutoff(messages: Sequence[Message]) -> int:

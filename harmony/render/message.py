@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from harmony.chat import Content, DeveloperContent, Message, Role, SystemContent, TextContent
 from harmony.errors import HarmonyError, InputError
+from harmony.render.history import namespaces_of
 from harmony.render.settings import developer_text, system_text
-from harmony.render.tools import Style
+from harmony.render.tools import Style, check_growth
 from harmony.tokens import CALL, CHANNEL, CONSTRAIN, END, MESSAGE, SPELLINGS, START
 
 _CONSTRAIN_MARK = SPELLINGS[CONSTRAIN]
@@ -34,6 +35,13 @@ class MessageRenderer:
                 tokens += self._tokens_of[content_text(part, role, self._style, has_functions)]
         tokens.append(CALL if recipient is not None and role == _ASSISTANT else END)
         return body_start
+
+    def check_tools(self, messages: Sequence[Message]) -> None:
+        """Each message bounds its own tools; many such messages share that one bound."""
+        if self._style.schemas == "full":
+            declared = list(namespaces_of(messages))
+            if len({index for index, _ in declared}) > 1:
+                check_growth((namespace for _, namespace in declared), self._style)
 
     def opening(self, role: Role) -> list[int]:
         return [START, *self._tokens_of[Role(role).value]]

@@ -62,6 +62,7 @@ def render_messages(
 ) -> list[int]:
     """Render all but the analysis before `cutoff`, noting each message's place in `spans`."""
     has_functions = has_function_tools(messages)
+    renderer.check_tools(messages)
     append = renderer.append
     tokens: list[int] = []
     index = 0

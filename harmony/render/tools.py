@@ -1,11 +1,12 @@
 """The `# Tools` section: namespaces of TypeScript signatures."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from harmony.chat import ToolDescription, ToolNamespaceConfig
-from harmony.errors import InputError, check_choice
+from harmony.errors import InputError, LimitError, check_choice
+from harmony.limits import MAX_REF_GROWTH
 from harmony.render.options import SCHEMA_MODES
 from harmony.render.schema.keywords import LINE_BREAK
 from harmony.render.schema.reference import ReferenceWriter
@@ -14,6 +15,10 @@ from harmony.render.schema.values import freeze, thaw
 TOOLS_HEADING = "# Tools"
 
 _LARGEST_CACHED_SCHEMA = 16_384
+_TOO_MUCH = (
+    f"by more than the limit of {MAX_REF_GROWTH:,} characters when each $ref is written out. "
+    "Use fewer levels of shared definitions."
+)
 
 
 class Style(NamedTuple):
@@ -40,6 +45,7 @@ def tool_to_typescript(tool: ToolDescription, schemas: str = "reference") -> str
 
 
 def tools_section(namespaces: Mapping[str, ToolNamespaceConfig], style: Style) -> str:
+    check_growth(namespaces.values(), style)
     sections = [namespace_text(namespaces[key], style) for key in sorted(namespaces)]
     return "\n\n".join([TOOLS_HEADING, *sections])
 
@@ -62,13 +68,11 @@ def tool_text(tool: ToolDescription, style: Style, declared: dict[str, str]) -> 
         return "\n".join([*lines, f"type {tool.name} = () => any;"])
     try:
         frozen = freeze(tool.parameters)
-        written = (_write_cached if len(frozen) <= _LARGEST_CACHED_SCHEMA else _write)(
-            frozen, style
-        )
+        written = (_write_cached if _is_small(frozen) else _write)(frozen, style)
         if any(declared.get(name, text) != text for name, text in written.aliases.items()):
             written = _write(frozen, style, frozenset(declared))
     except InputError as error:
-        raise type(error)(f'In the tool "{tool.name}", {error}') from None
+        raise _in_tool(tool, error) from None
     new_aliases = [text + "\n" for name, text in written.aliases.items() if name not in declared]
     declared.update(written.aliases)
     return "\n".join([*new_aliases, *lines, f"type {tool.name} = (_: {written.text}) => any;"])
@@ -81,11 +85,44 @@ def _write(frozen: str, style: Style, taken_names: frozenset[str] = frozenset())
         from harmony.render.schema.losses import find_losses
 
         if any(loss.kept_by_full for loss in find_losses(schema)):
+            if _growth(frozen) > MAX_REF_GROWTH:
+                raise LimitError(f"the schema grows {_TOO_MUCH}")
             writer = FullWriter(schema, style.dialect, taken_names)
             return _TypeScript(writer.write(), writer.aliases)
     return _TypeScript(ReferenceWriter(style.dialect).type(schema), {})
 
 
+def check_growth(namespaces: Iterable[ToolNamespaceConfig], style: Style) -> None:
+    """Refuse, before any is written, tools whose `$ref`s fan out too far between them."""
+    if style.schemas != "full":
+        return
+    total = 0
+    for tool in (tool for namespace in namespaces for tool in namespace.tools):
+        try:
+            frozen = freeze(tool.parameters)
+            if '"$ref"' in frozen:
+                total += (_growth_cached if _is_small(frozen) else _growth)(frozen)
+            if total > MAX_REF_GROWTH:
+                raise LimitError(f"the schemas so far grow {_TOO_MUCH}")
+        except InputError as error:
+            raise _in_tool(tool, error) from None
+
+
+def _growth(frozen: str) -> int:
+    from harmony.render.schema.references import References
+
+    return References(thaw(frozen)).growth()
+
+
+def _is_small(frozen: str) -> bool:
+    return len(frozen) <= _LARGEST_CACHED_SCHEMA
+
+
+def _in_tool(tool: ToolDescription, error: InputError) -> InputError:
+    return type(error)(f'In the tool "{tool.name}", {error}')
+
+
+_growth_cached = lru_cache(maxsize=1024)(_growth)
 _write_cached = lru_cache(maxsize=1024)(_write)
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from harmony.openai import to_chat_request
-from tests.support import ROOT, call, chat, developer, run_harmony, tool_chat
+from tests.support import ROOT, call, chat, developer, run_harmony, tool_chat, user
 
 REQUEST = json.dumps(to_chat_request(tool_chat())).encode()
 DAMAGED = b"<|channel|>commentary to=count_jars<|message|>{}<|call|>"
@@ -60,7 +60,9 @@ def test_a_parsed_prompt_renders_to_itself_through_a_pipe():
 
 def test_lint_exits_with_1_on_findings_and_compares_prompts(encoding, tmp_path):
     assert run_harmony("lint", stdin=REQUEST)[0] == 0
-    rows = b"\n".join([REQUEST, chat(developer(), call()).to_json().encode(), b"oops"])
+    rows = b"\n".join(
+        [REQUEST, chat(developer(), call(), user("Well?")).to_json().encode(), b"oops"]
+    )
     status, printed, _ = run_harmony("lint", "--json", stdin=rows)
     findings = [(finding["line"], finding["code"]) for finding in json.loads(printed)["findings"]]
     assert (status, findings) == (1, [(2, "call-without-result"), (3, "cannot-read")])

@@ -20,6 +20,7 @@ def test_a_sound_conversation_has_no_findings(encoding):
     [
         ([call(), user("Well?")], [("call-without-result", 1)]),
         ([call(), call(), result()], [("call-without-result", 2)]),
+        ([user("How many?"), call(), call()], []),
         ([result()], [("result-without-call", 1)]),
         ([call(tool="count_jars"), result(tool="count_jars")], [("undeclared-tool", 1)]),
         ([call("{shelf: 2}"), result()], [("arguments-not-json", 1)]),

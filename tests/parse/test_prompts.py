@@ -46,6 +46,11 @@ def functions_of(message):
     return message.content[0].tools["functions"].tools
 
 
+def has_tools(message):
+    namespaces = getattr(message.content[0], "tools", None) or {}
+    return any(namespace.tools for namespace in namespaces.values())
+
+
 @pytest.mark.parametrize("dialect", ["reference", "oss"])
 def test_a_prompt_parses_back_to_the_messages_that_made_it(encoding, dialect):
     conversation = tool_chat()
@@ -129,16 +134,17 @@ def test_random_plain_schemas_come_back_as_tools(encoding):
 
 
 @pytest.mark.parametrize("schemas", ["reference", "full"])
-def test_any_schema_comes_back_to_the_same_text(encoding, schemas):
-    chance = random.Random(SEED)
-    for _ in range(150 * EFFORT):
+def test_any_schema_comes_back_to_the_same_text_and_most_as_tools(encoding, schemas):
+    chance, rounds, read = random.Random(SEED), 150 * EFFORT, 0
+    for _ in range(rounds):
         conversation = chat(system(), developer(random_parameters(chance)))
-        round_trip(encoding.with_options(schemas=schemas), conversation)
+        read += has_tools(round_trip(encoding.with_options(schemas=schemas), conversation)[1])
+    assert read > 0.7 * rounds
 
 
 def test_damage_to_a_prompts_text_never_changes_what_it_renders_to(encoding):
-    chance = random.Random(SEED)
-    for _ in range(150 * EFFORT):
+    chance, rounds, read = random.Random(SEED), 150 * EFFORT, 0
+    for _ in range(rounds):
         source = chat(
             system(SystemContent.new().with_browser_tool()), developer(random_parameters(chance))
         )
@@ -152,4 +158,6 @@ def test_damage_to_a_prompts_text_never_changes_what_it_renders_to(encoding):
             )
             text = message.text[:at] + junk + message.text[at + chance.randint(0, 9) :]
             damaged.append(Message.from_role_and_content(message.author.role, text))
-        round_trip(encoding, chat(*damaged))
+        read += has_tools(round_trip(encoding, chat(*damaged))[1])
+    # Damage to a name or a comment leaves TypeScript that is read; the rest stays raw text.
+    assert 0.1 * rounds < read < 0.9 * rounds

@@ -12,7 +12,7 @@ from harmony import (
     tool_to_typescript,
 )
 from tests.render.schemas import random_parameters
-from tests.support import EFFORT, SEED, cases
+from tests.support import EFFORT, SEED, cases, chat, developer
 
 PINNED = {
     "any-of-null": "{\nshelf: number | null,\n}",
@@ -122,7 +122,7 @@ def test_deep_schemas_render_up_to_the_limit_and_are_refused_past_it(schemas, wr
 
 
 @pytest.mark.parametrize(
-    ("uses", "levels", "phrase"), [(2, 30, "50,000 parts"), (1, 5000, "128 levels")]
+    ("uses", "levels", "phrase"), [(2, 30, "2,000,000 characters"), (1, 5000, "128 levels")]
 )
 def test_references_that_would_explode_are_refused(uses, levels, phrase):
     definitions = {
@@ -134,3 +134,34 @@ def test_references_that_would_explode_are_refused(uses, levels, phrase):
     }
     with pytest.raises(LimitError, match=phrase):
         property_text({"$ref": "#/$defs/d0"}, **definitions)
+
+
+def fanning_out(levels, description):
+    """Each level uses the next twice, so the innermost is written 2 ** levels times."""
+    definitions = {f"d{levels}": {"type": "string", "description": description}}
+    for level in range(levels):
+        inner = {"$ref": f"#/$defs/d{level + 1}"}
+        definitions[f"d{level}"] = {"type": "object", "properties": {"a": inner, "b": inner}}
+    return {"$ref": "#/$defs/d0", "$defs": definitions}
+
+
+def test_what_references_may_add_is_bounded_for_a_schema_a_message_and_a_prompt(encoding):
+    full = encoding.with_options(schemas="full")
+    with pytest.raises(LimitError, match="2,000,000 characters"):
+        schema_to_typescript(fanning_out(13, "word " * 2000), "full")
+    large = fanning_out(6, "word " * 2000)
+    assert schema_to_typescript(large, "full").count("word") == 2000 * 2**6
+    crowded = developer(large)
+    crowded.content[0].tools["functions"].tools *= 4
+    for messages in ([crowded], [developer(large)] * 4):
+        with pytest.raises(LimitError, match=r"count_jars.*2,000,000 characters"):
+            full.render_conversation(chat(*messages))
+    assert len(encoding.render(crowded)) < 200
+
+
+def test_indentation_counts_towards_the_bound():
+    schema = {"type": "string", "description": "\n" * 20_000}
+    for _ in range(50):
+        schema = {"type": "object", "properties": {"a": schema}}
+    with pytest.raises(LimitError, match="2,000,000 characters"):
+        schema_to_typescript(schema, "full")

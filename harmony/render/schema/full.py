@@ -41,7 +41,8 @@ class FullWriter:
         self.aliases: dict[str, str] = {}
         self._root = root
         self._dialect = dialect
-        self._taken_names = taken_names
+        self._taken_names = {"Array", *taken_names}
+        self._last_numbers: dict[str, int] = {}
         self._references = References(root)
         self._recursive = self._references.recursive()
         self._names: dict[str, str] = {}
@@ -65,10 +66,11 @@ class FullWriter:
         seen: set[str] = set()
         pending = [as_schema(self._references.target(reference))]
         while pending and reference not in seen:
+            self._count(0)
             schema = pending.pop()
             for keyword in ("anyOf", "oneOf", "allOf"):
                 pending += map(as_schema, list_of(schema, keyword))
-            if (onward := text_of(schema, "$ref")) and onward not in seen:
+            if (onward := self._references.of(schema)) and onward not in seen:
                 seen.add(onward)
                 pending.append(as_schema(self._references.target(onward)))
         return reference in seen
@@ -77,7 +79,7 @@ class FullWriter:
         self._count(depth)
         schema = as_schema(value)
         parts = []
-        if reference := text_of(schema, "$ref"):
+        if reference := self._references.of(schema):
             parts.append(self._reference(reference, indent, depth))
         merged = self._merge_objects(schema)
         if merged is None:
@@ -113,12 +115,16 @@ class FullWriter:
             label = text_of(as_schema(target), "title") if reference == "#" else reference
             words = re.findall("[A-Za-z0-9]+", (label or "").rpartition("/")[2])
             stem = "".join(word[0].upper() + word[1:] for word in words).lstrip("0123456789")
-            name, number = stem or "Parameters", 1
-            while name in self._taken_names or name in ("Array", *self._names.values()):
-                number += 1
-                name = f"{stem or 'Parameters'}{number}"
-            self._names[reference] = name
+            self._names[reference] = self._free_name(stem or "Parameters")
         return _Type(self._names[reference])
+
+    def _free_name(self, stem: str) -> str:
+        name = stem
+        while name in self._taken_names:
+            self._last_numbers[stem] = self._last_numbers.get(stem, 1) + 1
+            name = f"{stem}{self._last_numbers[stem]}"
+        self._taken_names.add(name)
+        return name
 
     def _merge_objects(self, schema: Schema) -> Schema | None:
         """An `allOf` of plain objects that share no property reads best as one object."""
@@ -126,8 +132,9 @@ class FullWriter:
             return None
         parts = [{key: schema[key] for key in schema.keys() & _MERGEABLE}]
         for part in map(as_schema, schema["allOf"]):
-            if part.keys() == {"$ref"} and text_of(part, "$ref") not in (None, *self._recursive):
-                part = as_schema(self._references.target(part["$ref"]))
+            reference = self._references.of(part) if len(part) == 1 else None
+            if reference and reference not in self._recursive:
+                part = as_schema(self._references.target(reference))
             parts.append(part)
         properties = [item for part in parts for item in as_schema(part.get("properties")).items()]
         is_plain = all(
