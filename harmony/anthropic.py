@@ -5,24 +5,31 @@ from itertools import groupby
 from typing import Any
 
 from harmony.chat import Conversation, ReasoningEffort
+from harmony.openai import known_fields
 from harmony.openai.declarations import Declarations
 from harmony.openai.history import History, Recall
-from harmony.openai.node import Node
-from harmony.openai.request import result_text
+from harmony.openai.node import Node, OnWarning, report
+from harmony.openai.request import is_taught, result_text, split_think_tags, warn_of_unread
 
 # Claude Code opens its instructions with this. It changes each time, which would defeat any cache.
 _BILLING_LINE = "x-anthropic-billing-header:"
 
 
 def from_anthropic(
-    request: Mapping[str, Any] | Sequence[Any], *, keep_reasoning: bool = False
+    request: Mapping[str, Any] | Sequence[Any],
+    *,
+    keep_reasoning: bool = False,
+    on_warning: OnWarning | None = None,
 ) -> Conversation:
     """Read a Messages request, or a bare list of its messages.
 
     Thinking from before the last user message is dropped, as the format asks, unless
-    `keep_reasoning` is set. What Harmony cannot say raises an `InputError` that names it.
+    `keep_reasoning` is set. What Harmony cannot say raises an `InputError` that names it. A field
+    that is left out gives an `InputWarning`, to `on_warning` or else to Python's `warnings`.
     """
-    return read_anthropic(Node.of(request)).conversation(keep_reasoning)
+    history = read_anthropic(Node(request))
+    report(history.declared.warnings, on_warning)
+    return history.conversation(keep_reasoning)
 
 
 def read_anthropic(
@@ -30,19 +37,26 @@ def read_anthropic(
 ) -> History:
     if isinstance(request.value, list | tuple):
         request = Node({"messages": request.value})
-    if not request.get("messages"):
+    history = History(Declarations(serving=serving), recall)
+    add_anthropic_request(request, history)
+    warn_of_unread(request, history.declared)
+    return history
+
+
+def add_anthropic_request(request: Node, history: History) -> None:
+    if not request.ignore(known_fields.REQUEST).get("messages"):
         raise request.error('it has no "messages".')
-    declared, output = Declarations(serving=serving), request.get("output_config")
-    if request.get("thinking").get("type").value == "disabled":
+    declared, output = history.declared, request.get("output_config")
+    thinking = request.get("thinking").ignore(known_fields.THINKING_SETTINGS)
+    if thinking.get("type").value == "disabled":
         declared.system.reasoning_effort = ReasoningEffort.LOW
     declared.set_effort(output.get("effort"))
-    for tool in request.get("tools").items():
-        declared.add_tool(tool)
+    declared.add_tools(request.get("tools"))
     declared.set_format(output.get("format") or request.get("output_format"))
 
-    history = History(declared, recall)
     _read_instructions(request.get("system"), history)
-    for message in request.get("messages").items():
+    for message in request.get("messages").decoded().items():
+        history.teaches = is_taught(message.ignore(known_fields.MESSAGE))
         role, content = message.get("role").text(), message.get("content")
         if role == "system":
             _read_instructions(content, history)
@@ -51,8 +65,8 @@ def read_anthropic(
         elif not content:
             raise content.error("a string or a list of blocks is needed here, but it is missing.")
         else:
-            _read_blocks(role, content, history)
-    return history
+            add_blocks(role, content, history)
+    history.teaches = True
 
 
 def _read_instructions(content: Node, history: History) -> None:
@@ -63,14 +77,20 @@ def _read_instructions(content: Node, history: History) -> None:
             history.instruct(text)
 
 
-def _read_blocks(role: str, content: Node, history: History) -> None:
+def add_blocks(role: str, content: Node, history: History) -> None:
     blocks = list(_blocks(content))
     if role == "user":  # Results follow their calls at once, wherever the user's text stands.
         blocks.sort(key=lambda block: _kind(block) != "tool_result")
     for kind, group in groupby(blocks, _kind):
         if kind == "text":
             text = "\n\n".join(block.get("text").text() for block in group)
-            (history.ask if role == "user" else history.answer)(text, None)
+            if role == "user":
+                history.ask(text, None)
+            else:
+                thought, said = split_think_tags(text)
+                history.reason(thought)
+                if said or not thought:
+                    history.answer(said)
         else:
             for block in group:
                 _read_block(role, kind, block, history)
@@ -87,21 +107,25 @@ def _read_block(role: str, kind: str, block: Node, history: History) -> None:
             text = f"Error: {text}"
         history.result(block, block.get("tool_use_id").text(), None, text)
     elif kind == "redacted_thinking":
-        history.declared.warnings.append(block.error("redacted thinking cannot be read."))
-    elif history.declared.serving and kind.endswith(("_tool_use", "_tool_result")):
-        history.declared.warnings.append(block.error(f'the "{kind}" block is left out.'))
+        block.take()
+        history.declared.warnings.append(block.warning("redacted thinking cannot be read."))
+    elif history.declared.is_log or (
+        history.declared.serving and kind.endswith(("_tool_use", "_tool_result"))
+    ):
+        block.take()
+        history.declared.warnings.append(block.warning(f'the "{kind}" block is left out.'))
     else:
         raise _not_text(block)
 
 
 def _blocks(content: Node) -> Iterator[Node]:
     if isinstance(content.value, str):
-        return iter([Node({"type": "text", "text": content.value}, content.path)])
+        return iter([Node({"type": "text", "text": content.text()}, content.path)])
     return content.items()
 
 
 def _kind(block: Node) -> str:
-    return block.get("type").text()
+    return block.ignore(known_fields.PART).get("type").text()
 
 
 def _not_text(block: Node) -> Exception:

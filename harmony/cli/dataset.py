@@ -7,24 +7,28 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import BinaryIO
 
 from harmony.cli.options import add_encoding_options, encoding_from, positive_int
-from harmony.cli.streams import add_format_option, note, write_json
-from harmony.dataset.batches import Reject
-from harmony.dataset.convert import Job, convert
+from harmony.cli.streams import add_format_option, names_in, note, note_shapes, write_json
+from harmony.dataset.batches import Encoded
+from harmony.dataset.convert import Job, convert, rejects_path
 from harmony.dataset.engines import ENGINES, all_cores
+from harmony.dataset.hub import hub_rows, is_hub_id
 from harmony.dataset.statistics import Statistics
-from harmony.dataset.storage import STANDARD_STREAM, rows_of
 from harmony.errors import InputError
 from harmony.files import RowEncoder
+from harmony.files.paths import STANDARD_STREAM, Source, files_at, name_of
 
 _BAD_ROWS_SHOWN = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", metavar="IN", help="JSON Lines, JSON or Parquet; - is stdin")
-    parser.add_argument("output", metavar="OUT", help="JSON Lines, or *.parquet; - is stdout")
+    parser.add_argument(
+        "input", metavar="IN", help="a file, a folder of shards or a dataset on the Hub; - is stdin"
+    )
+    parser.add_argument(
+        "output", metavar="OUT", help="*.jsonl, *.jsonl.gz or *.parquet; - is stdout"
+    )
     parser.add_argument(
         "--max-length", type=positive_int, metavar="TOKENS", help="set longer rows aside"
     )
@@ -33,6 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="one row for each assistant turn, with its reasoning",
     )
+    parser.add_argument(
+        "--keep", action="append", default=[], metavar="COLUMN,...", help="copy these columns"
+    )
+    parser.add_argument("--text", action="store_true", help="also write each chat as text")
+    parser.add_argument("--split", help="of a dataset on the Hub (default: train)")
+    parser.add_argument("--subset", metavar="NAME", help="of a dataset on the Hub that has several")
     parser.add_argument("--rejects", metavar="FILE", help="default: OUT.rejects.jsonl")
     parser.add_argument("--engine", choices=ENGINES, default="local")
     parser.add_argument("--workers", type=positive_int, default=all_cores(), metavar="N")
@@ -42,31 +52,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    to_stdout = args.output == STANDARD_STREAM
-    rejects = args.rejects or ("rejects.jsonl" if to_stdout else f"{args.output}.rejects.jsonl")
-    _check_distinct(args.input, args.output, rejects)
-    if args.json and to_stdout:
+    if args.json and args.output == STANDARD_STREAM:
         raise InputError("--json and OUT cannot both use standard output.")
-    encoder = RowEncoder(encoding_from(args, _tokenizer()), args.per_turn, args.format)
+    is_on_hub = is_hub_id(args.input)
+    if (args.split or args.subset) and not is_on_hub:
+        raise InputError(
+            "--split and --subset are for a dataset on the Hub. Name the split's file."
+        )
+    source = Source([] if is_on_hub else files_at(args.input), args.format)
+    rows = hub_rows(args.input, args.split or "train", args.subset) if is_on_hub else source
+    _check_distinct(source.files, args.output, *filter(None, [args.rejects]))
+    rejects = rejects_path(args.rejects, args.output)
+    _check_distinct(source.files, args.output, rejects)
+    encoding = encoding_from(args, _tokenizer())
+    encoder = RowEncoder(encoding, args.per_turn, args.format, names_in(args.keep), args.text)
     job = Job(encoder, args.output, rejects, args.max_length, args.engine, args.workers)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that no part file is left.
-    from_stdin = args.input == STANDARD_STREAM
-    name = "standard input" if from_stdin else args.input
-    shown = 0
-    with (
-        open(sys.stdin.fileno() if from_stdin else name, "rb", closefd=not from_stdin) as stream,
-        _progress_bar(stream) as show_progress,
-    ):
+    with _progress_bar(source) as show_progress:
 
-        def on_batch(statistics: Statistics, new_rejects: list[Reject]) -> None:
-            nonlocal shown
-            bad = [reject for reject in new_rejects if not reject.is_too_long]
-            for reject in bad[: _BAD_ROWS_SHOWN - shown]:
-                note(f"{name}, line {reject.row.line}: {reject.reason}")
-                shown += 1
-            show_progress(statistics.written)
+        def on_batch(so_far: Statistics, encoded: Encoded) -> None:
+            bad = [reject for reject in encoded.rejects if not reject.is_too_long]
+            for reject in bad[: max(0, _BAD_ROWS_SHOWN - so_far.bad_rows)]:
+                note(f"{reject.row.name}, line {reject.row.line}: {reject.reason}")
+            show_progress(so_far.written + len(encoded.lengths))
 
-        statistics = convert(job, rows_of(stream, name), on_batch)
+        statistics = convert(job, rows, on_batch)
+    note_shapes(name_of(args.input), statistics.shapes)
+    for kind, first in statistics.first_warnings.items():
+        others = statistics.warning_counts[kind] - 1
+        note(f"warning: {first}" + f" Rows with this warning: {others + 1:,}." * bool(others))
     if args.json:
         write_json(statistics.to_dict())
     else:
@@ -79,25 +93,24 @@ def _tokenizer() -> str | None:
     return "tiktoken" if find_spec("tiktoken") and not os.environ.get("HARMONY_TOKENIZER") else None
 
 
-def _check_distinct(*paths: str) -> None:
-    real = [os.path.realpath(path) for path in paths if path != STANDARD_STREAM]
-    if len(set(real)) < len(real):
+def _check_distinct(inputs: list[str], *outputs: str) -> None:
+    real = [os.path.realpath(path) for path in outputs if path != STANDARD_STREAM]
+    if len(set(real)) < len(real) or set(real) & set(map(os.path.realpath, inputs)):
         raise InputError("IN, OUT and the rejects file must be three different files.")
 
 
 @contextmanager
-def _progress_bar(stream: BinaryIO) -> Iterator[Callable[[int], object]]:
+def _progress_bar(source: Source) -> Iterator[Callable[[int], object]]:
     if not sys.stderr.isatty() or find_spec("rich") is None:
         yield lambda rows: None
         return
     from rich.console import Console
     from rich.progress import Progress
 
-    size = os.fstat(stream.fileno()).st_size if stream.seekable() else None
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task("0 rows", total=size)
+        task = progress.add_task("0 rows", total=source.size or None)
         yield lambda rows: progress.update(
-            task, description=f"{rows:,} rows", completed=stream.tell() if size else 0
+            task, description=f"{rows:,} rows", completed=source.bytes_read
         )
 
 

@@ -2,11 +2,24 @@
 
 import argparse
 import json
+from collections import Counter
 
 from harmony.chat import Message, Role, TextContent
 from harmony.cli.options import add_encoding_options, encoding_from
-from harmony.cli.streams import add_file_argument, note, paint, read_file, write, write_json
-from harmony.files import FileError, decode_text, read_output
+from harmony.cli.streams import (
+    add_file_argument,
+    add_format_option,
+    names_in,
+    note,
+    note_shapes,
+    paint,
+    read_file,
+    write,
+    write_json,
+)
+from harmony.files import FileError, Output, decode_text, read_outputs
+from harmony.files.output import OUTPUT_FORMATS
+from harmony.files.paths import files_at, name_of
 from harmony.openai import to_chat_completion, to_response
 from harmony.parse import Diagnostic, ParseResult
 
@@ -14,7 +27,9 @@ _OPENAI_SHAPES = {"chat": to_chat_completion, "responses": to_response}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_file_argument(parser, "model output or a prompt, as text, token ids or a log line")
+    add_file_argument(
+        parser, "model output or a prompt, as text, token ids, a log or a saved reply"
+    )
     parser.add_argument("--json", action="store_true", help="print messages and diagnostics")
     parser.add_argument("--openai", choices=_OPENAI_SHAPES, help="print an OpenAI reply instead")
     parser.add_argument(
@@ -35,26 +50,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--raw", action="store_true", help="take the text as it stands, escapes and all"
     )
+    add_format_option(parser, OUTPUT_FORMATS)
     add_encoding_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    data, name = read_file(args.file)
+    encoding, tools = encoding_from(args), names_in(args.tools)
+    files = files_at(args.file)
+    outputs = [(name_of(file), output) for file in files for output in _outputs_in(file, args)]
+    note_shapes(name_of(args.file), Counter(o.shape for _, o in outputs if not o.error))
+    has_findings = False
+    for name, output in outputs:
+        if output.error:
+            note(str(output.error))
+            has_findings = True
+            continue
+        label = ", ".join(filter(None, (name * (len(files) > 1), output.label)))
+        for warning in output.warnings:
+            note(f"warning: {label}: {warning}" if label else f"warning: {warning}")
+        result = encoding.parse(output.value, Role(args.role), tools=tools)
+        has_findings |= args.strict and bool(result.diagnostics)
+        if args.openai:
+            write_json(_OPENAI_SHAPES[args.openai](result))
+        elif args.json:
+            write_json(result.to_dict() | ({"source": label} if label else {}))
+        else:
+            write(f"{paint(f'== {label}', 'cyan')}\n" * bool(label))
+            _show(result)
+    return int(has_findings)
+
+
+def _outputs_in(file: str, args: argparse.Namespace) -> list[Output]:
+    data, name = read_file(file)
     if args.raw:
-        output: str | list[int] = decode_text(data, name)
-    else:
-        output = read_output(data, name, on_guess=note)
-        if not output:
-            raise FileError("it is empty.", name)
-    tools = [name for names in args.tools for name in names.replace(",", " ").split()]
-    result = encoding_from(args).parse(output, Role(args.role), tools=tools)
-    if args.openai:
-        write_json(_OPENAI_SHAPES[args.openai](result))
-    elif args.json:
-        write_json(result.to_dict())
-    else:
-        _show(result)
-    return int(args.strict and bool(result.diagnostics))
+        return [Output(decode_text(data, name), "text")]
+    outputs = read_outputs(data, name, args.format)
+    if outputs == [Output("", "text")]:
+        raise FileError("it is empty.", name)
+    return outputs
 
 
 def _show(result: ParseResult) -> None:

@@ -4,10 +4,14 @@ import argparse
 import json
 import os
 import sys
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from harmony.cli.terminal import printable
-from harmony.errors import InputError
-from harmony.files.shapes import SHAPES
+from harmony.files import SHAPES, Row
+from harmony.files.paths import Source, files_at, name_of, open_file
+from harmony.files.shapes import FORMATS
 from harmony.limits import MAX_INPUT_BYTES, check_input_size
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
@@ -17,21 +21,40 @@ def add_file_argument(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("file", nargs="?", default="-", help=f"{what} (default: standard input)")
 
 
-def add_format_option(parser: argparse.ArgumentParser) -> None:
+def add_format_option(parser: argparse.ArgumentParser, choices: tuple[str, ...] = FORMATS) -> None:
     parser.add_argument(
-        "--format", choices=SHAPES, default="auto", help="the input's shape, if the guess is wrong"
+        "--format", choices=choices, default="auto", help="the input's shape, if it was misread"
     )
+
+
+def names_in(lists: list[str]) -> tuple[str, ...]:
+    """The names in a flag that may be repeated, and may hold several."""
+    return tuple(name for names in lists for name in names.replace(",", " ").split())
 
 
 def read_file(path: str) -> tuple[bytes, str]:
     """The bytes of a file or of standard input, and what to call it in messages."""
-    if path == "-" and sys.stdin.isatty():
-        raise InputError("Name a file, or pipe one in.")
-    name = "standard input" if path == "-" else path
-    with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+    with open_file(path) as file:
         data = file.read(MAX_INPUT_BYTES + 1)
-    check_input_size(len(data), name)
-    return data, name
+    check_input_size(len(data), name_of(path))
+    return data, name_of(path)
+
+
+def rows_at(path: str, shape: str) -> tuple[Iterator[Row], bool]:
+    """The rows of a file or folder, as they are read, and whether there is more than one."""
+    rows = iter(Source(files_at(path), shape))
+    first = list(islice(rows, 2))
+    return chain(first, rows), len(first) > 1
+
+
+def note_shapes(name: str, shapes: Counter[str]) -> None:
+    """Say how the input was read."""
+    titles = [
+        f"{SHAPES[shape]} ({shape}{f', {count:,} times' * (shapes.total() > 1)})"
+        for shape, count in shapes.most_common()
+    ]
+    if titles:
+        note(f"Read {name} as {' and '.join(titles)}.")
 
 
 def paint(text: str, style: str = "") -> str:

@@ -7,6 +7,8 @@ from typing import Any
 
 from harmony.dataset.batches import Encoded
 
+_KINDS_OF_WARNING_KEPT = 50
+
 
 @dataclass
 class Statistics:
@@ -14,6 +16,9 @@ class Statistics:
     taught_tokens: int = 0
     bad_rows: int = 0
     long_rows: int = 0
+    shapes: Counter[str] = field(default_factory=Counter)
+    warning_counts: Counter[str] = field(default_factory=Counter)
+    first_warnings: dict[str, str] = field(default_factory=dict)
 
     @property
     def written(self) -> int:
@@ -22,6 +27,11 @@ class Statistics:
     def add(self, encoded: Encoded) -> None:
         self.lengths.update(encoded.lengths)
         self.taught_tokens += encoded.taught_tokens
+        self.shapes += encoded.shapes
+        for kind, count in encoded.warning_counts.items():
+            if kind in self.first_warnings or len(self.first_warnings) < _KINDS_OF_WARNING_KEPT:
+                self.first_warnings.setdefault(kind, encoded.first_warnings[kind])
+                self.warning_counts[kind] += count
         too_long = sum(reject.is_too_long for reject in encoded.rejects)
         self.long_rows += too_long
         self.bad_rows += len(encoded.rejects) - too_long

@@ -1,6 +1,7 @@
-"""Reads rows from, and writes examples to, JSON Lines and Parquet."""
+"""Writes examples as JSON Lines or Parquet, to a file that appears whole or not at all."""
 
-import json
+import gzip
+import importlib
 import os
 import shutil
 import sys
@@ -8,25 +9,20 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from harmony.dataset.batches import Encoded
-from harmony.errors import InputError, MissingExtraError
-from harmony.files import FileError, Row
-from harmony.files.rows import stream_rows
-from harmony.files.training import from_table
+from harmony.errors import InputError
+from harmony.files.paths import STANDARD_STREAM
+from harmony.files.tables import import_pyarrow
+from harmony.files.text import COMPRESSIONS
+from harmony.files.training import KINDS, Example, kind_of
 
-STANDARD_STREAM = "-"
-
-_ROW_GROUP_TOKENS = 2_000_000
+_ROW_GROUP_TOKENS = 1_000_000
 
 
 def is_parquet(path: str) -> bool:
     return path.lower().endswith((".parquet", ".pq"))
-
-
-def rows_of(stream: BinaryIO, name: str) -> Iterator[Row]:
-    return _parquet_rows(stream, name) if is_parquet(name) else stream_rows(stream, name)
 
 
 @contextmanager
@@ -38,7 +34,8 @@ def whole_or_absent(path: str) -> Iterator[BinaryIO]:
         raise InputError(f"{path} cannot be written: {fault}.")
     if path == STANDARD_STREAM or (os.path.exists(path) and not target.is_file()):
         with tempfile.TemporaryFile() as spool:  # A pipe or a device cannot be replaced.
-            yield spool
+            with _compressed(spool, path) as packed:
+                yield packed
             spool.seek(0)
             is_stdout = path == STANDARD_STREAM
             with open(
@@ -49,7 +46,10 @@ def whole_or_absent(path: str) -> Iterator[BinaryIO]:
     part = target.with_name(f".{target.name}.{os.getpid()}.part")
     try:
         with part.open("wb") as file:
-            yield file
+            if target.exists():  # Before any row is written: the file may be private.
+                shutil.copymode(target, part)
+            with _compressed(file, path) as packed:
+                yield packed
             file.flush()
             os.fsync(file.fileno())
         part.replace(target)
@@ -58,48 +58,75 @@ def whole_or_absent(path: str) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def example_writer(file: BinaryIO, as_parquet: bool) -> Iterator[Callable[[Encoded], object]]:
-    if not as_parquet:
+def example_writer(file: BinaryIO, path: str) -> Iterator[Callable[[Encoded], object]]:
+    if not is_parquet(path):
         yield lambda encoded: file.write("".join(encoded.json_lines).encode())
         return
-    pyarrow = _pyarrow()
-    column = pyarrow.list_(pyarrow.int32())
-    schema = pyarrow.schema([("input_ids", column), ("labels", column)])
-    tables: list[Any] = []
-    tokens = 0
-
-    def flush() -> None:
-        nonlocal tokens
-        if tables:
-            writer.write_table(pyarrow.concat_tables(tables))
-        tables.clear()
-        tokens = 0
-
-    def write(encoded: Encoded) -> None:
-        nonlocal tokens
-        tables.append(pyarrow.Table.from_pylist(encoded.examples, schema))
-        tokens += sum(encoded.lengths)
-        if tokens >= _ROW_GROUP_TOKENS:
-            flush()
-
-    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        yield write
-        flush()
-
-
-def _parquet_rows(stream: BinaryIO, name: str) -> Iterator[Row]:
-    pyarrow = _pyarrow()
+    writer = _ParquetWriter(file)
     try:
-        batches = pyarrow.parquet.ParquetFile(stream).iter_batches(batch_size=256)
-        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-            yield Row(json.dumps(from_table(row), ensure_ascii=False, default=str), number, name)
-    except pyarrow.ArrowException as error:
-        raise FileError(f"it cannot be read as Parquet: {error}", name) from None
+        yield writer.add
+        writer.flush()
+    finally:
+        writer.close()
 
 
-def _pyarrow() -> Any:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise MissingExtraError("Parquet", "data") from None
-    return pyarrow
+@contextmanager
+def _compressed(file: BinaryIO, path: str) -> Iterator[BinaryIO]:
+    """As the name's suffix says."""
+    kind, _ = COMPRESSIONS.get(os.path.splitext(path.lower())[1], (None, None))
+    if kind is None:
+        yield file
+    elif kind == "gzip":  # With no name or time inside, the same rows give the same bytes.
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
+            yield cast(BinaryIO, zipped)
+    else:
+        with importlib.import_module(kind).open(file, "wb") as packed:
+            yield packed
+
+
+class _ParquetWriter:
+    """Writes a group of rows at a time. The first group decides the types of kept columns."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._pyarrow = import_pyarrow()
+        self._file = file
+        self._writer: Any = None
+        self._examples: list[Example] = []
+        self._tokens = 0
+
+    def add(self, encoded: Encoded) -> None:
+        self._examples += encoded.examples
+        self._tokens += sum(encoded.lengths)
+        if self._tokens >= _ROW_GROUP_TOKENS:
+            self.flush()
+
+    def flush(self) -> None:
+        pyarrow, examples = self._pyarrow, self._examples
+        self._examples, self._tokens = [], 0
+        if not examples:
+            return
+        try:
+            if self._writer is None:
+                self._writer = pyarrow.parquet.ParquetWriter(self._file, self._schema(examples))
+            self._writer.write_table(pyarrow.Table.from_pylist(examples, self._writer.schema))
+        except pyarrow.ArrowException as error:
+            raise InputError(
+                f"a kept column has no one type, as Parquet needs ({error}). Write JSON Lines."
+            ) from None
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+
+    def _schema(self, examples: list[Example]) -> Any:
+        pyarrow = self._pyarrow
+        ids = set(KINDS[kind_of(examples[0])]) - {"label"}
+        return pyarrow.schema(
+            (
+                name,
+                pyarrow.list_(pyarrow.int32())
+                if name in ids
+                else pyarrow.array([e[name] for e in examples]).type,
+            )
+            for name in examples[0]
+        )

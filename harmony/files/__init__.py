@@ -1,17 +1,24 @@
 """Reads conversations, model output and datasets from files as people save them."""
 
 from harmony.files.errors import FileError
-from harmony.files.output import read_output
+from harmony.files.output import Output, holds_output, read_output, read_outputs
+from harmony.files.reading import Reading
 from harmony.files.rows import Row, read_conversation, read_rows
+from harmony.files.shapes import SHAPES
 from harmony.files.text import decode_text
 from harmony.files.training import RowEncoder
 
 __all__ = [
+    "SHAPES",
     "FileError",
+    "Output",
+    "Reading",
     "Row",
     "RowEncoder",
     "decode_text",
+    "holds_output",
     "read_conversation",
     "read_output",
+    "read_outputs",
     "read_rows",
 ]

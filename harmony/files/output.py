@@ -1,132 +1,250 @@
-"""Reads model output or a prompt as it was saved or logged: text, token ids or a log line."""
+"""Model output, or a prompt, out of whatever it was saved in."""
 
 import json
-import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
+from harmony.chat import Conversation
+from harmony.encoding import HarmonyEncoding
+from harmony.errors import InputError, InputWarning, check_choice
+from harmony.files import captures, tables
+from harmony.files.columns import MESSAGE_COLUMNS
 from harmony.files.errors import FileError
-from harmony.files.text import decode_text, without_fence
-from harmony.nesting import load_json
-from harmony.tokens import SPECIAL_SHAPE, VOCABULARY_SIZE, find_special_tokens
+from harmony.files.native import is_prompt
+from harmony.files.printed import IDS, LOG_LINE, ids_in, read_printed
+from harmony.files.reading import Options
+from harmony.files.records import value_or_none
+from harmony.files.replies import Choice, choices_of, is_reply
+from harmony.files.rows import Row, read_rows, suffix_of
+from harmony.files.shapes import FORMATS, SHAPES, is_raw_output, read_choice, reply_in
+from harmony.files.streams import EVENT_STREAM
+from harmony.files.text import bounded_chunks, check_decoded, decode_text, without_fence
+from harmony.openai.node import Node, without_repeats
+from harmony.parse.recovery import QUOTED
+from harmony.render.options import RenderConversationConfig
 
-_ID_KEYS = ("tokens", "token_ids", "input_ids", "output_ids", "prompt_token_ids", "ids")
+OUTPUT_FORMATS = (*FORMATS, "text")
+
+_ID_KEYS = ("tokens", "token_ids", "output_ids", "input_ids", "prompt_token_ids", "ids")
 _TEXT_KEYS = ("output", "text", "completion", "response", "content", "prompt")
+_LOG_KEYS = ("level", "levelname", "severity", "logger")
+_REPLY_SHAPES = ("reply", "stream")
+_LIKE_AN_ANSWER = ("completion", "tools")  # `{"question": ..., "answer": ...}`
+_KEEP_REASONING = RenderConversationConfig(auto_drop_analysis=False)
 
-# `1 2 3`, `[1, 2, 3]`, `tensor([[1, 2, 3]], device='cuda:0')`, `token_ids=(1, 2, 3)`
-_IDS = re.compile(
-    r"(?:[\w.]*(?:ids|tokens) ?[=:] ?)?(?:[\w.]*(?:tensor|array)\()?"
-    r"(?P<ids>[\s\[(]*-?[0-9][-0-9\s,;\[\]()]*)(?:(?:dtype|device)=[^)]*\))?"
-)
-_LOGGED_IDS = re.compile(r"(?:ids|tokens)['\"]? ?[=:] ?[\[(](?P<ids>[0-9][0-9\s,]*)[\])]")
-_LOG_PREFIX = re.compile(
-    r"[^<]{0,60}?(?:\b(?:INFO|DEBUG|WARN(?:ING)?|ERROR|TRACE)\b|[0-9]{2}:[0-9]{2}:[0-9]{2})"
-    r"|\w*(?:prompt|output|text|completion)\w* ?[=:]"
-)
-_FIRST_TOKEN = re.compile(r"(?:<|\\u003[cC])\|[a-z]+\|")
-_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|x[0-9a-fA-F]{2}|.)")
-_SIMPLE_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'", "/": "/"}
+
+class Output(NamedTuple):
+    """Text or token ids for `parse`. `label` tells apart several from one file."""
+
+    value: str | list[int]
+    shape: str
+    label: str = ""
+    warnings: tuple[InputWarning, ...] = ()
+    error: FileError | None = None  # Of a line that could not be read; the value is then empty.
+
+    def tokens(self, encoding: HarmonyEncoding) -> list[int]:
+        """The value as ids. A control token that the text only quotes stays text."""
+        if not isinstance(self.value, str):
+            return self.value
+        if "`" not in self.value and "~~~" not in self.value:
+            return encoding.encode(self.value, allowed_special="all")
+        parsed = encoding.parse(self.value)
+        quoted = (d for d in parsed.diagnostics if d.code == QUOTED.code)
+        tokens, start = [], 0
+        for diagnostic in quoted:
+            tokens += encoding.encode(parsed.text[start : diagnostic.start], allowed_special="all")
+            tokens += encoding.encode(
+                parsed.text[diagnostic.start : diagnostic.end], disallowed_special=()
+            )
+            start = diagnostic.end
+        return tokens + encoding.encode(parsed.text[start:], allowed_special="all")
+
+
+def read_outputs(data: bytes | str, name: str = "input", shape: str = "auto") -> list[Output]:
+    """Every output in a file. With `shape="text"`, all but bare token ids stays as it is."""
+    check_choice("format", shape, OUTPUT_FORMATS)
+    if shape == "text":
+        text = decode_text(data, name)
+        ids = ids_in(text, name)
+        return [Output(text, "text") if ids is None else Output(ids, "ids")]
+    is_parquet = isinstance(data, bytes) and data.startswith(tables.PARQUET_MAGIC)
+    text = "" if is_parquet else "".join(bounded_chunks(data, name))
+    must_be_rows = is_parquet or shape != "auto" or suffix_of(name) in (".csv", ".tsv")
+    if must_be_rows or _may_hold_rows(text):
+        try:
+            rows = read_rows(data if is_parquet else text, name, shape)
+        except FileError:
+            if must_be_rows or not without_fence(text).lstrip().startswith(("{", "[", '"')):
+                raise
+            rows = []
+        if rows and (must_be_rows or _are_wrappers(rows)):
+            return _outputs_of_rows(rows, shape)
+    if isinstance(data, bytes):
+        check_decoded(text, name, 1)
+    printed = read_printed(text, name)
+    return [
+        Output(
+            p.value,
+            p.shape,
+            f"line {p.line}" if len(printed) > 1 else "",
+            tuple(map(InputWarning, p.changes)),
+        )
+        for p in printed
+    ]
 
 
 def read_output(
-    data: bytes | str, name: str = "input", *, on_guess: Callable[[str], object] | None = None
+    data: bytes | str,
+    name: str = "input",
+    *,
+    on_guess: Callable[[str], object] | None = None,
+    exact: bool = False,
 ) -> str | list[int]:
-    """Text or token ids, ready for `parse`. `on_guess` hears of a reading that may be wrong."""
-    text = _with_plain_line_ends(decode_text(data, name))
-    if "\r\n" in text and on_guess:
-        on_guess(
-            f"Some lines of {name} end with CRLF and others do not, so all were left as they are."
-        )
-    if _FIRST_TOKEN.search(inside := without_fence(text)) or _IDS.fullmatch(inside.strip()):
-        text = inside
-    text = text.strip("\n")
-    line = text.strip()
-    if found := _IDS.fullmatch(line):
-        return _ids(found["ids"], name)
-    if line.startswith(("{", '"')) and (held := _from_json(line, name)) is not None:
-        return held
-    first_token = _FIRST_TOKEN.search(line)
-    if first_token is None:
-        found = _LOG_PREFIX.match(line) and _LOGGED_IDS.search(line)
-        return _ids(found["ids"], name) if found else text
-    prefix = line[: first_token.start()]
-    is_logged = bool(_LOG_PREFIX.match(prefix))
-    if (is_logged or prefix in ("'", '"', "b'")) and (quoted := _quoted(line, first_token.start())):
-        return quoted
-    if is_logged:
-        text = line[first_token.start() :]
-    if "\n" not in text and _has_escaped_newlines(text):
-        if on_guess:
-            on_guess(f"{name} is one line with \\n in it, so each was read as a line break.")
-        return _unescaped(text)
-    return text
+    """Text or token ids, ready for `parse`. `on_guess` hears of each change made to the text.
+
+    With `exact`, nothing is changed: all but bare token ids comes back as it is.
+    """
+    first, *others = read_outputs(data, name, "text" if exact else "auto")
+    if first.error:
+        raise first.error
+    if on_guess:
+        if first.shape not in ("text", "ids") and not first.warnings:
+            on_guess(f"{name} was read as {SHAPES[first.shape]}.")
+        for warning in first.warnings:
+            on_guess(str(warning))
+        if others:
+            on_guess(f"{name} holds {1 + len(others):,} outputs, of which this is the first.")
+    return first.value
 
 
-def _with_plain_line_ends(text: str) -> str:
-    """A carriage return at every line's end is an editor's doing, not the model's."""
-    if text.count("\n") == text.count("\r\n") > 0:
-        return text.replace("\r\n", "\n")
-    return text.replace("\r", "\n") if "\n" not in text and text.endswith("\r") else text
-
-
-def _ids(text: str, name: str) -> list[int]:
-    ids = []
-    for position, word in enumerate(re.findall("-?[0-9]+", text)):
-        if len(word) > 9 or not 0 <= int(word) < VOCABULARY_SIZE:
-            raise FileError(
-                f"{word[:20]}, at position {position}, is no token id: "
-                f"they run from 0 to {VOCABULARY_SIZE - 1}.",
-                name,
-            )
-        ids.append(int(word))
-    return ids
-
-
-def _from_json(text: str, name: str) -> str | list[int] | None:
+def holds_output(data: bytes | str, name: str = "input") -> bool:
+    """Whether a file holds what a model wrote, as against conversations or prompts."""
     try:
-        value: Any = load_json(text)
-    except ValueError:
-        return None
-    if isinstance(value, dict) and isinstance(value.get("choices"), list) and value["choices"]:
-        value = value["choices"][0]
-    if not isinstance(value, dict):
-        return value if isinstance(value, str) else None
-    for key in _ID_KEYS:
-        if isinstance(value.get(key), list) and (found := _IDS.fullmatch(json.dumps(value[key]))):
-            return _ids(found["ids"], name)
-    texts = [item for item in (*map(value.get, _TEXT_KEYS), *value.values()) if type(item) is str]
-    return next((item for item in texts if find_special_tokens(item)), None)
-
-
-def _quoted(line: str, inside: int) -> str | None:
-    """The string literal that opens just before position `inside`."""
-    start = max(line.rfind("'", 0, inside), line.rfind('"', 0, inside))
-    if start < 0 or not re.fullmatch(r"(?:[^\s=:]*| to=\S*)", line[start + 1 : inside]):
-        return None
-    for found in re.finditer(rf"\\.|{line[start]}", line[start + 1 :]):
-        if found[0] == line[start]:
-            return _unescaped(line[start + 1 : start + 1 + found.start()])
-    return _unescaped(line[start + 1 :])  # Logs cut long lines.
-
-
-def _has_escaped_newlines(line: str) -> bool:
-    """`\\n` inside quotes belongs to JSON or code, and an unknown escape means none is meant."""
-    if any(
-        len(escape) == 2 and escape[1] not in _SIMPLE_ESCAPES for escape in _ESCAPE.findall(line)
-    ):
+        row = read_rows(data, name)[0]
+        if row.is_prompt or row.read().shape not in _REPLY_SHAPES:
+            return False
+    except InputError:
+        pass
+    try:
+        first = read_outputs(data, name)[0]
+    except InputError:
         return False
-    for body in SPECIAL_SHAPE.split(line):
-        is_quoted = False
-        for mark in re.findall(r'\\.|"', body):
-            is_quoted ^= mark == '"'
-            if mark == "\\n" and not is_quoted:
-                return True
-    return False
+    if first.shape in (*_REPLY_SHAPES, "ids", "log"):
+        return first.shape in _REPLY_SHAPES or not is_prompt(first.value)
+    is_json = str(first.value).lstrip().startswith(("{", "["))
+    return first.shape == "text" and not is_json and is_raw_output(first.value)
 
 
-def _unescaped(text: str) -> str:
-    def character(escape: re.Match[str]) -> str:
-        code = escape[0][1:]
-        return chr(int(code[1:], 16)) if len(code) > 1 else _SIMPLE_ESCAPES.get(code, escape[0])
+def _may_hold_rows(text: str) -> bool:
+    text = without_fence(text).lstrip()
+    if IDS.fullmatch(text.rstrip()):
+        return False
+    if captures.CURL.match(text):
+        return "{" in text and not is_raw_output(text[-40:])
+    return bool(
+        text.startswith(("{", "[", '"'))
+        or (EVENT_STREAM.match(text) and '{"' in text.replace('{ "', '{"'))
+        or (captures.CURL.match(text) and "{" in text and not is_raw_output(text[-40:]))
+        or (LOG_LINE.match(text) and any(captures.logged_records(text)))
+    )
 
-    return _ESCAPE.sub(character, text)
+
+def _outputs_of_rows(rows: list[Row], shape: str) -> list[Output]:
+    outputs: list[Output] = []
+    for row in rows:
+        try:
+            found = list(_outputs_of_row(row, shape))
+        except InputError as error:
+            placed = (
+                error if isinstance(error, FileError) else FileError(str(error), row.name, row.line)
+            )
+            found = [Output("", row.container or "text", error=placed)]
+        place = f"line {row.line}" if len(rows) > 1 else ""
+        outputs += [o._replace(label=", ".join(filter(None, (place, o.label)))) for o in found]
+    if outputs[0].error and all(output.error for output in outputs):
+        raise outputs[0].error
+    return outputs
+
+
+def _are_wrappers(rows: list[Row]) -> bool:
+    """A model may write JSON too, so most rows must show that they hold output or a chat."""
+    return bool(rows[0].container) or 2 * sum(map(_is_wrapper, rows)) >= len(rows)
+
+
+def _is_wrapper(row: Row) -> bool:
+    value = value_or_none(row.text)
+    if isinstance(value, str):
+        return is_raw_output(value)
+    if isinstance(value, Mapping) and (is_reply(value) or any(_logged(value, row.name))):
+        return True
+    try:
+        return row.read().shape not in _LIKE_AN_ANSWER
+    except InputError:
+        return isinstance(value, Mapping) and isinstance(value.get("messages"), list)
+
+
+def _outputs_of_row(row: Row, shape: str) -> Iterator[Output]:
+    value = row.value()
+    if isinstance(value, str) and shape == "auto" and not value.startswith("{"):
+        change = InputWarning("The text was taken from between quotes, and unescaped.")
+        yield Output(value, "text", warnings=() if row.is_prompt else (change,))
+        return
+    if isinstance(value, Mapping) and shape in ("auto", "reply", "exchange", row.container):
+        root = Node(value)
+        if (reply := root if is_reply(value) else reply_in(root)) is not None:
+            yield from _outputs_of_reply(reply, row.container or "reply")
+            return
+        if logged := list(_logged(value, row.name)):
+            for key, held, changes in logged:
+                warnings = tuple(map(InputWarning, (f'The text was taken from "{key}".', *changes)))
+                yield Output(held, "log", key if len(logged) > 1 else "", warnings)
+            return
+    reading = row.read(shape, keep_reasoning=True)
+    yield Output(_tokens_of(reading.conversation), reading.shape, warnings=tuple(reading.warnings))
+
+
+def _outputs_of_reply(reply: Node, shape: str) -> list[Output]:
+    choices = choices_of(reply)
+    outputs = [
+        _output_of_choice(choice, shape)._replace(label=f"choice {at}" if len(choices) > 1 else "")
+        for at, choice in enumerate(choices)
+    ]
+    first = outputs[0]
+    outputs[0] = first._replace(warnings=(*first.warnings, *without_repeats(reply.unread())))
+    return outputs
+
+
+def _output_of_choice(choice: Choice, shape: str) -> Output:
+    if choice.raw is not None and is_raw_output(choice.raw):
+        choice.node.take()
+        return Output(choice.raw, shape)
+    # The server has parsed it already, so it is written out again.
+    reading = read_choice(choice, Options(keep_reasoning=True))
+    tokens = _tokens_of(reading.conversation)
+    return Output(tokens[:-1] if choice.was_cut else tokens, shape, warnings=reading.losses)
+
+
+def _tokens_of(conversation: Conversation) -> list[int]:
+    return Options().encoding.render_conversation_for_training(conversation, _KEEP_REASONING)
+
+
+def _logged(
+    entry: Mapping[str, Any], name: str, above: str = ""
+) -> Iterator[tuple[str, str | list[int], tuple[str, ...]]]:
+    """The ids, or the texts with tokens, at any depth of a log's JSON entry. Output comes first."""
+    if any(map(entry.get, MESSAGE_COLUMNS)):
+        return
+    for key in _ID_KEYS:
+        if isinstance(entry.get(key), list) and (ids := ids_in(json.dumps(entry[key]), name)):
+            yield above + key, ids, ()
+            return
+    is_log = any(key in entry for key in _LOG_KEYS)
+    for key in dict.fromkeys((*_TEXT_KEYS, *entry)):
+        value = entry.get(key)
+        if isinstance(value, Mapping):
+            yield from _logged(value, name, f"{above}{key}.")
+        elif isinstance(value, str) and key in _TEXT_KEYS and (is_log or is_raw_output(value)):
+            yield above + key, value, ()
+        elif isinstance(value, str) and is_raw_output(value):
+            printed = read_printed(value, name)[0]
+            yield above + key, printed.value, printed.changes

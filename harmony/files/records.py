@@ -5,29 +5,46 @@ The layouts: JSON Lines; a JSON array of records; and one or more indented docum
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
 from harmony.files.errors import FileError
-from harmony.files.shapes import is_message
 from harmony.files.text import CHUNK, check_decoded
 from harmony.limits import MAX_INPUT_BYTES, check_input_size
 from harmony.nesting import check_text_depth, is_json, load_json
 
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab or line break in a string is plain enough.
 _PADDING = " \t\r\n\ufeff\x1a\x1e"
+_HOLD_MESSAGES = ("messages", "conversations", "conversation", "prompt", "instruction", "chosen")
+_ITEM_TYPES = ("reasoning", "_call", "_call_output")
 _SKIP = re.compile(f"[{_PADDING},]*")
 
 
 class Record(NamedTuple):
+    """A JSON text with the line that it starts on. One with a `fault` could not be made JSON."""
+
     text: str
     line: int
+    fault: str = ""
+
+
+def record_of(value: Any, line: int) -> Record:
+    return Record(json.dumps(value, ensure_ascii=False, default=str), line)
+
+
+def value_or_none(text: str) -> Any:
+    try:
+        return load_json(text, strict=False)
+    except ValueError:
+        return None
 
 
 def parse_record(record: Record, name: str) -> Any:
     check_input_size(len(record.text), f"{name}, line {record.line}: the row")
     check_decoded(record.text, name, record.line)
+    if record.fault:
+        raise FileError(record.fault, name, record.line)
     try:
         return load_json(record.text, strict=False)
     except ValueError as error:
@@ -95,6 +112,16 @@ class _Buffer:
                     raise _not_json(error, self.name, lines_before) from None
             except ValueError as error:
                 raise _not_json(error, self.name, self.line) from None
+
+
+def is_message(value: object) -> bool:
+    """A message or a Responses item, as against a row that holds some."""
+    if not isinstance(value, Mapping) or any(value.get(key) for key in _HOLD_MESSAGES):
+        return False
+    if isinstance(kind := value.get("type"), str) and kind.endswith(_ITEM_TYPES):
+        return True
+    has_role = "role" in value or isinstance(value.get("author"), Mapping)
+    return has_role or ("from" in value and "value" in value)
 
 
 def _is_array_of_records(buffer: _Buffer) -> bool:

@@ -1,142 +1,345 @@
-"""Tells the JSON shapes of a conversation apart, and reads each."""
+"""The table of shapes that a conversation comes in.
 
-from collections.abc import Mapping
-from typing import Any
+A shape matches on positive evidence; a row that matches none is refused. Its reader takes what it
+understands from a `Node`, and whatever is left there becomes a warning.
+"""
 
-from harmony.chat import Author, Content, Conversation, Message, Role, TextContent
-from harmony.chat.validation import Invalid
-from harmony.errors import check_choice
-from harmony.nesting import load_json
-from harmony.openai.node import Node
-from harmony.openai.request import REASONING_FIELDS, from_openai
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
 
-SHAPES = ("auto", "harmony", "openai", "sharegpt")
+from harmony.anthropic import add_anthropic_request
+from harmony.errors import InputError, check_choice
+from harmony.files import agents, columns, native
+from harmony.files.captures import reply_in_text
+from harmony.files.columns import ANSWER_COLUMNS, MESSAGE_COLUMNS, PROMPT_COLUMNS
+from harmony.files.reading import Options, Reading, read_with
+from harmony.files.records import is_message, value_or_none
+from harmony.files.replies import Choice, choices_of, is_reply
+from harmony.files.streams import EVENT_STREAM
+from harmony.openai import known_fields
+from harmony.openai.node import Node, without_repeats
+from harmony.openai.request import add_openai_request
+from harmony.tokens import find_special_tokens
 
-_LISTS = ("messages", "conversations", "conversation", "input")
-_HARMONY_FIELDS = ("channel", "recipient", "content_type", "author")
-_HARMONY_CONTENTS = ("system_content", "developer_content")
-_OPENAI_FIELDS = ("tool_calls", "function_call", "tool_call_id", *REASONING_FIELDS)
-_REQUEST_FIELDS = ("tools", "functions", "response_format", "reasoning_effort", "instructions")
-_SHAREGPT_ROLES = {
-    **dict.fromkeys(("human", "user"), "user"),
-    **dict.fromkeys(("gpt", "chatgpt", "assistant", "model", "bot", "bing", "bard"), "assistant"),
-    **dict.fromkeys(("observation", "tool", "function", "function_response"), "tool"),
-    **dict.fromkeys(("function_call", "tool_call"), "call"),
-    **dict.fromkeys(("system", "developer"), "system"),
+_REQUEST_KEYS = ("request", "body", "request_body", "kwargs")
+_REPLY_KEYS = ("response", "reply", "response_body", "result", "output", "completion")
+_ABOUT_AN_EXCHANGE = known_fields.LABELS | {
+    *("method", "path", "endpoint", "headers", "status", "status_code", "msg", "event", "type"),
 }
+_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "redacted_thinking")
+_ANTHROPIC_FIELDS = ("anthropic_version", "stop_sequences", "output_config", "output_format")
+_STRIPPED = re.compile(r"assistant(?:final|commentary|analysis| to=)")
 
 
-def is_message(value: object) -> bool:
-    if not isinstance(value, Mapping) or any(isinstance(value.get(key), list) for key in _LISTS):
-        return False
-    is_item = value.get("type") in ("reasoning", "function_call", "function_call_output")
-    return is_item or any(key in value for key in ("role", "from", "author"))
+class _Row:
+    """A row as the table sees it: `fields` and `messages` are for looking, `node` is for taking."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.fields = node.mapping()
+
+    def has(self, *keys: str) -> bool:
+        return any(self.fields.get(key) is not None for key in keys)
+
+    @cached_property
+    def list(self) -> Node:
+        """The list of messages, which may have been JSON in a string."""
+        for key in (*MESSAGE_COLUMNS, "input"):
+            value = self.fields.get(key)
+            is_encoded = isinstance(value, str) and (
+                key in MESSAGE_COLUMNS[:2] or (value[:1] == "[" and key != "input")
+            )
+            if is_encoded or isinstance(value, list | tuple):
+                return self.node.get(key).decoded()
+        return Node(None, "messages", self.node)
+
+    @cached_property
+    def messages(self) -> Any:
+        items = self.list.value if isinstance(self.list.value, list | tuple) else ()
+        return [item for item in items if type(item) is dict or isinstance(item, Mapping)]
 
 
-def conversation_from(
-    value: Any, shape: str = "auto", keep_reasoning: bool = False
-) -> Conversation:
-    check_choice("format", shape, SHAPES)
-    if isinstance(value, list) or is_message(value):
+class Shape(NamedTuple):
+    title: str
+    matches: Callable[[_Row], object]
+    read: Callable[[_Row, Options], Reading]
+
+
+def read_value(value: Any, shape: str, options: Options) -> Reading:
+    """The conversation in a row's JSON, with a warning for all that it leaves out."""
+    check_choice("format", shape, FORMATS)
+    if isinstance(value, str):
+        value = {"text": value} if native.is_prompt(value) else value_or_none(value) or value
+    if native.is_prompt(value):
+        value = {"input_ids": value}
+    elif isinstance(value, list) and value and all(map(_is_tool, value)):
+        value = {"tools": value}
+    elif isinstance(value, list) or (is_message(value) and not is_reply(value)):
         value = {"messages": value if isinstance(value, list) else [value]}
-    row = Node(value)
-    if isinstance(row.get("body").value, Mapping):  # A line of OpenAI's batch files.
-        row = Node(row.get("body").value)
-    key = next((key for key in _LISTS if isinstance(row.get(key).value, list | str)), None)
-    if key is None:
-        found = ", ".join(list(row.mapping())[:8]) or "nothing"
-        raise row.error(f'no "messages", "conversations" or "input" here; it holds {found}.')
-    messages = row.get(key)
-    if shape == "auto":
-        shape = _guess_shape(row, messages)
-    if shape == "harmony":
-        for field in _REQUEST_FIELDS:
-            if row.get(field).value:
-                raise row.get(field).error("Harmony JSON has this inside a message, not here.")
-        return Conversation(messages=[_harmony_message(item) for item in messages.items()])
-    request = {name: item for name, item in row.mapping().items() if name not in _LISTS}
-    items = _from_sharegpt(messages) if shape == "sharegpt" else messages.value
-    request["input" if key == "input" else "messages"] = items
-    return from_openai(request, keep_reasoning=keep_reasoning)
+    root = Node(value)
+    reading = _read(root, shape if shape in _TABLE else "auto", options)
+    losses = [*reading.losses, *root.unread()]
+    return reading._replace(losses=tuple(without_repeats(losses))) if losses else reading
 
 
-def _guess_shape(row: Node, messages: Node) -> str:
-    items = [item for item in messages.value if isinstance(item, Mapping)]
-    if any(item.get("from") is not None for item in items):
-        return "sharegpt"
-    parts = [
-        part
-        for item in items
-        if isinstance(item.get("content"), list)
-        for part in item["content"]
-        if isinstance(part, Mapping)
-    ]
-    if any(item.get(field) is not None for item in items for field in _HARMONY_FIELDS) or any(
-        part.get("type") in _HARMONY_CONTENTS for part in parts
+def _read(node: Node, name: str, options: Options) -> Reading:
+    row = _Row(node)
+    # The name of a shape is for what is inside a wrapper.
+    is_bare = name == "exchange" or row.has(*MESSAGE_COLUMNS[:2], *PROMPT_COLUMNS)
+    if name != "auto" and not is_bare and (inner := _nested(row)):
+        return _read(inner, name, options)
+    if name == "auto":
+        name = next((name for name, shape in _TABLE.items() if shape.matches(row)), "")
+    if not name:
+        if inner := _nested(row):
+            return _read(inner, "auto", options)
+        found = ", ".join(map(str, list(row.fields)[:8])) or "nothing"
+        raise node.error(
+            f'no "messages", "input", "prompt" or other conversation here; it holds {found}.'
+        )
+    reading = _TABLE[name].read(row, options)
+    return reading._replace(shape=reading.shape or name)
+
+
+def _nested(row: _Row) -> Node | None:
+    """A conversation under some key of a row, as an object or as JSON in a string."""
+    for key, value in row.fields.items():
+        inner = value_or_none(value) if isinstance(value, str) and value[:1] == "{" else value
+        is_request = key in _REQUEST_KEYS and isinstance(inner, Mapping)
+        if is_request or (isinstance(inner, Mapping) and any(map(inner.get, MESSAGE_COLUMNS))):
+            return row.node.ignore(_ABOUT_AN_EXCHANGE).get(key).decoded()
+    return None
+
+
+# Evidence
+
+
+def _is_anthropic(row: _Row) -> bool:
+    fields = row.fields
+    if "messages" not in fields or any(
+        message.get("role") not in ("user", "assistant")
+        or any(map(message.get, native.OPENAI_FIELDS))
+        for message in row.messages
     ):
-        return "harmony"
-    # A chat of plain text fits both. `to_dict` always writes a name, null or not, and a list.
-    is_dump = all("name" in item and isinstance(item.get("content"), list) for item in items)
-    has_openai = any(field in item for item in items for field in _OPENAI_FIELDS)
-    is_bare = row.mapping().keys() == {"messages"} and all(p.get("type") == "text" for p in parts)
-    return "harmony" if items and is_dump and is_bare and not has_openai else "openai"
-
-
-def _harmony_message(item: Node) -> Message:
-    item.mapping()
-    for field in _OPENAI_FIELDS:
-        if item.get(field).value:
-            raise item.get(field).error("this is OpenAI's field, but the rest is Harmony JSON.")
-    author = item.get("author") or item
-    role = author.get("role")
-    if role.text().strip().lower() not in tuple(Role):
-        raise role.error(f'"{role.text()}" is no role. Use one of {", ".join(Role)}.')
-    content = item.get("content")
-    is_list = isinstance(content.value, list)
-    return Message(
-        author=Author(
-            role=Role(role.text().strip().lower()), name=author.get("name").optional_text()
-        ),
-        content=[_harmony_content(part) for part in (content.items() if is_list else [content])],
-        channel=item.get("channel").optional_text(),
-        recipient=item.get("recipient").optional_text(),
-        content_type=item.get("content_type").optional_text(),
+        return False
+    lists = (m["content"] for m in row.messages if isinstance(m.get("content"), list))
+    blocks = [block for content in lists for block in content if isinstance(block, Mapping)]
+    return (
+        any(block.get("type") in _ANTHROPIC_BLOCKS or "signature" in block for block in blocks)
+        or row.has(*_ANTHROPIC_FIELDS)
+        or isinstance(fields.get("thinking"), Mapping)
+        or (row.has("system") and row.has("max_tokens"))
     )
 
 
-def _harmony_content(part: Node) -> Content:
-    if not isinstance(part.value, Mapping):
-        return TextContent(text=part.text())
-    values = dict(part.value)
-    if isinstance(values.get("reasoning_effort"), str):
-        values["reasoning_effort"] = values["reasoning_effort"].title()
-    if not values:
-        raise part.error("it is empty. The reference's model_dump drops text; save with to_dict.")
+def _is_tool(value: object) -> bool:
+    schemas = ("function", "parameters", "inputSchema", "input_schema")
+    return (
+        isinstance(value, Mapping)
+        and any(map(value.get, schemas))
+        and value.keys().isdisjoint(("question", "role"))
+    )
+
+
+def _is_tool_list(row: _Row) -> bool:
+    result = row.fields.get("result")
+    fields = result if isinstance(result, Mapping) else row.fields
+    is_list = isinstance(fields.get("tools"), list) and fields.keys() <= {
+        "tools",
+        *known_fields.TOOL_LIST,
+    }
+    return is_list or ("name" in fields and _is_tool(fields))
+
+
+def _is_bfcl(row: _Row) -> bool:
+    question = row.fields.get("question")
+    is_turns = isinstance(question, list) and bool(question) and isinstance(question[0], list)
+    return is_turns or (isinstance(question, list) and row.has("function"))
+
+
+def _is_completion(row: _Row) -> bool:
+    if row.list:  # Beside a whole chat, a column of answers is a copy or a reference.
+        last = row.messages[-1] if row.messages else {}
+        return row.has("completion", "response") and last.get("role", last.get("from")) in (
+            "user",
+            "human",
+            "tool",
+        )
+    return row.has("prompt") or (row.has(*PROMPT_COLUMNS) and row.has(*ANSWER_COLUMNS))
+
+
+def reply_in(row: Node) -> Node | None:
+    """The server's reply in a row of a log, or in a line of a batch's output."""
+    for key in _REPLY_KEYS:
+        value = row.mapping().get(key)
+        if isinstance(value, str) and (value[:1] == "{" or EVENT_STREAM.match(value)):
+            value = reply_in_text(value)
+        if isinstance(value, Mapping) and is_reply(value.get("body")):
+            return row.get(key).decoded().ignore(_ABOUT_AN_EXCHANGE).get("body")
+        if is_reply(value):
+            reply = row.get(key)
+            reply.value = value
+            return reply
+    return None
+
+
+# Readers
+
+
+def _read_openai(row: _Row, options: Options) -> Reading:
+    items = row.list or row.node.first("messages", "input")
+    reading = read_with(lambda history: add_openai_request(row.node, history, items), options)
+    is_unpaired = type(row.fields.get("label", row.fields.get("kto_tag"))) is bool
+    return reading._replace(label=columns.label_of(row.node)) if is_unpaired else reading
+
+
+def _read_tools(row: _Row, options: Options) -> Reading:
+    return read_with(lambda history: history.declared.add_tools(row.node), options)
+
+
+def _read_exchange(row: _Row, options: Options) -> Reading:
+    """The request's conversation, and the reply as its last turn."""
+    reply = reply_in(row.node.ignore(_ABOUT_AN_EXCHANGE))
+    if reply is None:
+        raise row.node.error('it has no "response" with a server\'s reply.')
+    request = row.node.first(*_REQUEST_KEYS).decoded()
+    if not request and not (row.list or row.has("prompt", "input")):
+        return _read_reply(reply, options)._replace(shape="reply")
+    if not request:  # The row is the request itself.
+        request = Node({k: v for k, v in row.fields.items() if k not in _REPLY_KEYS})
+        row.node.ignore(tuple(request.value))
+    asked = _read(request, "auto", options)
+    losses = (*asked.losses, *(() if request.path else request.unread()))
     try:
-        return Content._coerce(values)
-    except Invalid as invalid:
-        raise part.error(f"{invalid}.") from None
+        answered = _read_reply(reply, options)
+    except InputError as error:  # A failed request is the one that people want to see.
+        reply.take()
+        return asked._replace(losses=(*losses, reply.warning(f"is left out. {error}")))
+    asked.conversation.messages += answered.conversation.messages
+    return asked._replace(
+        shape="", losses=(*losses, *answered.losses), repairs=(*asked.repairs, *answered.repairs)
+    )
 
 
-def _from_sharegpt(turns: Node) -> list[dict[str, Any]]:
-    messages = []
-    for turn in turns.items():
-        speaker, said = turn.get("from"), turn.get("value")
-        role = _SHAREGPT_ROLES.get(speaker.text().strip().lower())
-        if role is None:
-            raise speaker.error(f'"{speaker.text()}" is no speaker. Use human, gpt or system.')
-        message = {**turn.mapping(), "role": role, "content": said.value}
-        if role == "call":
-            message |= {"role": "assistant", "content": None, "tool_calls": _calls_in(said)}
-        elif not turn.get("tool_calls") and role != "tool":
-            said.text()
-        messages.append(message)
-    return messages
+def _read_reply(reply: Node, options: Options) -> Reading:
+    first, *others = choices_of(reply)
+    reading = read_choice(first, options)
+    for other in others:
+        other.node.take()
+    left_out = (other.node.warning("only the first choice is read here.") for other in others)
+    return reading._replace(losses=(*reading.losses, *left_out))
 
 
-def _calls_in(said: Node) -> list[Any]:
-    try:
-        calls = load_json(said.value) if isinstance(said.value, str) else said.value
-    except ValueError as error:
-        raise said.error(f"a call must be JSON with a name and arguments ({error}).") from None
-    return calls if isinstance(calls, list) else [calls]
+def is_raw_output(text: object) -> bool:
+    """Whether a server passed on the model's own tokens, or those with the control ones cut out."""
+    if isinstance(text, str):
+        return bool(_STRIPPED.search(text) or find_special_tokens(text))
+    return isinstance(text, list)
+
+
+def read_choice(choice: Choice, options: Options) -> Reading:
+    """The assistant's messages in one choice of a reply."""
+    if choice.raw is not None and is_raw_output(choice.raw):
+        choice.node.take()
+        parsed = options.encoding.parse(choice.raw)
+        # Servers withhold the stop token.
+        repairs = tuple(r for r in parsed.diagnostics if choice.was_cut or r.code != "cut-in-body")
+        return Reading(parsed.conversation, repairs=repairs)
+    reading = read_with(choice.add, options, is_log=True)
+    del reading.conversation.messages[0]  # No system message.
+    return reading
+
+
+_TABLE = {
+    "atif": Shape(
+        "an agent's trajectory in ATIF",
+        lambda row: agents.is_atif(row.fields),
+        lambda row, options: agents.read_atif(row.node, options),
+    ),
+    "reply": Shape(
+        "a server's reply",
+        lambda row: is_reply(row.fields),
+        lambda row, options: _read_reply(row.node, options),
+    ),
+    "exchange": Shape(
+        "a request with its reply", lambda row: reply_in(row.node) is not None, _read_exchange
+    ),
+    "preference": Shape(
+        "a preference row, of which the chosen answer",
+        lambda row: (
+            row.has("chosen", "rejected") and not isinstance(row.fields.get("chosen"), bool)
+        ),
+        lambda row, options: columns.read_preference(row.node, options),
+    ),
+    "prompt": Shape(
+        "a rendered prompt",
+        lambda row: (
+            not row.list
+            and any(native.is_prompt(row.fields.get(key)) for key in native.PROMPT_FIELDS)
+        ),
+        lambda row, options: native.read_prompt_row(row.node, options),
+    ),
+    "bfcl": Shape(
+        "a row of BFCL", _is_bfcl, lambda row, options: columns.read_bfcl(row.node, options)
+    ),
+    "alpaca": Shape(
+        "an Alpaca row",
+        lambda row: not row.list and row.has("instruction"),
+        lambda row, options: columns.read_completion(row.node, options),
+    ),
+    "completion": Shape(
+        "a prompt and its completion",
+        _is_completion,
+        lambda row, options: columns.read_completion(row.node, options),
+    ),
+    "codex": Shape(
+        "a Codex rollout log",
+        lambda row: any(map(agents.is_codex_line, row.messages[:3])),
+        lambda row, options: agents.read_codex(row.list, options),
+    ),
+    "sharegpt": Shape(
+        "ShareGPT",
+        lambda row: any(message.get("from") is not None for message in row.messages),
+        lambda row, options: columns.read_sharegpt(row.node, _list_of(row), options),
+    ),
+    "harmony": Shape(
+        "Harmony JSON",
+        lambda row: row.list and native.is_harmony(row.fields, row.messages),
+        lambda row, _: native.read_harmony(row.node, _list_of(row)),
+    ),
+    "anthropic": Shape(
+        "an Anthropic Messages request",
+        _is_anthropic,
+        lambda row, options: read_with(
+            lambda history: add_anthropic_request(row.node, history), options
+        ),
+    ),
+    "openai": Shape(
+        "OpenAI messages",
+        lambda row: row.list or row.has("messages") or isinstance(row.fields.get("input"), str),
+        _read_openai,
+    ),
+    "tools": Shape("a list of tools", _is_tool_list, _read_tools),
+}
+
+
+def _list_of(row: _Row) -> Node:
+    if not row.list:
+        raise row.node.error('no "messages" or "conversations" here.')
+    return row.list
+
+
+# Shapes of a whole file or of model output, as against those of a row.
+_OF_FILES = {
+    "csv": "CSV",
+    "curl": "a curl command",
+    "har": "a HAR file",
+    "stream": "a server's streamed reply",
+    "log": "a log",
+    "ids": "token ids",
+    "text": "text",
+}
+SHAPES = {name: shape.title for name, shape in _TABLE.items()} | _OF_FILES
+FORMATS = ("auto", *_TABLE, "csv", "curl")

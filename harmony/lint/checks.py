@@ -19,6 +19,7 @@ from harmony.render.tools import Style, check_growth
 from harmony.tokens import find_special_tokens
 
 _LOSSES_SHOWN = 8
+_USE_FULL = 'Render with schemas="full" to keep this.'
 
 
 class Finding(NamedTuple):
@@ -84,12 +85,18 @@ def _schema_losses(messages: list[Message], schemas: str) -> Iterator[Finding]:
             avoidable = [loss for loss in losses if loss.kept_by_full and schemas != "full"]
             always = [loss for loss in losses if not loss.kept_by_full]
             for lost, remedy in (
-                (avoidable, 'Render with schemas="full" to keep this.'),
+                (avoidable, _USE_FULL),
                 (always, "If the model needs to know, say it in a description."),
             ):
                 if lost:
                     text = f'The schema of "{tool.name}" loses {_listed(lost)}. {remedy}'
                     yield Finding("schema-loss", "warning", text, index)
+
+
+def avoidable_schema_losses(encoding: HarmonyEncoding, conversation: Conversation) -> list[str]:
+    """What the tools lose that `schemas="full"` would keep, a sentence for each tool."""
+    findings = _schema_losses(conversation.messages, encoding.schemas)
+    return [finding.message for finding in findings if finding.message.endswith(_USE_FULL)]
 
 
 def _listed(losses: list[Loss]) -> str:

@@ -1,6 +1,7 @@
 """What a request declares beside its messages: tools, response format and reasoning effort."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from harmony.chat import (
@@ -11,9 +12,10 @@ from harmony.chat import (
     ToolNamespaceConfig,
 )
 from harmony.chat.tools import FUNCTIONS
-from harmony.errors import InputError
-from harmony.nesting import load_json
+from harmony.errors import InputWarning
+from harmony.openai import known_fields
 from harmony.openai.node import Node
+from harmony.openai.parameters import json_schema_of
 
 ANY_JSON_FORMAT = "json_object"
 # The parameters of a tool that takes free text, which OpenAI calls a custom tool.
@@ -44,22 +46,46 @@ class Declarations:
         self.system = SystemContent()
         self.developer = DeveloperContent()
         self.serving = serving
+        # A log records what happened, so what Harmony cannot say is left out, with a warning.
+        self.is_log = False
         # The client's tools, and those of them that are strict, by recipient.
         self.tools: dict[str, ToolDescription] = {}
         self.strict: set[str] = set()
         # What was left out of the prompt, each with its place.
-        self.warnings: list[InputError] = []
+        self.warnings: list[InputWarning] = []
 
     def read(self, request: Node) -> None:
         """The fields of Chat Completions and Responses."""
+        request.ignore(known_fields.REQUEST)
+        template = request.get("chat_template_kwargs").decoded()
+        template.ignore(known_fields.TEMPLATE_SETTINGS)
         self.set_effort(
             request.get("reasoning_effort")
-            or _nested(request.get("reasoning"), "effort")
-            or request.get("chat_template_kwargs").get("reasoning_effort")
+            or _setting(request.get("reasoning"), "effort", known_fields.REASONING_SETTINGS)
+            or template.get("reasoning_effort")
+            or _think_level(request.get("think"))
         )
-        for tool in (*_decoded(request.get("tools")).items(), *request.get("functions").items()):
-            self.add_tool(tool)
-        self.set_format(request.get("response_format") or _nested(request.get("text"), "format"))
+        if identity := template.get("model_identity"):
+            self.system.model_identity = identity.text()
+        for built_in in template.get("builtin_tools").items():
+            self._add_built_in(built_in, built_in.text())
+        self.add_tools(request.get("tools"))
+        self.add_tools(request.get("functions"))
+        self.set_format(
+            request.get("response_format")
+            or _setting(request.get("text"), "format", known_fields.TEXT_SETTINGS)
+        )
+
+    def add_tools(self, tools: Node) -> None:
+        """A list, or the result of MCP's `tools/list`, with or without its JSON-RPC envelope."""
+        tools.decoded()
+        while isinstance(tools.value, Mapping) and (inner := tools.first("result", "tools")):
+            if tools.value.get("name"):
+                break  # One namespace.
+            tools.ignore(known_fields.TOOL_LIST)
+            tools = inner
+        for tool in [tools] if isinstance(tools.value, Mapping) and tools.value else tools.items():
+            self.add_tool(tool.decoded())
 
     def set_effort(self, effort: Node) -> None:
         if not effort:
@@ -71,8 +97,10 @@ class Declarations:
         self.system.reasoning_effort = EFFORTS[name]
 
     def add_tool(self, tool: Node, namespace: str = FUNCTIONS, about: str | None = None) -> None:
-        kind = tool.get("type").optional_text() or "function"
-        if kind == "function" or tool.get("input_schema"):
+        tool.ignore(known_fields.TOOL).mapping()
+        is_namespace = isinstance(tool.value.get("tools"), list)
+        kind = tool.get("type").optional_text() or ("namespace" if is_namespace else "function")
+        if kind == "function" or tool.first("input_schema", "inputSchema"):
             function = tool.get("function") or tool
             self._declare(function, _read_function(function), namespace, about)
         elif kind == "custom":
@@ -82,9 +110,14 @@ class Declarations:
             name, about = tool_name(tool.get("name")), tool.get("description").optional_text()
             for member in tool.get("tools").items():
                 self.add_tool(member, name, about)
-        elif self.serving or kind == "tool_search":
+        else:
+            tool.take()  # The rest is for whoever runs it.
+            self._add_built_in(tool, kind)
+
+    def _add_built_in(self, tool: Node, kind: str) -> None:
+        if self.serving or kind == "tool_search":
             self.warnings.append(
-                tool.error(f'the built-in tool "{kind}" is not run here, so it is left out.')
+                tool.warning(f'the built-in tool "{kind}" is not run here, so it is left out.')
             )
         elif kind.startswith(_BROWSER_TYPES):
             self.system.with_tools(ToolNamespaceConfig.browser())
@@ -94,17 +127,17 @@ class Declarations:
             raise tool.error(f'Harmony has no tool of type "{kind}". Declare it as a function.')
 
     def set_format(self, wanted: Node) -> None:
-        kind = wanted.get("type").text() if wanted else "text"
+        kind = wanted.decoded().get("type").text() if wanted else "text"
         if kind == "json_object":
             self.developer.with_response_format(ANY_JSON_FORMAT, {"type": "object"})
         elif kind == "json_schema":
-            details = wanted.get("json_schema") or wanted
+            details = (wanted.get("json_schema") or wanted).ignore(known_fields.RESPONSE_FORMAT)
             name = details.get("name").optional_text() or "response"
             if "\n" in name:
                 raise details.get("name").error("the name of a format must be one line.")
             self.developer.with_response_format(
                 name,
-                dict(details.get("schema").mapping()),
+                _whole(details.get("schema")),
                 details.get("description").optional_text() or None,
             )
         elif kind != "text":
@@ -113,6 +146,7 @@ class Declarations:
     def _declare(
         self, node: Node, tool: ToolDescription, namespace: str, about: str | None
     ) -> None:
+        node.ignore(known_fields.TOOL)
         recipient = f"{namespace}.{tool.name}"
         if recipient not in self.tools:
             self.tools[recipient] = tool
@@ -138,36 +172,35 @@ def tool_name(name: Node) -> str:
     return name.text()
 
 
-def _nested(parent: Node, key: str) -> Node:
+def _setting(parent: Node, key: str, others: frozenset[str]) -> Node:
     """Datasets use `text` and `reasoning` as columns of their own, which are not ours to read."""
-    return Node(None) if isinstance(parent.value, str) else parent.get(key)
+    return Node(None) if isinstance(parent.value, str) else parent.ignore(others).get(key)
+
+
+def _think_level(think: Node) -> Node:
+    """Ollama's `think` is an effort, or a boolean that gpt-oss does not heed."""
+    return think if isinstance(think.value, str) and think.value in EFFORTS else Node(None)
+
+
+def _whole(schema: Node) -> dict[str, Any]:
+    schema.decoded().take()
+    return dict(schema.mapping())
 
 
 def _read_function(function: Node) -> ToolDescription:
-    parameters = _decoded(function.get("parameters") or function.get("input_schema"))
-    return ToolDescription.new(
-        tool_name(function.get("name")),
-        function.get("description").optional_text() or "",
-        dict(parameters.mapping()) or None if parameters else None,
-    )
+    name = tool_name(function.get("name"))
+    description = function.get("description").optional_text() or ""
+    parameters = function.first("parameters", "input_schema", "inputSchema").decoded()
+    if parameters.value in (None, {}, []):
+        return ToolDescription.new(name, description)
+    return ToolDescription.new(name, description, json_schema_of(_whole(parameters)))
 
 
 def _read_custom(tool: Node) -> ToolDescription:
     lines = [tool.get("description").optional_text() or ""]
-    grammar = tool.get("format").get("grammar") or tool.get("format")
+    grammar = tool.get("format").ignore(("type",)).get("grammar") or tool.get("format")
     if definition := grammar.get("definition").optional_text():
         syntax = grammar.get("syntax").optional_text() or "lark"
         lines += [f"The input is plain text that follows this {syntax} grammar:", definition]
     description = "\n".join(line for line in lines if line)
     return ToolDescription.new(tool_name(tool.get("name")), description, dict(FREE_TEXT))
-
-
-def _decoded(node: Node) -> Node:
-    """Datasets keep schemas as JSON in a string, since a table's column must have one shape."""
-    if not isinstance(node.value, str):
-        return node
-    try:
-        value: Any = load_json(node.value.strip() or "null")
-    except ValueError as error:
-        raise node.error(f"is a string, but not one of JSON ({error}).") from None
-    return Node(value, node.path)

@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Callable
 from itertools import groupby
 
-from harmony.chat import Author, Conversation, DeveloperContent, Message, Role
+from harmony.chat import Author, Conversation, DeveloperContent, Message, Role, TextContent
 from harmony.chat.message import is_call
 from harmony.nesting import check_value_depth
+from harmony.openai import known_fields
 from harmony.openai.declarations import Declarations, tool_name
 from harmony.openai.node import Node
-from harmony.parse.recipients import PREFIX
+from harmony.parse.recipients import NAMESPACED, PREFIX
 from harmony.render.history import last_turn_start
 
 JSON_CONTENT = "<|constrain|>json"
@@ -29,6 +30,8 @@ class History:
         self._call_order: dict[int, int] = {}
         self.calls: dict[str, Message] = {}
         self._waiting: deque[Message] = deque()
+        self.teaches = True  # Whether a model should learn the messages that are added now.
+        self._untaught: set[int] = set()
 
     def instruct(self, text: str) -> None:
         """Opening instructions join the first developer message; later ones stay in place."""
@@ -59,15 +62,22 @@ class History:
         is_free_text: bool = False,
     ) -> None:
         self._lead_up_to_call(call_id)
-        tool = tool_name(function.get("name"))
+        # A log may show the very fault of a server that passes a damaged name on.
+        written = function.ignore(known_fields.CALL).get("name")
+        tool = written.text() if self.declared.is_log else tool_name(written)
         is_declared = PREFIX + tool in self.declared.tools
         is_built_in = not is_declared and tool.split(".")[0] in (self.declared.system.tools or ())
-        text = json_text(function.get("arguments") if arguments is None else arguments)
+        text = json_text(
+            function.first("arguments", "args", "parameters") if arguments is None else arguments
+        )
         message = self._add(Role.ASSISTANT, name, text, "analysis" if is_built_in else "commentary")
         if namespace := function.get("namespace"):
             message.recipient = f"{tool_name(namespace)}.{tool}"
         elif not is_declared and (
-            is_built_in or tool.startswith(PREFIX) or tool in self.declared.tools
+            is_built_in
+            or tool.startswith(PREFIX)
+            or tool in self.declared.tools
+            or NAMESPACED.fullmatch(tool)
         ):
             message.recipient = tool
         else:
@@ -111,10 +121,20 @@ class History:
             messages += sorted(run, key=lambda m: self._call_order[id(m)]) if is_result else run
         return Conversation(messages=messages)
 
+    def untaught_in(self, conversation: Conversation) -> frozenset[int]:
+        """The indexes of the messages that were added while `teaches` was off."""
+        messages = conversation.messages if self._untaught else ()
+        return frozenset(at for at, message in enumerate(messages) if id(message) in self._untaught)
+
     def _add(self, role: Role, name: str | None, text: str, channel: str | None) -> Message:
-        message = Message.from_author_and_content(Author(role=role, name=name or None), text)
-        message.channel = channel
+        message = Message.model_construct(
+            author=Author.model_construct(role=role, name=name or None),
+            content=[TextContent.model_construct(text=text)],
+            channel=channel,
+        )
         self._messages.append(message)
+        if not self.teaches:
+            self._untaught.add(id(message))
         return message
 
     def _lead_up_to_call(self, call_id: str | None) -> None:
@@ -148,7 +168,7 @@ def json_text(node: Node) -> str:
     if isinstance(node.value, str):
         return node.text()
     try:
-        check_value_depth(node.value)
+        check_value_depth(node.take())
         return json.dumps(node.value if node else {}, ensure_ascii=False, separators=(",", ":"))
     except (TypeError, ValueError) as error:
         raise node.error(f"is not JSON ({error}).") from None

@@ -1,55 +1,207 @@
-"""A JSON value that knows its place, so that every complaint can name it."""
+"""A JSON value that knows its place, and what has been read of it.
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+Every complaint can so name its place, and `unread` finds what no reader took. Looking at `value`
+takes nothing; `text` and `take` do.
+"""
 
-from harmony.errors import InputError
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
+from warnings import warn
+
+from harmony.errors import InputError, InputWarning
+from harmony.nesting import load_json
+
+OnWarning = Callable[[InputWarning], object]
 
 _KINDS = {str: "a string", list: "a list", dict: "an object", bool: "a boolean", type(None): "null"}
+_PLAIN = frozenset((str, list, dict, int, float, bool, type(None)))
+_OFTEN_MISSPELT = (
+    *("messages", "content", "instructions", "tools", "tool_calls", "tool_call_id", "function"),
+    *("parameters", "description", "arguments", "reasoning", "thinking", "channel", "weight"),
+    *("recipient", "response_format", "reasoning_effort", "completion", "chosen", "rejected"),
+)
 
 
-class Node(NamedTuple):
-    value: Any
-    path: str = ""
+class Node:
+    __slots__ = ("_children", "_ignored", "_is_taken", "_parent", "_step", "value")
+
+    def __init__(self, value: Any, path: str | int = "", parent: "Node | None" = None) -> None:
+        """Objects of the `openai` client are read as the JSON that they stand for."""
+        if type(value) not in _PLAIN and hasattr(value, "model_dump"):
+            value = value.model_dump(by_alias=True, exclude_none=True)
+        self.value: Any = value
+        self._step = path
+        self._parent = parent
+        self._children: dict[str | int, Node] | None = None
+        self._ignored: Collection[str] = ()
+        self._is_taken = False
 
     @classmethod
     def of(cls, value: Any, path: str = "") -> "Node":
-        """Objects of the `openai` client are read as the JSON that they stand for."""
-        if hasattr(value, "model_dump"):
-            value = value.model_dump(by_alias=True, exclude_none=True)
         return cls(value, path)
+
+    @property
+    def path(self) -> str:
+        above = "" if self._parent is None else self._parent.path
+        if isinstance(self._step, int):
+            return f"{above}[{self._step}]"
+        return f"{above}.{self._step}" if above else self._step
 
     def __bool__(self) -> bool:
         """Null counts as absent: tables fill every missing field with it."""
         return self.value is not None
 
     def get(self, key: str) -> "Node":
-        value = self.mapping().get(key) if self else None
-        return Node.of(value, f"{self.path}.{key}" if self.path else key)
+        value = None if self.value is None else self.mapping().get(key)
+        return Node(None, key, self) if value is None else self._child(key, value)
+
+    def first(self, *keys: str) -> "Node":
+        """The first of these fields that is present."""
+        fields = {} if self.value is None else self.mapping()
+        for key in keys:
+            if (value := fields.get(key)) is not None:
+                return self._child(key, value)
+        return Node(None, keys[0], self)
 
     def mapping(self) -> Mapping[str, Any]:
-        if not isinstance(self.value, Mapping):
+        if type(self.value) is not dict and not isinstance(self.value, Mapping):
             raise self._should_be("an object")
         return self.value
 
     def items(self) -> Iterator["Node"]:
         if self and not isinstance(self.value, list | tuple):
             raise self._should_be("a list")
-        return (Node.of(item, f"{self.path}[{at}]") for at, item in enumerate(self.value or ()))
+        return (self._child(at, item) for at, item in enumerate(self.value or ()))
 
     def text(self) -> str:
         if not isinstance(self.value, str):
             raise self._should_be("a string")
+        self._is_taken = True
         return str.__str__(self.value)
 
     def optional_text(self) -> str | None:
-        return self.text() if self else None
+        return None if self.value is None else self.text()
+
+    def take(self) -> Any:
+        """The value as a whole, with all that is inside it."""
+        self._is_taken = True
+        return self.value
+
+    def ignore(self, keys: Collection[str]) -> "Node":
+        """Note the fields that are known here, and that do not shape the prompt."""
+        self._ignored = {*self._ignored, *keys} if self._ignored else keys
+        return self
+
+    def decoded(self) -> "Node":
+        """Tables and logs keep JSON in a string, since a column must have one shape."""
+        if isinstance(self.value, str):
+            try:
+                self.value = load_json(self.value.strip() or "null", strict=False)
+            except ValueError as error:
+                raise self.error(f"is a string, but not one of JSON ({error}).") from None
+        return self
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path or 'The request'}: {problem}", field=self.path or None)
+
+    def warning(self, problem: str) -> InputWarning:
+        return InputWarning(f"{self.path or 'The request'}: {problem}", field=self.path or None)
+
+    def unread(self) -> list[InputWarning]:
+        """A warning for each field that was neither taken nor ignored, unless its text was taken
+        from another field: datasets often repeat a message in a column of its own."""
+        left: list[Node] = []
+        self._find_unread(left)
+        taken = set(self._taken_texts()) if left else set()
+        return [
+            node.warning(f"is not read, so it is left out of the prompt.{node._suggestion()}")
+            for node in left
+            if not (texts := set(_texts_in(node.value))) or not texts <= taken
+        ]
+
+    def _child(self, step: str | int, value: Any) -> "Node":
+        if self._children is None:
+            self._children = {}
+        elif step in self._children:
+            return self._children[step]
+        child = self._children[step] = Node(value, step, self)
+        return child
+
+    def _find_unread(self, left: list["Node"]) -> None:
+        value, children = self.value, self._children or {}
+        if isinstance(value, list | tuple) and children:
+            fields: Iterable[tuple[Any, Any]] = enumerate(value)
+        elif (children or self._ignored) and isinstance(value, Mapping):
+            fields = value.items()
+        else:
+            if any(_texts_in(value)):
+                left.append(self)
+            return
+        # A number beside the messages is a setting or a score. Inside one, it may be a slip.
+        is_top = self._parent is None or "temperature" in self._ignored
+        for key, item in fields:
+            if (child := children.get(key)) is not None:
+                if not child._is_taken and (child._children or key not in self._ignored):
+                    child._find_unread(left)
+            elif item is not None and key not in self._ignored:
+                is_number = isinstance(item, int | float) and not is_top
+                if is_number or any(_texts_in(item)):
+                    left.append(Node(item, str(key), self))
+
+    def _taken_texts(self) -> Iterator[str]:
+        if self._is_taken:
+            yield from _texts_in(self.value)
+        for child in (self._children or {}).values():
+            yield from child._taken_texts()
+
+    def _suggestion(self) -> str:
+        from difflib import get_close_matches
+
+        key = str(self._step)
+        close = get_close_matches(key.lower()[:40], _OFTEN_MISSPELT, n=1, cutoff=0.8)
+        return f' Did you mean "{close[0]}"?' if close and close != [key] else ""
 
     def _should_be(self, expected: str) -> InputError:
         if not self:
             return self.error(f"{expected} is needed here, but it is missing.")
         other = "a number" if isinstance(self.value, int | float) else type(self.value).__name__
         return self.error(f"should be {expected}, not {_KINDS.get(type(self.value), other)}.")
+
+
+def without_repeats(warnings: Iterable[InputWarning]) -> list[InputWarning]:
+    """One warning for the same fault in many items of a list, at its first place."""
+    groups: dict[str, list[InputWarning]] = {}
+    for warning in warnings:
+        groups.setdefault(kind_of_warning(warning), []).append(warning)
+    return [
+        InputWarning(f"{first} The same holds for {len(others):,} more.", field=first.field)
+        if others
+        else first
+        for first, *others in groups.values()
+    ]
+
+
+def kind_of_warning(warning: InputWarning) -> str:
+    return re.sub(r"\[[0-9]+\]| The same holds for [0-9,]+ more\.", "", str(warning))
+
+
+def report(warnings: Iterable[InputWarning], on_warning: OnWarning | None) -> None:
+    """To the caller's function, or else to Python's `warnings`, at the line of that caller."""
+    for warning in warnings:
+        if on_warning:
+            on_warning(warning)
+        else:
+            warn(warning, stacklevel=3)
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    pending, seen = [value], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            if text := item.strip():
+                yield text
+        elif isinstance(item, Mapping | list | tuple) and id(item) not in seen:
+            seen.add(id(item))
+            pending += item.values() if isinstance(item, Mapping) else item

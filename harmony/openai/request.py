@@ -1,13 +1,17 @@
 """`from_openai`: a Chat Completions or Responses request as a conversation."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harmony.chat import Conversation
+from harmony.chat.content import CHANNELS
+from harmony.chat.message import NOT_TOOLS
+from harmony.openai import known_fields
 from harmony.openai.declarations import Declarations
 from harmony.openai.encrypted import unseal
 from harmony.openai.history import History, Recall, json_text
-from harmony.openai.node import Node
+from harmony.openai.node import Node, OnWarning, report, without_repeats
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_text")
 
@@ -16,130 +20,233 @@ _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "summary_text")
 _MEDIA_PARTS = ("image", "image_url", "input_image", "input_audio", "input_file", "audio_url")
 _STORED_ELSEWHERE = ("previous_response_id", "conversation")
 
+# Code comes first, so that a tag inside it is passed over. Some templates write the opening tag
+# into the prompt, which leaves only the closing one in the text.
+_THINK_TAG = re.compile(r"(?s)```.*?```|`[^`\n]*`|<(?P<closes>/?)think(?:ing)?>")
+_THINK_END = re.compile(r"</think(?:ing)?>|\Z")
+
 
 def from_openai(
-    request_or_messages: Mapping[str, Any] | Sequence[Any], *, keep_reasoning: bool = False
+    request_or_messages: Mapping[str, Any] | Sequence[Any],
+    *,
+    keep_reasoning: bool = False,
+    on_warning: OnWarning | None = None,
 ) -> Conversation:
     """Read a request of either shape, or a bare list of messages or input items.
 
     Reasoning from before the last user message is dropped, as the format asks, unless
-    `keep_reasoning` is set. What Harmony cannot say raises an `InputError` that names it.
+    `keep_reasoning` is set. What Harmony cannot say raises an `InputError` that names it. A field
+    that is left out gives an `InputWarning`, to `on_warning` or else to Python's `warnings`.
     """
-    return read_openai(Node.of(request_or_messages)).conversation(keep_reasoning)
+    history = read_openai(Node(request_or_messages))
+    report(history.declared.warnings, on_warning)
+    return history.conversation(keep_reasoning)
 
 
 def read_openai(request: Node, *, serving: bool = False, recall: Recall | None = None) -> History:
     """`serving` leaves out, with a warning, what would otherwise end an agent's run for good."""
     if isinstance(request.value, list | tuple):
         request = Node({"messages": request.value})
-    for field in _STORED_ELSEWHERE:
-        if request.get(field).value:
-            raise request.get(field).error("refers to history on a server. Send the messages.")
-    if isinstance(request.get("prompt").value, Mapping):
-        raise request.get("prompt").error("refers to a prompt on a server. Send its text.")
-    items = request.get("messages") or request.get("input")
-    if not items:
-        raise request.error('it has neither "messages" nor "input".')
-    declared = Declarations(serving=serving)
-    declared.read(request)
-    history = History(declared, recall)
-    for field in ("instructions", "system"):
-        history.instruct(_text(request.get(field)))
-    if isinstance(items.value, str) and items.path == "input":
-        history.ask(items.text(), None)
-    else:
-        for item in items.items():
-            _read_item(item, history)
+    history = History(Declarations(serving=serving), recall)
+    add_openai_request(request, history)
+    warn_of_unread(request, history.declared)
     return history
 
 
-def _read_item(item: Node, history: History) -> None:
-    item.mapping()
-    kind = item.get("type").optional_text() or "message"
-    warnings = history.declared.warnings
+def warn_of_unread(request: Node, declared: Declarations) -> None:
+    if declared.serving:  # A server checks the request's own fields, of which it knows more.
+        request.ignore(tuple(request.mapping()))
+    declared.warnings[:] = without_repeats([*declared.warnings, *request.unread()])
+
+
+def add_openai_request(request: Node, history: History, items: Node | None = None) -> None:
+    for field in _STORED_ELSEWHERE:
+        if (stored := request.get(field)).value and stored is not items:
+            raise stored.error("refers to history on a server. Send the messages.")
+    if isinstance(request.get("prompt").value, Mapping):
+        raise request.get("prompt").error("refers to a prompt on a server. Send its text.")
+    items = request.first("messages", "input") if items is None else items
+    if not items:
+        raise request.error('it has neither "messages" nor "input".')
+    add_settings(request, history)
+    if isinstance(items.value, str) and items is request.get("input"):
+        history.ask(items.text(), None)
+    else:
+        for item in items.decoded().items():
+            add_item(item, history)
+
+
+def add_settings(request: Node, history: History) -> None:
+    """Tools, instructions and the rest of what stands beside the messages."""
+    history.declared.read(request)
+    for field in ("instructions", "system", "system_prompt"):
+        history.instruct(text_of(request.get(field)))
+
+
+def add_item(item: Node, history: History) -> None:
+    """A message of Chat Completions, or an item of Responses."""
+    item.decoded().ignore(known_fields.MESSAGE).mapping()
+    teaches = history.teaches
+    history.teaches &= is_taught(item)
+    _add_item_by_type(item, item.get("type").optional_text() or "message", history)
+    history.teaches = teaches
+
+
+def is_taught(message: Node) -> bool:
+    """OpenAI's fine-tuning files mark a message that should not be learnt with `weight: 0`."""
+    weight = message.get("weight")
+    if weight.take() not in (None, 0, 1):
+        raise weight.error("must be 0 or 1: a token is either taught or not.")
+    return bool(weight.value != 0)
+
+
+def _add_item_by_type(item: Node, kind: str, history: History) -> None:
+    declared = history.declared
     if kind == "message":
-        _read_message(item, history)
+        _add_message(item, history)
     elif kind == "reasoning":
-        text = _text(item.get("content"), _REASONING_PARTS + _TEXT_PARTS)
+        text = text_of(item.get("content"), _REASONING_PARTS + _TEXT_PARTS)
         encrypted = item.get("encrypted_content").optional_text()
-        text = text or unseal(encrypted or "") or _text(item.get("summary"), _REASONING_PARTS)
+        text = text or unseal(encrypted or "") or text_of(item.get("summary"), _REASONING_PARTS)
+        item.ignore(("summary",))
         if encrypted and not text:
-            warnings.append(item.error("another server's encrypted reasoning cannot be read."))
+            problem = "another server's encrypted reasoning cannot be read."
+            declared.warnings.append(item.warning(problem))
         history.reason(text)
     elif kind == "function_call":
-        history.call(item, _id(item.get("call_id") or item.get("id")))
+        history.call(item, call_id_of(item.first("call_id", "id")))
     elif kind == "custom_tool_call":
-        call_id = _id(item.get("call_id") or item.get("id"))
+        call_id = call_id_of(item.first("call_id", "id"))
         history.call(item, call_id, arguments=item.get("input"), is_free_text=True)
     elif kind in ("function_call_output", "custom_tool_call_output"):
-        text = result_text(item.get("output"), history.declared)
-        history.result(item, _id(item.get("call_id")), None, text)
-    elif history.declared.serving and kind.endswith(("_call", "_output")):
-        warnings.append(item.error(f'the "{kind}" of a built-in tool is left out.'))
+        text = result_text(item.ignore(known_fields.RESULT).get("output"), declared)
+        name = item.get("name").optional_text()
+        history.result(item, call_id_of(item.get("call_id")), name, text)
+    elif declared.is_log or (declared.serving and kind.endswith(("_call", "_output"))):
+        item.take()
+        declared.warnings.append(item.warning(f'the "{kind}" of a built-in tool is left out.'))
     else:
         raise item.error(f'Harmony has no item of type "{kind}".')
 
 
-def _read_message(message: Node, history: History) -> None:
+def _add_message(message: Node, history: History) -> None:
     written = message.get("role").text()
     role = written.strip().lower()
     name = message.get("name").optional_text()
-    content = message.get("content")
+    content = message.first("content", "text")
     if role in ("system", "developer"):
-        history.instruct(_text(content))
+        history.instruct(text_of(content))
     elif role == "user":
-        history.ask(_text(content) if content else content.text(), name)
+        is_logged = history.declared.is_log and isinstance(content.value, list)
+        text = result_text(content, history.declared) if is_logged else text_of(content)
+        history.ask(text if content else content.text(), name)
     elif role == "assistant":
-        _read_assistant(message, name, history)
+        add_assistant(message, content, history)
     elif role in ("tool", "function"):
-        text = result_text(content, history.declared)
-        history.result(message, _id(message.get("tool_call_id")), name, text)
+        add_result(message, content, history)
     else:
         raise message.get("role").error(
             f'"{written}" is no role. Use system, developer, user, assistant or tool.'
         )
-    if role != "assistant" and message.get("tool_calls").value:
+    fields = message.mapping()
+    if role != "assistant" and fields.get("tool_calls"):
         raise message.get("tool_calls").error("only the assistant can call tools.")
     for field in ("audio", "images"):
-        if message.get(field).value:
+        if fields.get(field):
             raise message.get(field).error(f"Harmony holds only text, not {field}.")
 
 
-def _read_assistant(message: Node, name: str | None, history: History) -> None:
-    content = message.get("content")
+def add_result(message: Node, content: Node, history: History) -> None:
+    name = message.ignore(known_fields.RESULT).first("name", "tool_name").optional_text()
+    text = result_text(content, history.declared)
+    history.result(message, call_id_of(message.get("tool_call_id")), name, text)
+
+
+def add_assistant(message: Node, content: Node, history: History) -> None:
+    name = message.get("name").optional_text()
+    channel = message.get("channel")
+    if channel.optional_text() not in (None, *CHANNELS):
+        raise channel.error(f'"{channel.value}" is no channel. Use {", ".join(CHANNELS)}.')
     parts = _parts(content, _TEXT_PARTS + _REASONING_PARTS)
+    said = "".join(text for kind, text in parts if kind in _TEXT_PARTS)
+    said += text_of(message.get("refusal"))
+    recipient = message.get("recipient")
+    is_call = recipient.optional_text() not in (None, *NOT_TOOLS)
+    tagged, said = ("", said) if is_call else split_think_tags(said)
+
     # Servers often send the same reasoning under two names.
-    thoughts = [_reasoning_text(message.get(field)) for field in REASONING_FIELDS]
-    thoughts.append("".join(text for kind, text in parts if kind in _REASONING_PARTS))
+    fields = message.mapping()
+    thoughts = [_reasoning_text(message.get(key)) for key in REASONING_FIELDS if fields.get(key)]
+    thoughts += ["".join(text for kind, text in parts if kind in _REASONING_PARTS), tagged]
     if not any(thoughts):
         details = message.get("reasoning_details").items()
-        thoughts = ["".join(_text(part.get("text") or part.get("summary")) for part in details)]
+        thoughts = ["".join(_detail_text(detail, history.declared) for detail in details)]
     for thought in dict.fromkeys(thoughts):
         history.reason(thought, name)
 
-    calls = list(message.get("tool_calls").items())
-    if message.get("function_call"):
-        calls.append(message.get("function_call"))
-    said = "".join(text for kind, text in parts if kind in _TEXT_PARTS)
-    said += _text(message.get("refusal"))
-    if said or not (calls or any(thoughts)):
-        is_preamble = message.get("phase").value == "commentary"
+    calls = _calls_of(message)
+    if is_call:
+        message.ignore(("content_type",))
+        function = Node({"name": recipient.value, "arguments": said}, recipient.path)
+        history.call(function, None, name, is_free_text=not said.lstrip().startswith("{"))
+    elif channel.value == "analysis":
+        history.reason(said, name)
+    elif said or not (calls or any(thoughts)):
+        is_preamble = "commentary" in (channel.value, fields.get("phase"))
         history.answer(said, name, "commentary" if is_preamble else "final")
     for call in calls:
-        kind, call_id = call.get("type").optional_text() or "function", _id(call.get("id"))
-        if kind == "function":
-            history.call(call.get("function") or call, call_id, name)
-        elif kind == "custom":
-            custom = call.get("custom")
-            history.call(custom, call_id, name, arguments=custom.get("input"), is_free_text=True)
-        else:
-            raise call.error(f'Harmony has no call of type "{kind}". Use a function.')
+        add_call(call, history, name)
+
+
+def add_call(call: Node, history: History, name: str | None = None) -> None:
+    call.decoded().ignore(known_fields.CALL)
+    kind, call_id = call.get("type").optional_text() or "function", call_id_of(call.get("id"))
+    if kind in ("function", "tool_call"):
+        history.call(call.get("function") or call, call_id, name)
+    elif kind == "custom":
+        custom = call.get("custom")
+        history.call(custom, call_id, name, arguments=custom.get("input"), is_free_text=True)
+    else:
+        raise call.error(f'Harmony has no call of type "{kind}". Use a function.')
+
+
+def split_think_tags(text: str) -> tuple[str, str]:
+    """The reasoning between `<think>` tags, and the rest. A tag that never closes holds it all."""
+    if "think" not in text:
+        return "", text
+    thoughts, said, start, at = [], [], 0, 0
+    while tag := _THINK_TAG.search(text, at):
+        at = tag.end()
+        if tag["closes"] == "" and (end := _THINK_END.search(text, at)):
+            said.append(text[start : tag.start()])
+            thoughts.append(text[at : end.start()])
+            start = at = end.end()
+        elif tag["closes"] and not thoughts:
+            thoughts.append(text[: tag.start()])
+            start = at
+    if not thoughts:
+        return "", text
+    return "\n\n".join(filter(None, map(str.strip, thoughts))), "".join(
+        [*said, text[start:]]
+    ).strip()
+
+
+def _calls_of(message: Node) -> list[Node]:
+    calls = list(message.get("tool_calls").decoded().items())
+    return [*calls, old_call] if (old_call := message.get("function_call")) else calls
+
+
+def _detail_text(detail: Node, declared: Declarations) -> str:
+    """An item of OpenRouter's `reasoning_details`."""
+    if detail.ignore(known_fields.PART | {"type"}).get("data").take():
+        declared.warnings.append(detail.warning("encrypted reasoning cannot be read."))
+    return text_of(detail.first("text", "summary"))
 
 
 def _reasoning_text(reasoning: Node) -> str:
     if isinstance(reasoning.value, Mapping):
-        reasoning = reasoning.get("text") or reasoning.get("content")
-    return _text(reasoning, _REASONING_PARTS + _TEXT_PARTS)
+        reasoning = reasoning.ignore(known_fields.PART | {"type"}).first("text", "content")
+    return text_of(reasoning, _REASONING_PARTS + _TEXT_PARTS)
 
 
 def result_text(result: Node, declared: Declarations, separator: str = "") -> str:
@@ -153,16 +260,17 @@ def result_text(result: Node, declared: Declarations, separator: str = "") -> st
     texts = []
     for part in result.items():
         kind = None if isinstance(part.value, str) else part.get("type").optional_text()
-        if declared.serving and kind and kind not in _TEXT_PARTS:
+        if (declared.serving or declared.is_log) and kind and kind not in _TEXT_PARTS:
             # The agent cannot take a result back, so the model is told what it is missing.
-            declared.warnings.append(part.error(f'the "{kind}" in this result is left out.'))
+            part.take()
+            declared.warnings.append(part.warning(f'the "{kind}" here is left out.'))
             texts.append(f"[{kind} left out: you can read only text]")
         else:
             texts.append(_part(part, _TEXT_PARTS)[1])
     return separator.join(texts)
 
 
-def _text(content: Node, allowed: tuple[str, ...] = _TEXT_PARTS) -> str:
+def text_of(content: Node, allowed: tuple[str, ...] = _TEXT_PARTS) -> str:
     return "".join(text for _, text in _parts(content, allowed))
 
 
@@ -183,8 +291,11 @@ def _part(part: Node, allowed: tuple[str, ...]) -> tuple[str, str]:
             f'Harmony holds only text here, not a part of type "{kind}". '
             "Remove it, or describe it in words."
         )
-    return kind, (part.get(kind) or part.get("text")).text()
+    text = part.ignore(known_fields.PART).first(kind, "text")
+    # Mistral nests the parts of its thinking.
+    is_nested = kind in _REASONING_PARTS and isinstance(text.value, list)
+    return kind, text_of(text) if is_nested else text.text()
 
 
-def _id(node: Node) -> str | None:
-    return str(node.value) if isinstance(node.value, int) else node.optional_text()
+def call_id_of(node: Node) -> str | None:
+    return str(node.take()) if isinstance(node.value, int) else node.optional_text()

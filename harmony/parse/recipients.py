@@ -15,7 +15,7 @@ Tools = Iterable[str | ToolDescription | ToolNamespaceConfig | Mapping[str, Any]
 PREFIX = FUNCTIONS + "."
 
 _BUILT_IN = re.compile(r"python|(?:browser|container)\.\w+")
-_NAMESPACED = re.compile(r"\w+\.\w+")
+NAMESPACED = re.compile(r"\w+\.\w+")
 _DAMAGED_PREFIX = re.compile(r"(?:(?:functions?|tools?)[./:]+)+", re.IGNORECASE)
 _GLUED_ON = ("json", "code", *CHANNELS)
 _NAME = re.compile(r"\w(?:[\w.:/-]*\w)?")
@@ -77,7 +77,7 @@ def _recipients_of(tool: object) -> list[tuple[str, ...]]:
     if name.startswith(PREFIX):
         return [(name,)]
     # `browser.open` may be a namespace's tool, or a function with a dot in its name.
-    if _NAMESPACED.fullmatch(name) and (isinstance(tool, str) or _BUILT_IN.fullmatch(name)):
+    if NAMESPACED.fullmatch(name) and (isinstance(tool, str) or _BUILT_IN.fullmatch(name)):
         return [(name, PREFIX + name)]
     return [(PREFIX + name,)]
 

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
+from harmony.cli import main
 from harmony.openai import to_chat_request
-from tests.support import ROOT, call, chat, developer, run_harmony, tool_chat, user
+from tests.support import ROOT, call, cases, chat, developer, run_harmony, tool_chat, user
 
 REQUEST = json.dumps(to_chat_request(tool_chat())).encode()
 DAMAGED = b"<|channel|>commentary to=count_jars<|message|>{}<|call|>"
@@ -26,7 +27,8 @@ def on_a_terminal(*arguments):
 def test_render_prints_exactly_the_prompt_or_its_ids(encoding, tmp_path):
     prompt = encoding.render_prompt(tool_chat())
     (tmp_path / "chat.json").write_bytes(REQUEST.decode().encode("utf-16"))
-    assert run_harmony("render", tmp_path / "chat.json", LC_ALL="C") == (0, prompt.text, "")
+    said = f"Read {tmp_path / 'chat.json'} as OpenAI messages (openai).\n"
+    assert run_harmony("render", tmp_path / "chat.json", LC_ALL="C") == (0, prompt.text, said)
     assert json.loads(run_harmony("render", "--tokens", stdin=REQUEST)[1]) == prompt.tokens
 
 
@@ -77,7 +79,7 @@ def test_lint_exits_with_1_on_findings_and_compares_prompts(encoding, tmp_path):
     ("arguments", "stdin", "complaint"),
     [
         (["render", "missing.json"], b"", "missing.json: No such file"),
-        (["render", "."], b"", "Is a directory"),
+        (["render", ROOT / "docs"], b"", "the folder holds no file"),
         (["render"], b'{"messages": [}', "standard input, line 1, column 15"),
         (
             ["render"],
@@ -103,3 +105,45 @@ def test_a_terminal_gets_colour_but_no_escape_from_the_text(tmp_path):
     assert "\x1b[1m[assistant final]" in screen
     assert "\\x1b[2JHi" in screen
     assert run_harmony("parse", file)[1] == "[assistant final]\n\x1b[2JHi\n"
+
+
+@pytest.mark.parametrize("case", cases("files"), ids=lambda case: case["id"])
+def test_files_as_people_have_them_are_read(case, tmp_path, capfd):
+    (tmp_path / case["name"]).write_text(case["text"])
+    assert main([case["command"], str(tmp_path / case["name"])]) == 0
+    printed, said = capfd.readouterr()
+    assert said.splitlines()[-1].startswith("Read ")
+    is_named = f".{case.get('or_names')}: " in said
+    assert is_named or all(text in printed for text in case.get("contains", ()))
+    assert not any(text in printed for text in case.get("lacks", ()))
+    places = [printed.index(text) for text in case.get("in_order", ())]
+    assert places == sorted(places)
+
+
+def test_render_goes_on_after_a_bad_row_and_warns_of_what_it_leaves_out():
+    tool = {"name": "f", "parameters": {"type": "object", "properties": {"a": {"const": 1}}}}
+    odd = json.dumps({"messages": [], "tools": [tool], "hint": "x"}).encode()
+    status, printed, said = run_harmony("render", "--json", stdin=b"\n".join([b"{", REQUEST, odd]))
+    assert (status, [json.loads(line)["line"] for line in printed.splitlines()]) == (1, [2, 3])
+    for words in ("line 1, column 2", "line 3: hint: is not read", '"f" loses const', "2 times"):
+        assert words in said
+
+
+def test_format_overrides_the_shape():
+    status, printed, said = run_harmony(
+        "render", "--format", "harmony", stdin=b'[{"role": "user", "content": "Hi"}]'
+    )
+    assert (status, printed) == (0, "<|start|>user<|message|>Hi<|end|><|start|>assistant")
+    assert "as Harmony JSON (harmony)" in said
+    assert "messages" in run_harmony("parse", "--format", "text", stdin=REQUEST)[1]
+
+
+def test_lint_reports_the_repairs_of_a_prompt_and_what_reading_left_out():
+    prompt = (
+        "<|start|>user<|message|>Hi<|end|><|start|>assistant<|channel|>final?<|message|>Yo<|end|>"
+    )
+    status, printed, _ = run_harmony(
+        "lint", "--json", stdin=json.dumps({"text": prompt, "hint": "x"}).encode()
+    )
+    findings = [(f["code"], f["message_index"]) for f in json.loads(printed)["findings"]]
+    assert (status, findings) == (1, [("left-out", None), ("misspelt-channel", 1)])

@@ -9,28 +9,14 @@ from harmony import InputError, LimitError, from_openai, limits
 from harmony.files import FileError, read_conversation, read_rows
 from harmony.files.rows import stream_rows
 from harmony.openai import to_chat_request, to_responses_request
-from tests.support import EFFORT, SEED, SHELF, chat, tool_chat, user
+from tests.files.samples import TOOL_CHATS
+from tests.support import EFFORT, SEED, chat, tool_chat, user
 
 CHATS = [
     {"messages": [{"role": "user", "content": f"Café\u2028{number} 🦀"}]} for number in range(3)
 ]
 LINES = "\n".join(json.dumps(row, ensure_ascii=False) for row in CHATS)
-SHAREGPT = {
-    "system": "Be brief.",
-    "tools": json.dumps(
-        [{"name": "count_jars", "description": "Counts jars.", "parameters": SHELF}]
-    ),
-    "conversations": [
-        {"from": "Human", "value": "How many jars?"},
-        {
-            "from": "function_call",
-            "thinking": "Look on shelf two.",
-            "value": '{"name": "count_jars", "arguments": {"shelf": 2}}',
-        },
-        {"from": "observation", "value": "3"},
-        {"from": "GPT", "value": "Three jars."},
-    ],
-}
+SHAREGPT = TOOL_CHATS["sharegpt"]
 
 
 @pytest.mark.parametrize(
@@ -144,7 +130,10 @@ def test_a_bad_line_harms_no_other(bad, position):
             b'[{"role": "user", "channel": "a", "content": [{"type": "image"}]}]',
             r"content\[0\]: type",
         ),
-        (b'[{"role": "user", "channel": "a", "content": "", "tool_calls": [1]}]', "OpenAI's field"),
+        (
+            b'[{"role": "user", "content": [{"instructions": ""}], "thinking": "a"}]',
+            "OpenAI's field",
+        ),
         (b'{"conversations": [{"from": "cat", "value": "Hi"}]}', '"cat" is no speaker'),
         (b"[" * 100_000, "nests too deeply|not JSON"),
         (LINES.encode(), "line 2: a second conversation"),
@@ -191,7 +180,7 @@ def test_a_file_damaged_at_random_is_read_or_refused_but_never_crashes(encoding)
             data[at : at + chance.choice([0, 1, 6])] = chance.choice(junk)
         for read in (read_rows, lambda data: stream_rows(io.BytesIO(data), "f")):
             try:
-                outcomes.add(bool([row.conversation() for row in read(bytes(data))]))
+                outcomes.add(bool([row.read() for row in read(bytes(data))]))
             except InputError:
                 outcomes.add("refused")
     assert outcomes >= {True, "refused"}
