@@ -132,14 +132,13 @@ def _add_item_by_type(item: Node, kind: str, history: History) -> None:
 def _add_message(message: Node, history: History) -> None:
     written = message.get("role").text()
     role = written.strip().lower()
-    name = message.get("name").optional_text()
     content = message.first("content", "text")
     if role in ("system", "developer"):
         history.instruct(text_of(content))
     elif role == "user":
         is_logged = history.declared.is_log and isinstance(content.value, list)
         text = result_text(content, history.declared) if is_logged else text_of(content)
-        history.ask(text if content else content.text(), name)
+        history.ask(text if content else content.text(), message.get("name").optional_text())
     elif role == "assistant":
         add_assistant(message, content, history)
     elif role in ("tool", "function"):

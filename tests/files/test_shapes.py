@@ -328,7 +328,16 @@ NOT_CONTENT = {
     *known_fields.MESSAGE,
     *known_fields.PART,
     *known_fields.CALL,
-    *("call_id", "tool_use_id", "source_call_id", "object", "version", "schema_version", "step_id"),
+    *(
+        "call_id",
+        "tool_use_id",
+        "source_call_id",
+        "object",
+        "version",
+        "schema_version",
+        "step_id",
+        "role",
+    ),
 }
 
 
@@ -347,7 +356,7 @@ def is_about_and_not_in_the_chat(path, key, parent):
     is_result |= parent.get("type") == "function_call_output"
     return (
         (is_result and key in known_fields.RESULT)
-        or (key == "summary" and parent.get("type") == "reasoning")
+        or (key == "summary" and "reasoning" in (parent.get("type"), *path))
         or (key == "name" and (path == ("agent",) or "steps" in parent or "step_id" in parent))
         or (
             path[:1] == ("response",)
