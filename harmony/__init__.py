@@ -47,6 +47,7 @@ from harmony.parse import (
 from harmony.render.options import RenderConversationConfig, RenderOptions
 from harmony.render.prompt import MessageSpan, RenderedPrompt
 from harmony.render.tools import schema_to_typescript, tool_to_typescript
+from harmony.rollout import Rollout
 from harmony.tokens import FormattingToken
 from harmony.version import __version__
 
@@ -81,6 +82,7 @@ __all__ = [
     "RenderedPrompt",
     "ResponseFormat",
     "Role",
+    "Rollout",
     "StreamEvent",
     "StreamState",
     "StreamableParser",

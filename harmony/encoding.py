@@ -9,12 +9,14 @@ from typing import Any, Literal
 from harmony import tokens as ids
 from harmony.bpe import Vocabulary
 from harmony.bpe.codec import Codec
+from harmony.bpe.vocabulary import as_list, find_specials
 from harmony.chat import Conversation, Message, Role
+from harmony.chat.message import is_call
 from harmony.errors import InputError, check_choice
 from harmony.parse import ParseResult, StreamableParser
 from harmony.parse.recipients import Tools
 from harmony.parse.result import parse_whole
-from harmony.render.history import last_turn_start, reference_cutoff
+from harmony.render.history import last_turn_start, reasoning_before, reference_cutoff
 from harmony.render.message import MessageRenderer
 from harmony.render.options import (
     DIALECTS,
@@ -32,6 +34,8 @@ from harmony.render.prompt import (
 )
 from harmony.render.tools import Style
 from harmony.tokens import FormattingToken
+
+_KEEP_ALL = RenderConversationConfig(auto_drop_analysis=False)
 
 
 class HarmonyEncodingName(str, Enum):
@@ -92,6 +96,7 @@ class HarmonyEncoding:
         """One message."""
         has_functions = bool(render_options and render_options.conversation_has_function_tools)
         tokens: list[int] = []
+        (message,), _ = self._arrange([message], "completion", _KEEP_ALL)
         self._renderer.append(tokens, message, has_functions)
         return tokens
 
@@ -99,9 +104,11 @@ class HarmonyEncoding:
         self, conversation: Conversation, config: RenderConversationConfig | None = None
     ) -> list[int]:
         """The messages, and nothing after them."""
-        messages = _messages_of(conversation)
-        cutoff = reference_cutoff(messages) if _drops_analysis(config) else 0
-        return render_messages(self._renderer, messages, cutoff)
+        messages, dropped = self._arrange(_messages_of(conversation), "conversation", config)
+        tokens = render_messages(self._renderer, messages, dropped)
+        if self._style.rules.has_template_history:
+            end_with_return(tokens, messages)
+        return tokens
 
     def render_conversation_for_completion(
         self,
@@ -110,7 +117,8 @@ class HarmonyEncoding:
         config: RenderConversationConfig | None = None,
     ) -> list[int]:
         """The messages, then the start of one by `next_turn_role`."""
-        tokens = self.render_conversation(conversation, config)
+        messages, dropped = self._arrange(_messages_of(conversation), "completion", config)
+        tokens = render_messages(self._renderer, messages, dropped)
         tokens += self._renderer.opening(next_turn_role)
         return tokens
 
@@ -150,24 +158,76 @@ class HarmonyEncoding:
         messages = _messages_of(conversation)
         if mode == "prefill" and (not messages or messages[-1].author.role != Role.ASSISTANT):
             raise InputError("To prefill, end the conversation with an assistant message.")
-        if not _drops_analysis(config):
-            cutoff = 0
-        elif mode == "training":
-            cutoff = last_turn_start(messages)
-        else:
-            cutoff = reference_cutoff(messages[:-1] if mode == "prefill" else messages)
+        messages, dropped = self._arrange(messages, mode, config)
         spans: list[MessageSpan] = []
-        tokens = render_messages(self._renderer, messages, cutoff, spans)
+        tokens = render_messages(self._renderer, messages, dropped, spans)
         opening = self._renderer.opening(Role.ASSISTANT)
         if mode == "completion":
             tokens += opening
-        elif mode == "training":
+        elif mode == "training" or (
+            mode == "conversation" and self._style.rules.has_template_history
+        ):
             end_with_return(tokens, messages)
         elif mode == "prefill":
             del tokens[-1]
             spans[-1] = spans[-1]._replace(end=len(tokens))
         mask = loss_mask(messages, spans, len(tokens), len(opening))
         return RenderedPrompt(tokens, spans, mask, self.decode)
+
+    def render_next_turn(self, tokens: Iterable[int], messages: Iterable[Message]) -> list[int]:
+        """A prompt with its sampled completion, then `messages`, then `<|start|>assistant`.
+
+        No token is rendered again, so a trainer's or a server's prefix holds. A completion that
+        was cut short is closed, and a last `<|return|>` becomes `<|end|>`.
+        """
+        so_far, added = list(as_list(tokens)), list(messages)
+        if not so_far:
+            raise InputError("render_next_turn needs the tokens of a prompt and its completion.")
+        if not all(isinstance(message, Message) for message in added):
+            raise InputError(
+                "render_next_turn takes Message objects. Make one with Message.from_dict."
+            )
+        find_specials(so_far, 0)  # Refuses an id outside the vocabulary.
+        if so_far[-1] == ids.RETURN:
+            so_far[-1] = ids.END
+        elif so_far[-1] not in ids.STOP_TOKENS:
+            so_far += self._closing(so_far)
+        conversation = Conversation(messages=added)
+        return so_far + self.render_conversation_for_completion(
+            conversation, Role.ASSISTANT, _KEEP_ALL
+        )
+
+    def _closing(self, tokens: list[int]) -> list[int]:
+        """The tokens that close a last message that was cut short."""
+        ends = (at + 1 for at in reversed(range(len(tokens))) if tokens[at] in ids.STOP_TOKENS)
+        last = tokens[next(ends, 0) :]
+        starts = [at for at, token in enumerate(last) if token == ids.START]
+        if ids.MESSAGE not in last[starts[-1] if starts else 0 :]:
+            word = {ids.START: "assistant", ids.CHANNEL: "analysis"}.get(last[-1], "")
+            return [*self.encode(word), ids.MESSAGE, ids.END]
+        open_messages = self.parse(last).messages[-1:]
+        return [
+            ids.CALL if any(is_call(m.author.role, m.recipient) for m in open_messages) else ids.END
+        ]
+
+    def _arrange(
+        self, messages: list[Message], mode: str, config: RenderConversationConfig | None
+    ) -> tuple[list[Message], set[int]]:
+        """The messages as this dialect writes them, and the indexes of those that it drops."""
+        drops = config is None or config.auto_drop_analysis
+        if self._style.rules.has_template_history:
+            from harmony.render import template
+
+            dropped = template.left_out(messages, mode == "completion") if drops else set()
+            dropped -= {len(messages) - 1} if mode == "prefill" else set()
+            return template.rewritten(messages, dropped, mode == "prefill"), dropped
+        if not drops:
+            cutoff = 0
+        elif mode == "training":
+            cutoff = last_turn_start(messages)
+        else:
+            cutoff = reference_cutoff(messages[:-1] if mode == "prefill" else messages)
+        return messages, reasoning_before(messages, cutoff)
 
     def parse(
         self,
@@ -241,10 +301,6 @@ class HarmonyEncoding:
     def stop_tokens_for_assistant_actions(self) -> list[int]:
         """The tokens at which sampling should stop: an answer's end, and a call's."""
         return list(ids.ACTION_STOP_TOKENS)
-
-
-def _drops_analysis(config: RenderConversationConfig | None) -> bool:
-    return config is None or config.auto_drop_analysis
 
 
 def _messages_of(conversation: Conversation) -> list[Message]:

@@ -27,7 +27,8 @@ def load_harmony_encoding_sync(
     Args:
         source: a URL, folder, file or bytes with the vocabulary, official or packed.
         tokenizer: "auto", "pure" or "tiktoken". None reads HARMONY_TOKENIZER, else "auto".
-        dialect: "reference" for the tokens of openai-harmony, "oss" for those of oss-harmony.
+        dialect: "reference" for the tokens of openai-harmony, "oss" for those of oss-harmony,
+            "template" for those of gpt-oss's Hugging Face chat template.
         schemas: "reference", or "full" to keep what the reference drops from tool schemas.
         on_progress: called with the bytes done, and the bytes in all or None.
     """

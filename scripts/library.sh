@@ -4,10 +4,10 @@ OLDEST_PYTHON=3.10
 NEWEST_PYTHON=3.15
 
 # Tests that need nothing but pytest, and so run in Pyodide too.
-PORTABLE_TESTS=(tests/{bpe,chat,render,parse,openai,lint,files,vocab/test_sources.py,test_encoding.py})
+PORTABLE_TESTS=(tests/{bpe,chat,render,parse,openai,lint,files,vocab/test_sources.py,test_{encoding,rollout}.py})
 # Those, and the ones that also need processes or sockets.
 BARE_TESTS=(
-  tests/{bpe,chat,render,parse,openai,lint,files,vocab,test_encoding.py}
+  tests/{bpe,chat,render,parse,openai,lint,files,vocab,test_{encoding,rollout}.py}
   tests/{cli,inference,dataset/test_command.py,test_package.py}
 )
 

@@ -14,7 +14,7 @@ def add_encoding_options(parser: argparse.ArgumentParser, *, schemas: str = "ref
         "--dialect",
         choices=DIALECTS,
         default="reference",
-        help="whose tokens to write: openai-harmony's, or those of vLLM's oss-harmony fork",
+        help="whose tokens to write: openai-harmony's, vLLM's fork's, or the chat template's",
     )
     parser.add_argument(
         "--schemas",

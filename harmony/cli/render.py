@@ -19,7 +19,7 @@ from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError, InputError, InputWarning
 from harmony.files import FileError, Row
 from harmony.files.paths import name_of
-from harmony.lint.checks import avoidable_schema_losses
+from harmony.lint.checks import rendering_losses
 from harmony.render.options import PROMPT_MODES
 from harmony.render.prompt import RenderedPrompt
 
@@ -78,7 +78,8 @@ def _render(
     warnings = reading.warnings
     if reading.rejected is not None:
         warnings.append(InputWarning("rejected: only the chosen answer is rendered."))
-    warnings += map(InputWarning, avoidable_schema_losses(encoding, reading.conversation))
+    losses = rendering_losses(encoding, reading.conversation)
+    warnings += (InputWarning(loss.message, message_index=loss.message_index) for loss in losses)
     for warning in warnings:
         note(f"warning: {row.placed(warning)}")
     return prompt, reading.shape

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import Any, BinaryIO, NamedTuple
 
 from harmony.chat import Conversation
-from harmony.errors import InputError, InputWarning
+from harmony.errors import InputError, InputWarning, check_choice
 from harmony.files import captures, tables
 from harmony.files.agents import is_codex_line
 from harmony.files.errors import FileError
@@ -43,6 +43,7 @@ from harmony.files.text import (
 )
 from harmony.limits import check_input_size
 from harmony.openai.node import OnWarning, report
+from harmony.render.options import DIALECT_RULES, DIALECTS
 
 _JSON_START = re.compile(r"\s*(?:\[\s*(?:[\[{\]\"]|\Z)|{)")
 _NUMBERS = re.compile(r"[\s\[]*[0-9]")
@@ -75,6 +76,10 @@ class Row(NamedTuple):
     ) -> Reading:
         """`shape` is "auto" or a key of `SHAPES`. A rendered prompt is read so that it renders to
         the same text under `dialect` and `schemas`."""
+        # The template has rules of its own for which reasoning is dropped.
+        keep_reasoning |= DIALECT_RULES[
+            check_choice("dialect", dialect, DIALECTS)
+        ].has_template_history
         options = Options(keep_reasoning, dialect, schemas)
         value = self.value()
         try:

@@ -11,6 +11,7 @@ from harmony.errors import InputError, InputWarning
 from harmony.files.reading import Options, Reading
 from harmony.files.shapes import read_value
 from harmony.files.tables import from_table
+from harmony.lint.checks import dialect_findings
 from harmony.openai.node import report
 from harmony.render.history import last_turn_start
 from harmony.render.prompt import RenderedPrompt
@@ -81,7 +82,8 @@ class RowEncoder:
         elif reading.label is not None:
             examples = [self._unpaired(messages, reading.label, reading.untaught)]
         elif reading.is_prompt_only:
-            prompt = self.encoding.render_prompt(Conversation(messages=_as_served(messages)))
+            served = Conversation(messages=_as_served(messages))
+            prompt = self.encoding.render_prompt(served)
             examples = [{"prompt_ids": prompt.tokens}]
         else:
             examples = list(self._chat_examples(messages, reading.untaught))
@@ -90,7 +92,10 @@ class RowEncoder:
                 raise InputError(f'the column "{name}" cannot be kept: the output has its own.')
             for example in examples:
                 example[name] = row.get(name) if isinstance(row, Mapping) else None
-        return examples, [w for w in reading.warnings if w.field not in self.keep]
+        warnings = [warning for warning in reading.warnings if warning.field not in self.keep]
+        for finding in dialect_findings(self.encoding, messages):
+            warnings.append(InputWarning(finding.message, message_index=finding.message_index))
+        return examples, warnings
 
     def _chat_examples(
         self, messages: list[Message], untaught: frozenset[int]

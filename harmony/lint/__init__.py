@@ -2,5 +2,6 @@
 
 from harmony.lint.checks import Finding, lint
 from harmony.lint.compare import PromptDifference, compare_prompt
+from harmony.lint.dialects import encoding_of
 
-__all__ = ["Finding", "PromptDifference", "compare_prompt", "lint"]
+__all__ = ["Finding", "PromptDifference", "compare_prompt", "encoding_of", "lint"]

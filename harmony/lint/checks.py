@@ -9,16 +9,18 @@ from harmony.chat.content import CHANNELS
 from harmony.chat.message import is_call
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
+from harmony.lint.dialects import template_departures
 from harmony.nesting import load_json
 from harmony.parse.header import CONSTRAIN_MARK
 from harmony.parse.recipients import PREFIX, DeclaredTools
 from harmony.render.history import namespaces_of
 from harmony.render.message import content_text
-from harmony.render.schema.losses import Loss, find_losses
+from harmony.render.schema.losses import Loss, find_losses, find_template_losses
 from harmony.render.tools import Style, check_growth
 from harmony.tokens import find_special_tokens
 
 _LOSSES_SHOWN = 8
+_SAY_IT = "If the model needs to know, say it in a description."
 _USE_FULL = 'Render with schemas="full" to keep this.'
 
 
@@ -41,8 +43,10 @@ def lint(
     messages = conversation.messages
     findings = list(_unrenderable(encoding, messages))
     if not findings:
-        findings += _schema_losses(messages, encoding.schemas)
-        findings += _spelt_tokens(messages, Style(encoding.dialect, encoding.schemas))
+        style = Style(encoding.dialect, encoding.schemas)
+        findings += _schema_losses(messages, style)
+        findings += dialect_findings(encoding, messages)
+        findings += _spelt_tokens(messages, style)
         findings += _too_long(encoding, conversation, context_length or encoding.n_ctx)
     for rule in (_unmatched_calls, _undeclared_tools, _bad_arguments, _bad_channels):
         findings += rule(messages)
@@ -78,25 +82,33 @@ def _too_long(
         )
 
 
-def _schema_losses(messages: list[Message], schemas: str) -> Iterator[Finding]:
+def dialect_findings(encoding: HarmonyEncoding, messages: list[Message]) -> Iterator[Finding]:
+    if Style(encoding.dialect).rules.has_template_history:
+        for code, text, index in template_departures(messages):
+            yield Finding(code, "error" if code == "template-raises" else "warning", text, index)
+
+
+def rendering_losses(encoding: HarmonyEncoding, conversation: Conversation) -> list[Finding]:
+    """The findings about text that another dialect or schema mode would have put in the prompt."""
+    messages = conversation.messages
+    of_schemas = _schema_losses(messages, Style(encoding.dialect, encoding.schemas))
+    avoidable = (finding for finding in of_schemas if not finding.message.endswith(_SAY_IT))
+    return [*avoidable, *dialect_findings(encoding, messages)]
+
+
+def _schema_losses(messages: list[Message], style: Style) -> Iterator[Finding]:
     for index, namespace in namespaces_of(messages):
+        is_template = style.of_namespace(namespace.name).rules.has_template_schemas
         for tool in namespace.tools:
-            losses = list(dict.fromkeys(find_losses(tool.parameters)))
-            avoidable = [loss for loss in losses if loss.kept_by_full and schemas != "full"]
+            find = find_template_losses if is_template else find_losses
+            losses = list(dict.fromkeys(find(tool.parameters)))
+            avoidable = [loss for loss in losses if loss.kept_by_full and not style.is_full]
             always = [loss for loss in losses if not loss.kept_by_full]
-            for lost, remedy in (
-                (avoidable, _USE_FULL),
-                (always, "If the model needs to know, say it in a description."),
-            ):
+            remedy = "The template cannot keep this." if is_template else _USE_FULL
+            for lost, advice in ((avoidable, remedy), (always, _SAY_IT)):
                 if lost:
-                    text = f'The schema of "{tool.name}" loses {_listed(lost)}. {remedy}'
+                    text = f'The schema of "{tool.name}" loses {_listed(lost)}. {advice}'
                     yield Finding("schema-loss", "warning", text, index)
-
-
-def avoidable_schema_losses(encoding: HarmonyEncoding, conversation: Conversation) -> list[str]:
-    """What the tools lose that `schemas="full"` would keep, a sentence for each tool."""
-    findings = _schema_losses(conversation.messages, encoding.schemas)
-    return [finding.message for finding in findings if finding.message.endswith(_USE_FULL)]
 
 
 def _listed(losses: list[Loss]) -> str:

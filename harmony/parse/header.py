@@ -17,6 +17,7 @@ from typing import NamedTuple
 from harmony.chat import Role
 from harmony.errors import HarmonyError
 from harmony.parse.recipients import DeclaredTools
+from harmony.render.options import DIALECT_RULES
 from harmony.tokens import CHANNEL, CONSTRAIN, SPELLINGS
 
 CHANNEL_MARK = SPELLINGS[CHANNEL]
@@ -154,8 +155,8 @@ def _take_first_channel(draft: Draft) -> None:
         if not found[1]:
             raise HarmonyError("channel marker present but no channel value found in header")
         draft.channel = found[1]
-        drops_every_channel = draft.context.dialect == "oss"
-        draft.text = _CHANNEL_FIELD.sub("", draft.text, count=0 if drops_every_channel else 1)
+        takes_all = DIALECT_RULES[draft.context.dialect].parses_every_channel_mark
+        draft.text = _CHANNEL_FIELD.sub("", draft.text, count=0 if takes_all else 1)
 
 
 def _split_at_spaces(draft: Draft) -> None:

@@ -16,13 +16,16 @@ from harmony.chat import (
     ResponseFormat,
     Role,
     SystemContent,
+    ToolDescription,
     ToolNamespaceConfig,
 )
 from harmony.errors import HarmonyError
 from harmony.nesting import load_json
+from harmony.parse import template
 from harmony.parse.typescript import Unreadable, read_tools
 from harmony.render import settings
 from harmony.render.history import has_function_tools
+from harmony.render.template import restore_results
 from harmony.render.tools import TOOLS_HEADING, Style, namespace_text
 
 # A heading may also stand in someone's instructions, so the last few places are each tried.
@@ -45,6 +48,8 @@ def restore_settings(messages: list[Message], style: Style) -> None:
                 if settings.developer_text(developer, style) == message.text:
                     message.content = [developer]
                     break
+    if style.rules.has_template_history:
+        restore_results(messages)
     has_functions = has_function_tools(messages)
     for message in messages:
         if message.author.role == Role.SYSTEM:
@@ -59,6 +64,8 @@ def _developer_readings(text: str, style: Style) -> Iterator[DeveloperContent]:
         formats = None if format_text is None else _read_formats(format_text)
         for rest, tools_text in _sections(before_formats, TOOLS_HEADING):
             heading = settings.INSTRUCTIONS_HEADING + "\n\n"
+            if style.rules.blank_line_after_instructions and len(rest) == len(text):
+                rest = rest.removesuffix("\n\n")
             yield DeveloperContent(
                 instructions=rest.removeprefix(heading) if rest.startswith(heading) else None,
                 tools=None if tools_text is None else _read_namespaces(tools_text, style),
@@ -117,13 +124,22 @@ def _read_namespaces(text: str, style: Style) -> dict[str, ToolNamespaceConfig]:
                 read = ToolNamespaceConfig(
                     name=name,
                     description=_uncommented(comments),
-                    tools=read_tools(declarations.removesuffix(f"}} // namespace {name}"), style),
+                    tools=_read_tools(
+                        declarations.removesuffix(f"}} // namespace {name}"),
+                        style.of_namespace(name),
+                    ),
                 )
                 if namespace_text(read, style) == whole:
                     namespaces[name] = read
             except (Unreadable, HarmonyError):
                 pass
     return namespaces
+
+
+def _read_tools(text: str, style: Style) -> list[ToolDescription]:
+    return (
+        template.read_tools(text) if style.rules.has_template_schemas else read_tools(text, style)
+    )
 
 
 def _read_formats(text: str) -> list[ResponseFormat] | None:

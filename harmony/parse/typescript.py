@@ -29,7 +29,7 @@ class Unreadable(Exception):
 
 
 def read_tools(text: str, style: Style) -> list[ToolDescription]:
-    return _Reader(text, style.schemas == "full").tools()
+    return _Reader(text, style.is_full).tools()
 
 
 class _Reader:

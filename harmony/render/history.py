@@ -37,6 +37,10 @@ def reference_cutoff(messages: Sequence[Message]) -> int:
     return 0
 
 
+def reasoning_before(messages: Sequence[Message], cutoff: int) -> set[int]:
+    return {index for index in range(cutoff) if messages[index].channel == "analysis"}
+
+
 def last_turn_start(messages: Sequence[Message]) -> int:
     """The index after the last user message. The format drops all reasoning before it."""
     for index in range(len(messages), 0, -1):

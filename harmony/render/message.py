@@ -38,7 +38,7 @@ class MessageRenderer:
 
     def check_tools(self, messages: Sequence[Message]) -> None:
         """Each message bounds its own tools; many such messages share that one bound."""
-        if self._style.schemas == "full":
+        if self._style.is_full:
             declared = list(namespaces_of(messages))
             if len({index for index, _ in declared}) > 1:
                 check_growth((namespace for _, namespace in declared), self._style)
@@ -63,11 +63,12 @@ class MessageRenderer:
             author = [START, *text[name]]
         to = [] if recipient is None or recipient == "all" else [*text[" to=" + recipient]]
         on = [] if channel is None else [CHANNEL, *text[channel]]
-        is_oss = self._style.dialect == "oss"
-        route = on + to if is_oss and channel == "commentary" else to + on
+        rules = self._style.rules
+        is_swapped = rules.recipient_follows_commentary and channel == "commentary"
+        route = on + to if is_swapped else to + on
         if content_type is None:
             kind = []
-        elif is_oss or content_type.startswith(_CONSTRAIN_MARK):
+        elif rules.constrains_every_content_type or content_type.startswith(_CONSTRAIN_MARK):
             kind = [*text[" "], CONSTRAIN, *text[content_type.removeprefix(_CONSTRAIN_MARK)]]
         else:
             kind = [*text[" " + content_type]]

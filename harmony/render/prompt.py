@@ -1,6 +1,6 @@
 """A whole conversation to tokens, with the place of each message and the loss mask."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -57,10 +57,10 @@ class RenderedPrompt:
 def render_messages(
     renderer: MessageRenderer,
     messages: Sequence[Message],
-    cutoff: int,
+    dropped: Container[int],
     spans: list[MessageSpan] | None = None,
 ) -> list[int]:
-    """Render all but the analysis before `cutoff`, noting each message's place in `spans`."""
+    """Render all but the messages at the indexes in `dropped`, noting each place in `spans`."""
     has_functions = has_function_tools(messages)
     renderer.check_tools(messages)
     append = renderer.append
@@ -69,10 +69,10 @@ def render_messages(
     try:
         for index, message in enumerate(messages):
             start = len(tokens)
-            dropped = index < cutoff and message.channel == "analysis"
-            body_start = start if dropped else append(tokens, message, has_functions)
+            is_dropped = index in dropped
+            body_start = start if is_dropped else append(tokens, message, has_functions)
             if spans is not None:
-                spans.append(MessageSpan(start, body_start, len(tokens), dropped))
+                spans.append(MessageSpan(start, body_start, len(tokens), is_dropped))
     except HarmonyError as error:
         kind = type(error) if isinstance(error, InputError) else InputError
         raise kind(f"{error} (in messages[{index}])", message_index=index) from None

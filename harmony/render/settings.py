@@ -50,6 +50,8 @@ def developer_text(content: DeveloperContent, style: Style) -> str:
         sections.append(tools_section(content.tools, style))
     if content.response_formats:
         sections += [FORMATS_HEADING, *(_format_text(f, style) for f in content.response_formats)]
+    if len(sections) == 2 and content.instructions and style.rules.blank_line_after_instructions:
+        sections.append("")
     return "\n\n".join(sections)
 
 

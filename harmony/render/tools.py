@@ -1,13 +1,15 @@
 """The `# Tools` section: namespaces of TypeScript signatures."""
 
+import json
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from harmony.chat import ToolDescription, ToolNamespaceConfig
+from harmony.chat.tools import FUNCTIONS
 from harmony.errors import InputError, LimitError, check_choice
 from harmony.limits import MAX_REF_GROWTH
-from harmony.render.options import SCHEMA_MODES
+from harmony.render.options import DIALECT_RULES, SCHEMA_MODES, Dialect
 from harmony.render.schema.keywords import LINE_BREAK
 from harmony.render.schema.reference import ReferenceWriter
 from harmony.render.schema.values import freeze, thaw
@@ -24,6 +26,19 @@ _TOO_MUCH = (
 class Style(NamedTuple):
     dialect: str = "reference"
     schemas: str = "reference"
+
+    @property
+    def rules(self) -> Dialect:
+        return DIALECT_RULES[self.dialect]
+
+    @property
+    def is_full(self) -> bool:
+        """The template has one way with schemas, whatever the mode."""
+        return self.schemas == "full" and not self.rules.has_template_schemas
+
+    def of_namespace(self, name: str) -> "Style":
+        """The template writes only functions itself, and holds the reference's built-in tools."""
+        return Style() if self.rules.has_template_schemas and name != FUNCTIONS else self
 
 
 class _TypeScript(NamedTuple):
@@ -51,6 +66,7 @@ def tools_section(namespaces: Mapping[str, ToolNamespaceConfig], style: Style) -
 
 
 def namespace_text(namespace: ToolNamespaceConfig, style: Style) -> str:
+    style = style.of_namespace(namespace.name)
     lines = ["## " + namespace.name + "\n"]
     if not namespace.tools:
         return "\n".join(lines + _lines(namespace.description or ""))
@@ -63,6 +79,8 @@ def namespace_text(namespace: ToolNamespaceConfig, style: Style) -> str:
 
 def tool_text(tool: ToolDescription, style: Style, declared: dict[str, str]) -> str:
     """`declared` holds the namespace's type names so far, and gains those that this tool adds."""
+    if style.rules.has_template_schemas:
+        return _template_text(tool)
     lines = comment_lines(tool.description, style)
     if tool.parameters is None:
         return "\n".join([*lines, f"type {tool.name} = () => any;"])
@@ -78,9 +96,27 @@ def tool_text(tool: ToolDescription, style: Style, declared: dict[str, str]) -> 
     return "\n".join([*new_aliases, *lines, f"type {tool.name} = (_: {written.text}) => any;"])
 
 
+def _template_text(tool: ToolDescription) -> str:
+    try:
+        frozen = freeze(tool.parameters)
+        signature = (_template_signature_cached if _is_small(frozen) else _template_signature)(
+            frozen
+        )
+    except InputError as error:
+        raise _in_tool(tool, error) from None
+    return f"// {tool.description}\ntype {tool.name} = {signature}"
+
+
+def _template_signature(frozen: str) -> str:
+    from harmony.render.schema.template import signature
+
+    thaw(frozen)  # For its limits only: the template's numbers are Python's own.
+    return signature(json.loads(frozen))
+
+
 def _write(frozen: str, style: Style, taken_names: frozenset[str] = frozenset()) -> _TypeScript:
     schema = thaw(frozen)
-    if style.schemas == "full":  # The default mode does not pay for these imports.
+    if style.is_full:  # The default mode does not pay for these imports.
         from harmony.render.schema.full import FullWriter
         from harmony.render.schema.losses import find_losses
 
@@ -94,7 +130,7 @@ def _write(frozen: str, style: Style, taken_names: frozenset[str] = frozenset())
 
 def check_growth(namespaces: Iterable[ToolNamespaceConfig], style: Style) -> None:
     """Refuse, before any is written, tools whose `$ref`s fan out too far between them."""
-    if style.schemas != "full":
+    if not style.is_full:
         return
     total = 0
     for tool in (tool for namespace in namespaces for tool in namespace.tools):
@@ -123,12 +159,13 @@ def _in_tool(tool: ToolDescription, error: InputError) -> InputError:
 
 
 _growth_cached = lru_cache(maxsize=1024)(_growth)
+_template_signature_cached = lru_cache(maxsize=1024)(_template_signature)
 _write_cached = lru_cache(maxsize=1024)(_write)
 
 
 def comment_lines(text: str, style: Style) -> list[str]:
     lines = _lines(text)
-    if style.schemas == "full":  # TypeScript ends a comment at more kinds of line break.
+    if style.is_full:  # TypeScript ends a comment at more kinds of line break.
         lines = [part for line in lines for part in LINE_BREAK.split(line)]
     return ["// " + line for line in lines]
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from harmony.render.schema import template
 from harmony.render.schema.keywords import (
     LINE_BREAK,
     Schema,
@@ -20,6 +21,7 @@ from harmony.render.schema.references import References, children
 _NEEDS_ESCAPE = re.compile('["\\\\\r\n\u2028\u2029]')
 _LONGEST_PATH = 200
 _PLAIN_TYPES = ("string", "number", "integer", "boolean", "null", "object")
+_NOT_IN_TEMPLATE = ("$ref", "anyOf", "allOf", "const", "prefixItems", "examples")
 _CONSTRAINTS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minLength", "maxLength", "pattern", "format", "minItems", "maxItems", "uniqueItems"),
@@ -60,6 +62,39 @@ def find_losses(root: object) -> Iterator[Loss]:
                 pending.append((target, _Place(place.path, "$ref")))
         for keyword, name, child in reversed(list(children(schema))):
             pending.append((child, _Place(_path(place.path, keyword, name), keyword)))
+
+
+def find_template_losses(root: object) -> Iterator[Loss]:
+    """As `find_losses`, for the chat template. Nothing is looked for below what is lost whole."""
+    schema = as_schema(root)
+    yield from (Loss("", key, True) for key in (*_NOT_IN_TEMPLATE, "oneOf") if schema.get(key))
+    properties = as_schema(schema.get("properties")).items()
+    pending = [(about, _Place(name, "")) for name, about in reversed(properties)]
+    while pending:
+        value, place = pending.pop()
+        schema = as_schema(value)
+        yield from (Loss(place.path, what, True) for what in _lost_by_template(schema, place))
+        yield from (Loss(place.path, key, False) for key in _CONSTRAINTS if key in schema)
+        for keyword, name, child in reversed(list(children(schema))):
+            if keyword in ("properties", "items", "oneOf"):
+                pending.append((child, _Place(_path(place.path, keyword, name), keyword)))
+
+
+def _lost_by_template(schema: Schema, place: _Place) -> Iterator[str]:
+    yield from (key for key in _NOT_IN_TEMPLATE if key in schema)
+    if as_schema(schema.get("additionalProperties")):
+        yield "the map's values"
+    kind, written = schema.get("type"), template.type_of(schema)
+    if schema.get("enum") and (kind != "string" or place.keyword == "items"):
+        yield "enum"
+    if schema.get("properties") and kind != "object":
+        yield "its properties"
+    if schema.get("items") and (kind != "array" or written.startswith("any[]")):
+        yield "its items"
+    if is_nullable(schema) and not written.endswith("null"):
+        yield "nullable"
+    if place.keyword in ("properties", "items"):
+        yield from (f"a nested {key}" for key in ("description", "default") if key in schema)
 
 
 def _path(parent: str, keyword: str, name: str | int | None) -> str:

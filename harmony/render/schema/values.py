@@ -12,6 +12,7 @@ from harmony.errors import InputError, LimitError
 from harmony.host import IN_BROWSER
 from harmony.limits import MAX_SCHEMA_DEPTH, schema_too_deep
 from harmony.nesting import check_text_depth, is_deeper_than
+from harmony.render.options import DIALECT_RULES
 
 _MAX_U64 = 2**64 - 1
 _MIN_I64 = -(2**63)
@@ -65,7 +66,11 @@ def _print_float(value: float, dialect: str) -> str:
         return digits
     if int(exponent) == -5:
         return ("-" if value < 0 else "") + "0.0000" + digits.lstrip("-").replace(".", "")
-    return f"{digits}e{int(exponent):+}" if dialect == "oss" else f"{digits}e{int(exponent)}"
+    return (
+        f"{digits}e{int(exponent):+}"
+        if DIALECT_RULES[dialect].signs_exponents
+        else f"{digits}e{int(exponent)}"
+    )
 
 
 def _read_int(text: str) -> int | float:

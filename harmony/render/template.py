@@ -1,0 +1,165 @@
+"""A conversation as gpt-oss's Jinja chat template would have it, for the renderer to write.
+
+The template takes OpenAI's messages, in which one of the assistant's holds some reasoning and then
+an answer or calls. What it leaves out is left out here; `harmony.lint` names each such loss.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from harmony.chat import Author, Content, Message, Role, SystemContent, TextContent
+from harmony.chat.message import is_call
+from harmony.chat.tools import FUNCTIONS
+from harmony.nesting import load_json
+from harmony.render.schema.template import to_json
+from harmony.tokens import CONSTRAIN, SPELLINGS
+
+# On a tool's result, this says that the text is JSON already, and is not to be quoted.
+JSON = "json"
+
+_PREFIX = FUNCTIONS + "."
+_INSTRUCTORS = (Role.SYSTEM, Role.DEVELOPER)
+
+
+def left_out(messages: Sequence[Message], awaits_reply: bool) -> set[int]:
+    """The indexes of the messages that the template does not write."""
+    return {
+        *_spent_reasoning(messages, awaits_reply),
+        *extra_calls(messages),
+        *late_instructions(messages),
+    }
+
+
+def extra_calls(messages: Sequence[Message]) -> list[int]:
+    """Of the calls in one message, the template writes only the first."""
+    calls = [is_call(message.author.role, message.recipient) for message in messages]
+    return [at for at in range(1, len(calls)) if calls[at] and calls[at - 1]]
+
+
+def late_instructions(messages: Sequence[Message]) -> list[int]:
+    roles = [message.author.role for message in messages]
+    start = next((at for at, role in enumerate(roles) if role not in _INSTRUCTORS), len(roles))
+    return [at for at in range(start, len(roles)) if roles[at] in _INSTRUCTORS]
+
+
+def is_preamble(message: Message) -> bool:
+    role = message.author.role
+    return (
+        role == Role.ASSISTANT
+        and message.channel == "commentary"
+        and not is_call(role, message.recipient)
+    )
+
+
+def rewritten(messages: Sequence[Message], dropped: set[int], is_prefill: bool) -> list[Message]:
+    """Each message in the template's form, at its own index. A prefill's text is unfinished."""
+    result = []
+    last_call = None
+    for index, message in enumerate(messages):
+        role = message.author.role
+        if index in dropped:
+            result.append(message)
+        elif role in _INSTRUCTORS:
+            result.append(_message(role, list(map(_dated, message.content))))
+        elif is_call(role, message.recipient):
+            result.append(_call(message, is_open=is_prefill and index == len(messages) - 1))
+            last_call = result[-1].recipient
+        elif role == Role.TOOL:
+            result.append(_result(message, last_call if dropped else None))
+        elif role == Role.USER:
+            result.append(_message(role, _joined(message)))
+        else:
+            is_thought = message.channel == "analysis" or (
+                is_preamble(message) and _call_follows(messages, index)
+            )
+            result.append(
+                _message(role, _joined(message), channel="analysis" if is_thought else "final")
+            )
+    return result
+
+
+def restore_results(messages: Sequence[Message]) -> None:
+    """Undo, in place, the quoting of tools' results in a prompt that was parsed."""
+    for message in messages:
+        if message.author.role == Role.TOOL and message.content_type is None:
+            value = _json_or_text(message.text)
+            if isinstance(value, str) and to_json(value) == message.text:
+                message.content = [TextContent(text=value)]
+            else:
+                message.content_type = JSON
+
+
+def _spent_reasoning(messages: Sequence[Message], awaits_reply: bool) -> list[int]:
+    """Reasoning before a call stays until any answer follows. Reasoning before an answer stays
+    only if that answer ends a conversation that is rendered for training."""
+    spent = []
+    has_answer = False
+    leads_to = "nothing"
+    for index in reversed(range(len(messages))):
+        message = messages[index]
+        if message.author.role != Role.ASSISTANT:
+            leads_to = "an earlier answer"
+        elif is_call(Role.ASSISTANT, message.recipient):
+            leads_to = "a call"
+        elif message.channel == "analysis" or (leads_to == "a call" and is_preamble(message)):
+            if leads_to == "an earlier answer" or (leads_to == "a call" and has_answer):
+                spent.append(index)
+        else:
+            is_last = index == len(messages) - 1 and not awaits_reply
+            has_answer, leads_to = True, "the last answer" if is_last else "an earlier answer"
+    return spent
+
+
+def _call_follows(messages: Sequence[Message], index: int) -> bool:
+    following = messages[index + 1 : index + 2]
+    return any(is_call(m.author.role, m.recipient) or is_preamble(m) for m in following)
+
+
+def _dated(part: Content) -> Content:
+    if isinstance(part, SystemContent) and part.conversation_start_date is None:
+        return part.model_copy(update={"conversation_start_date": time.strftime("%Y-%m-%d")})
+    return part
+
+
+def _call(message: Message, is_open: bool) -> Message:
+    recipient = message.recipient or ""
+    is_function = recipient.startswith(_PREFIX)
+    content_type = (message.content_type or "").removeprefix(SPELLINGS[CONSTRAIN])
+    return _message(
+        Role.ASSISTANT,
+        [_text(message.text if is_open else to_json(_json_or_text(message.text)))],
+        channel="commentary",
+        recipient=recipient if is_function else _PREFIX + recipient,
+        content_type=content_type if is_function and content_type else JSON,
+    )
+
+
+def _result(message: Message, last_call: str | None) -> Message:
+    name = last_call or message.author.name
+    if name is not None and not name.startswith(_PREFIX):
+        name = _PREFIX + name
+    text = message.text if message.content_type == JSON else to_json(message.text)
+    return _message(Role.TOOL, [_text(text)], name, channel="commentary", recipient="assistant")
+
+
+def _joined(message: Message) -> list[Content]:
+    """The template's text is tokenised whole, not part by part."""
+    are_texts = all(isinstance(part, TextContent) for part in message.content)
+    return [_text(message.text)] if are_texts and len(message.content) > 1 else message.content
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return load_json(text)
+    except ValueError:
+        return text
+
+
+def _text(text: str) -> TextContent:
+    return TextContent.model_construct(text=text)
+
+
+def _message(role: Role, content: list[Content], name: str | None = None, **header: str) -> Message:
+    author = Author.model_construct(role=role, name=name)
+    return Message.model_construct(author=author, content=content, **header)
