@@ -42,7 +42,11 @@ def template_departures(messages: Sequence[Message]) -> Iterator[Departure]:
         text = "The template drops instructions that do not open the conversation."
         yield Departure("template-loss", text, index)
     for index in sorted(template.left_out(messages, awaits_reply=False)):
-        if index >= turn_start and messages[index].channel == "analysis" and not messages[index].recipient:
+        if (
+            index >= turn_start
+            and messages[index].channel == "analysis"
+            and not messages[index].recipient
+        ):
             text = "The template drops this turn's reasoning before a call once an answer follows."
             yield Departure("template-loss", f"{text} To teach it, end a row at the call.", index)
     if messages and messages[0].author.role != Role.SYSTEM:
