@@ -18,10 +18,20 @@ llama_server() {
   fi
 }
 
+# Installs Codex and the AI SDK, when their lock file has changed.
+test_clients() {
+  local stamp=tests/clients/node_modules/.installed-lock
+  cmp -s tests/clients/package-lock.json $stamp && return
+  say "installing the agents that the tests drive"
+  (cd tests/clients && npm ci --loglevel=error >&2) || fail "npm ci failed in tests/clients/"
+  cp tests/clients/package-lock.json $stamp
+}
+
 worker_test() {
   worker_environment
   llama_server
-  "$BIN/python" -m pytest --quiet --timeout 600 tests/worker
+  test_clients
+  "$BIN/python" -m pytest --quiet --timeout 600 tests/worker tests/clients
 }
 
 speech_test() {

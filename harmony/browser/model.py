@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing, closing
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from harmony.browser.backend import BridgeBackend
 from harmony.browser.bridge import Bridge, BridgeError, blobs
-from harmony.chat import Role
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError, check_choice
-from harmony.inference import LanguageModel, Sampling
+from harmony.inference.model import BackendModel
 from harmony.loading import load_harmony_encoding_async
-from harmony.tokens import ACTION_STOP_TOKENS, RETURN
 
 Progress = Callable[[int, int | None], object]
 
@@ -24,8 +23,6 @@ DEVICES = ("webgpu", "wasm")
 DTYPES = ("q4f16", "q4", "q8", "int8", "uint8", "fp16", "fp32")
 
 _HUB_ID = re.compile(r"([\w-][\w.-]*/)?[\w-][\w.-]*", re.ASCII)
-_ASSUMED_CONTEXT = 131_072
-_ANSWER_HEADER = "<|channel|>final<|message|>"
 
 
 @dataclass(frozen=True)
@@ -46,67 +43,23 @@ class ModelPlan:
     obstacle: str | None
 
 
-class BrowserModel(LanguageModel):
+class BrowserModel(BackendModel):
     """Made by `load_model`. It holds a Web Worker until `close` is called."""
 
     def __init__(self, bridge: Bridge, plan: ModelPlan, encoding: HarmonyEncoding) -> None:
         super().__init__(encoding)
         self.plan = plan
-        self._bridge = bridge
-        self._codec = encoding
+        self._backend = BridgeBackend(bridge, plan.name, plan.context_length, plan.harmony)
 
     def __repr__(self) -> str:
         return f"<BrowserModel {self.plan.name!r} on {self.plan.device} as {self.plan.dtype}>"
 
     def close(self) -> None:
         """Free the model's memory. Its download stays cached."""
-        self._bridge.close()
+        self._backend.close()
 
-    def generate_tokens(
-        self, prompt: Sequence[int], sampling: Sampling
-    ) -> AsyncGenerator[Sequence[int], None]:
-        return (self._speak if self.plan.harmony else self._translate)(prompt, sampling)
-
-    async def _speak(
-        self, prompt: Sequence[int], sampling: Sampling
-    ) -> AsyncGenerator[Sequence[int], None]:
-        job = {**self._job(prompt, sampling), "stop_tokens": ACTION_STOP_TOKENS}
-        async with aclosing(self._bridge.stream("generate", job)) as replies:
-            async for reply in replies:
-                if reply.kind == "event":
-                    yield reply.payload
-
-    async def _translate(
-        self, prompt: Sequence[int], sampling: Sampling
-    ) -> AsyncGenerator[Sequence[int], None]:
-        """Another kind of model reads its own chat template, and its text becomes an answer."""
-        from harmony.inference.plain_chat import plain_chat
-
-        encode = self._codec.encode
-        opening = encode(f"<|start|>{Role.ASSISTANT.value}", allowed_special="all")
-        if list(prompt[-len(opening) :]) != opening:
-            raise InputError(f"{self.plan.name} does not speak Harmony, so it cannot be prefilled.")
-        chat = plain_chat(self._codec.parse(list(prompt[: -len(opening)])).conversation)
-        job = self._job(await self._bridge.call("apply_template", {"messages": chat}), sampling)
-        header = encode(_ANSWER_HEADER, allowed_special="all")
-        async with aclosing(self._bridge.stream("generate", job)) as replies:
-            async for reply in replies:
-                if reply.kind == "event":
-                    yield [*header, *encode(reply.payload, disallowed_special=())]
-                    header = []
-                elif reply.payload < job["sampling"]["max_tokens"]:
-                    yield [*header, RETURN]
-
-    def _job(self, prompt: Sequence[int], sampling: Sampling) -> dict[str, Any]:
-        context = self.plan.context_length or _ASSUMED_CONTEXT
-        room = context - len(prompt)
-        if room < 1:
-            raise InputError(
-                f"The prompt has {len(prompt):,} tokens, and {self.plan.name} holds {context:,}. "
-                "Shorten the conversation."
-            )
-        settings = {**sampling.to_dict(), "max_tokens": min(sampling.max_tokens or room, room)}
-        return {"prompt": list(prompt), "sampling": settings}
+    async def _open(self) -> tuple[BridgeBackend, HarmonyEncoding]:
+        return self._backend, await self._load_encoding()
 
 
 class PlannedModel:

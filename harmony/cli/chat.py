@@ -6,10 +6,8 @@ import argparse
 import asyncio
 import os
 import sys
-import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import aclosing, closing, suppress
-from typing import TYPE_CHECKING
 
 from harmony.chat import (
     Conversation,
@@ -22,13 +20,13 @@ from harmony.chat import (
 from harmony.cli import model_options
 from harmony.cli.terminal import printable
 from harmony.errors import HarmonyError
-from harmony.inference import ReplyReader, Sampling
-from harmony.inference.reply import is_answer
+from harmony.inference import Sampling
+from harmony.inference.backends.base import Backend
+from harmony.inference.events import Begin, End, Event, Finish, Notice, Text, Tokens, with_text
+from harmony.inference.generate import generate
+from harmony.inference.request import Request
 from harmony.inference.sampling import RANGES
-from harmony.parse import MessageEnd, MessageStart, StreamEvent
-
-if TYPE_CHECKING:
-    from harmony.worker.runner import Runner
+from harmony.inference.stopwatch import Stopwatch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reasoning", choices=["low", "medium", "high"], default="medium")
     for name, allowed in RANGES.items():
         kind = int if allowed.whole else float
-        parser.add_argument("--" + name.replace("_", "-"), type=kind, metavar="N")
+        parser.add_argument(
+            "--" + name.replace("_", "-"), type=kind, metavar="N", help=allowed.about
+        )
     parser.add_argument(
         "--stop", action="append", metavar="TEXT", help="ends an answer; may be repeated"
     )
@@ -46,11 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     sampling = Sampling.from_dict({name: getattr(args, name) for name in (*RANGES, "stop")})
     model_options.show_warnings()
-    runner = model_options.runner_from(args)
-    with closing(runner.engine):
+    backend, encoding = model_options.backend_from(args)
+    with closing(backend):
         if sys.stdin.isatty():
             model_options.tell(
-                f"{runner.engine.model_name} on the {runner.engine.kind} engine. "
+                f"{backend.model_name} on the {backend.kind} engine. "
                 "Ctrl-C stops a reply, /clear starts again, and Ctrl-D or /exit leaves."
             )
         opening = _opening(args)
@@ -61,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
                 continue
             asked = [*history, Message.from_role_and_content(Role.USER, line)]
             try:
-                history = asked + _reply(runner, Conversation.from_messages(asked), sampling)
+                request = Request(Conversation.from_messages(asked), encoding, sampling)
+                history = asked + _reply(request, backend)
             except HarmonyError as error:
                 if not sys.stdin.isatty():
                     raise
@@ -88,44 +89,20 @@ def _lines() -> Iterator[str]:
                 yield line
 
 
-def _reply(runner: Runner, conversation: Conversation, sampling: Sampling) -> list[Message]:
+def _reply(request: Request, backend: Backend) -> list[Message]:
     """Show the model's turn, and give what of it stays in the history."""
-    from harmony.worker.turn import Rules
-
-    conversation = runner.with_default_prompt(conversation)
-    reader = ReplyReader(runner.encoding, conversation, stop=sampling.stop)
-    reply = runner.answer(conversation, sampling, Rules())
     screen = _Screen()
-    times = [time.perf_counter()]
-
-    async def timed() -> AsyncGenerator[Sequence[int], None]:
-        async with aclosing(reply.output) as batches:
-            async for tokens in batches:
-                times[2:] = [time.perf_counter()]
-                yield tokens
 
     async def show() -> None:
-        async for event in reader.read(timed()):
-            screen.show(event)
+        async with aclosing(generate(request, backend)) as events:
+            async for event in events:
+                screen.show(event)
 
     try:
         asyncio.run(show())
-        ending = ", cut short" if reply.turn.stop_token is None and not reader.stopped else ""
     except KeyboardInterrupt:
-        ending = ", stopped"
-        for event in reader.finish():
-            screen.show(event)
-    screen.note(_speed(reply.turn.completion_tokens, times) + ending)
-    return [message for message in reader.messages if is_answer(message)]
-
-
-def _speed(tokens: int, times: list[float]) -> str:
-    """`times` are those of the start, the first token and the last token."""
-    if len(times) < 3:
-        return f"{tokens} tokens"
-    start, first, last = times
-    rate = (tokens - 1) / max(last - first, 1e-6)
-    return f"{tokens} tokens, {rate:.1f} tokens/s, {first - start:.2f} s to the first"
+        screen.note(f"\n{screen.stopwatch}, stopped")
+    return screen.answers
 
 
 class _Screen:
@@ -133,18 +110,27 @@ class _Screen:
 
     def __init__(self) -> None:
         self._dims = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
-        self._in_answer = True
+        self._notices: list[str] = []
+        self.stopwatch = Stopwatch()
+        self.answers: list[Message] = []
 
-    def show(self, event: StreamEvent) -> None:
-        if isinstance(event, MessageStart):
-            self._in_answer = is_answer(event)
-            text = f"[to {event.recipient}] " if event.recipient else ""
-        else:
-            text = "\n" if isinstance(event, MessageEnd) else event.text
-        if self._in_answer:
-            print(printable(text), end="", flush=True)
-        else:
-            self.note(text, end="")
+    def show(self, event: Event) -> None:
+        if isinstance(event, Tokens) and event.are_sampled:
+            self.stopwatch.count(len(event.tokens))
+        elif isinstance(event, Begin) and event.kind == "answer":
+            self.answers.append(event.message)
+        elif isinstance(event, Text | End):
+            text = event.text if isinstance(event, Text) else ""
+            if event.kind == "answer":
+                self.answers[-1] = with_text(self.answers[-1], self.answers[-1].text + text)
+                print(printable(text or "\n"), end="", flush=True)
+            else:
+                self.note(text or "\n", end="")
+        elif isinstance(event, Notice):
+            self._notices.append(event.message)
+        elif isinstance(event, Finish):
+            ending = ", cut short" if event.reason == "length" else ""
+            self.note("\n".join([*self._notices, f"{self.stopwatch}{ending}"]))
 
     def note(self, text: str, end: str = "\n") -> None:
         shown = f"\x1b[2m{printable(text)}\x1b[0m" if self._dims and text else printable(text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import datetime
 import logging
 import sys
 import warnings
@@ -13,18 +14,22 @@ from typing import TYPE_CHECKING
 from harmony.cli.options import add_encoding_options, encoding_from
 from harmony.cli.terminal import printable
 from harmony.worker import extras, load_speech_model
-from harmony.worker.engines import ENGINES
+from harmony.worker.backends import ENGINES
 
 if TYPE_CHECKING:
-    from harmony.worker.runner import Runner
+    from harmony.encoding import HarmonyEncoding
+    from harmony.inference.backends.base import Backend
     from harmony.worker.speech.model import SpeechModel
 
 
 def add_language_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
-        help="a folder, a GGUF file, a hub id, or the address of llama-server or vLLM "
+        help="a folder, a GGUF file, a hub id, or the address of a server such as Ollama "
         "(default: gpt-oss-20b)",
+    )
+    parser.add_argument(
+        "--remote-model", metavar="NAME", help="which of the server's models, if it has several"
     )
     parser.add_argument(
         "--engine", choices=ENGINES, default="auto", help="auto picks the fastest that fits"
@@ -39,6 +44,12 @@ def add_language_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--default-prompt", metavar="TEXT", help="instructions for a conversation that has none"
     )
+    parser.add_argument(
+        "--date",
+        type=_date,
+        default="today",
+        help="the date for a conversation that has none: today (the default), none or YYYY-MM-DD",
+    )
     add_encoding_options(parser, schemas="full")
 
 
@@ -47,25 +58,30 @@ def add_speech_options(parser: argparse.ArgumentParser, prefix: str = "") -> Non
     parser.add_argument(f"--{prefix}dtype", dest="dtype", help="float32, bfloat16 or float16")
 
 
-def runner_from(args: argparse.Namespace) -> Runner:
+def backend_from(args: argparse.Namespace) -> tuple[Backend, HarmonyEncoding]:
     extras.require_engine(args.engine)
-    from harmony.worker.loading import load_runner
+    from harmony.inference.request import Defaults
+    from harmony.worker.loading import Wishes, load_backend
 
     stop_tokens = [int(token) if token.isdecimal() else token for token in args.stop_token]
+    defaults, encoding = Defaults(args.default_prompt, args.date), encoding_from(args)
     with _download_bar() as on_progress:
-        runner = load_runner(
-            args.model,
-            args.engine,
-            encoding_from(args),
-            on_progress,
-            stop_tokens,
-            args.default_prompt,
-        )
-    if runner.engine.template:
-        tell(
-            f"{runner.engine.model_name} does not speak Harmony, so its own chat template is used."
-        )
-    return runner
+        wishes = Wishes(args.engine, stop_tokens, defaults, args.remote_model)
+        backend = load_backend(args.model, wishes, encoding, on_progress)
+    if backend.takes == "messages":
+        tell(f"The server takes only messages for {backend.model_name}: it renders the prompt.")
+    elif backend.template:
+        tell(f"{backend.model_name} does not speak Harmony, so its own chat template is used.")
+    return backend, encoding
+
+
+def _date(text: str) -> str | None:
+    if text in ("today", "none"):
+        return None if text == "none" else text
+    try:
+        return datetime.date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not today, none or YYYY-MM-DD") from None
 
 
 def speech_model_from(model: str, args: argparse.Namespace) -> SpeechModel:

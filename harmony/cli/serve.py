@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import os
+import shlex
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
@@ -58,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
         extras.require("Speech", "speech")
     extras.require_engine(args.engine)
     model_options.show_warnings()
+    logging.getLogger("harmony.inference").setLevel(logging.INFO)  # Repairs are logged.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         _serve(args)
@@ -65,24 +69,36 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _serve(args: argparse.Namespace) -> None:
+    from harmony.inference.threads import wait_for
     from harmony.worker.api import server
     from harmony.worker.api.app import Worker
     from harmony.worker.api.guard import KEY_VARIABLE, Access
+    from harmony.worker.api.language import Language
 
     key = args.api_key or os.environ.get(KEY_VARIABLE)
     access = Access(args.host, key, args.allow_origin, args.allow_host)
     with ExitStack() as stack:
         listener = stack.enter_context(server.reserve(args.host, args.port))
         speech = _speech_routes(args) if args.speech_model else None
-        names, runner = [speech.name] if speech else [], None
+        names, language = [speech.name] if speech else [], None
         if args.model or not speech:
-            runner = model_options.runner_from(args)
-            stack.callback(runner.engine.close)
-            names.insert(0, runner.engine.model_name)
-        worker = Worker(runner, speech, access, args.queue_size, not args.no_playground)
+            language = Language(*model_options.backend_from(args))
+            stack.callback(language.backend.close)
+            wait_for(language.backend.check_health())
+            names.insert(0, language.backend.model_name)
+        command = _command(listener.getsockname()[1])
+        worker = Worker(language, speech, access, args.queue_size, not args.no_playground, command)
         listener.listen()
         print(printable(f"Serving {' and '.join(names)} at {server.url_of(listener)}"), flush=True)
         server.Server(worker).run([listener])
+
+
+def _command(port: int) -> str:
+    """This command, on the port that it got, and without its key."""
+    own = argparse.ArgumentParser(add_help=False)
+    own.add_argument("--api-key")
+    own.add_argument("--port")
+    return shlex.join(["harmony", *own.parse_known_args(sys.argv[1:])[1], "--port", str(port)])
 
 
 def _speech_routes(args: argparse.Namespace) -> SpeechRoutes:

@@ -11,18 +11,21 @@ class StopScanner:
     def __init__(self, stops: Sequence[str]) -> None:
         self._stops = stops
         self._held = ""
-        self.stopped = False
+        self.found: str | None = None
 
     def feed(self, piece: str) -> str:
-        if self.stopped:
+        if self.found:
             return ""
+        if not self._stops:
+            return piece
         text = self._held + piece
         # The string that ends first wins, so that the result does not depend on the pieces.
-        found = [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]
+        found = [(at + len(stop), at, stop) for stop in self._stops if (at := text.find(stop)) >= 0]
         if found:
-            self.stopped, self._held = True, ""
-            return text[: min(found)[1]]
-        safe = min((_possible_start(text, stop) for stop in self._stops), default=len(text))
+            _, at, self.found = min(found)
+            self._held = ""
+            return text[:at]
+        safe = min(_possible_start(text, stop) for stop in self._stops)
         self._held = text[safe:]
         return text[:safe]
 

@@ -1,15 +1,34 @@
-"""Lets async code read from a blocking generator."""
+"""Between async code and code that blocks."""
 
 from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator
-from concurrent.futures import Executor
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from harmony.host import IN_BROWSER
 
 T = TypeVar("T")
+
+
+async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
+    """Keeps long work off the event loop. A browser has no threads, and one client."""
+    return work(*arguments) if IN_BROWSER else await asyncio.to_thread(work, *arguments)
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """The result of a coroutine, even where a loop already runs, as in a notebook."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)
 
 
 async def iterate_in_thread(

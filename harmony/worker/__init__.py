@@ -6,8 +6,9 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from harmony.inference.errors import ContextError, EngineError
 from harmony.worker import extras
-from harmony.worker.errors import ContextError, EngineError, ModelError
+from harmony.worker.errors import ModelError
 
 if TYPE_CHECKING:
     from harmony.encoding import HarmonyEncoding
@@ -25,22 +26,25 @@ def load_model(
     encoding: HarmonyEncoding | None = None,
     stop_tokens: Iterable[int | str] = (),
     default_prompt: str | None = None,
+    date: str | None = None,
+    remote_model: str | None = None,
 ) -> NativeModel:
     """Load a language model: a folder, a GGUF file, a hub id, or a server's address.
 
     The default is gpt-oss-20b. `on_progress` gets the bytes downloaded and the bytes in all.
     `stop_tokens` end a turn, beside the model's own. `default_prompt` gives the instructions
-    of a conversation that has none.
+    of a conversation that has none, and `date` ("today", or a date) its date. `remote_model`
+    names one of a server's models.
     """
     extras.require_engine(engine)
+    from harmony.inference.request import Defaults
     from harmony.loading import load_harmony_encoding_sync
-    from harmony.worker.loading import load_runner
+    from harmony.worker.loading import Wishes, load_backend
     from harmony.worker.model import NativeModel
 
     encoding = encoding or load_harmony_encoding_sync()
-    return NativeModel(
-        load_runner(folder_or_hub_id, engine, encoding, on_progress, stop_tokens, default_prompt)
-    )
+    wishes = Wishes(engine, list(stop_tokens), Defaults(default_prompt, date), remote_model)
+    return NativeModel(load_backend(folder_or_hub_id, wishes, encoding, on_progress), encoding)
 
 
 def load_speech_model(

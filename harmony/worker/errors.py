@@ -2,21 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from harmony.errors import HarmonyError, LimitError
+from harmony.errors import HarmonyError
 
 _NAMES_SHOWN = 8
 
 
 class ModelError(HarmonyError):
     """A model cannot be found, fetched, fitted on this machine or loaded."""
-
-
-class EngineError(HarmonyError):
-    """A server that runs the model failed or could not be reached."""
-
-
-class ContextError(LimitError):
-    """A prompt leaves the model no room for a reply."""
 
 
 def check_shapes(

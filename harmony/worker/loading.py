@@ -3,26 +3,41 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError, MissingExtraError
+from harmony.inference.backends.base import Backend
+from harmony.inference.backends.discovery import find_backend
+from harmony.inference.backends.server import Server
+from harmony.inference.request import Defaults
+from harmony.inference.threads import wait_for
 from harmony.worker import capacity, extras, weights
-from harmony.worker.engines import ENGINES, llama_process
-from harmony.worker.engines.base import Checkpoint, Engine
-from harmony.worker.engines.remote import connect_engine
+from harmony.worker.backends import ENGINES, llama_process
+from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.errors import ModelError
 from harmony.worker.extras import APPLE_SILICON
-from harmony.worker.runner import Runner
+from harmony.worker.scheduler import Slots
 from harmony.worker.sources import Progress, Source, with_source
 
 if TYPE_CHECKING:
-    from harmony.worker.engines.network import Network
+    from harmony.worker.backends.network import Network
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KEY_VARIABLE = "HARMONY_REMOTE_API_KEY"
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """How a model is to be run, beside which one."""
+
+    engine: str = "auto"
+    stop_tokens: Sequence[int | str] = ()
+    defaults: Defaults = Defaults()  # noqa: RUF009
+    remote_model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,28 +56,38 @@ def default_model(engine: str = "auto") -> str:
     return "ggml-org/gpt-oss-20b-GGUF" if llama_process.find_program() else "openai/gpt-oss-20b"
 
 
-def load_runner(
+def load_backend(
     model: str | os.PathLike[str] | None,
-    engine: str,
+    wishes: Wishes,
     encoding: HarmonyEncoding,
     on_progress: Progress | None = None,
-    stop_tokens: Iterable[int | str] = (),
-    default_prompt: str | None = None,
-) -> Runner:
-    started = _start_engine(model, engine, encoding, on_progress)
+) -> Backend:
+    backend = _start_backend(model, wishes, encoding, on_progress)
     try:
-        return Runner(started, encoding, stop_tokens, default_prompt)
+        backend.stop_tokens |= {_token_id(token, backend, encoding) for token in wishes.stop_tokens}
     except BaseException:
-        started.close()
+        backend.close()
         raise
+    given = {name: value for name, value in wishes.defaults._asdict().items() if value}
+    backend.defaults = backend.defaults._replace(**given)
+    backend.scheduler = Slots(backend.concurrency).run
+    return backend
 
 
-def _start_engine(
+def _token_id(token: int | str, backend: Backend, encoding: HarmonyEncoding) -> int:
+    ids = wait_for(backend.encode(token, encoding)) if isinstance(token, str) else [token]
+    if len(ids) != 1 or not 0 <= ids[0] < backend.vocabulary_size:
+        raise InputError(f"The stop token {token!r} is not one token of this model.")
+    return ids[0]
+
+
+def _start_backend(
     model: str | os.PathLike[str] | None,
-    engine: str,
+    wishes: Wishes,
     encoding: HarmonyEncoding,
     on_progress: Progress | None,
-) -> Engine:
+) -> Backend:
+    engine = wishes.engine
     if engine not in ENGINES:
         raise InputError(f'There is no engine "{engine}"; they are {", ".join(ENGINES)}.')
     is_url = isinstance(model, str) and model.startswith(("http://", "https://"))
@@ -72,7 +97,10 @@ def _start_engine(
                 "The remote engine, and no other, takes a server's address as its model, "
                 "such as http://127.0.0.1:8080."
             )
-        return connect_engine(model, encoding)
+        server = Server(model, os.environ.get(KEY_VARIABLE), f"Put its key in {KEY_VARIABLE}.")
+        return wait_for(find_backend(server, wishes.remote_model, encoding))
+    if wishes.remote_model:
+        raise InputError("A remote model's name needs its server's address as the model.")
 
     model = default_model(engine) if model is None else model
     file = Path(os.path.abspath(os.path.expanduser(model)))
@@ -144,16 +172,16 @@ def _is_installed(runner: str) -> bool:
     return bool(llama_process.find_program()) if runner == "gguf" else extras.installed(runner)
 
 
-def _start(runner: str, checkpoint: Checkpoint, encoding: HarmonyEncoding) -> Engine:
+def _start(runner: str, checkpoint: Checkpoint, encoding: HarmonyEncoding) -> Backend:
     if runner == "gguf":
-        return llama_process.ManagedLlamaEngine(checkpoint, encoding)
+        return llama_process.ManagedLlama(checkpoint, encoding)
 
     load: Callable[[Checkpoint], Network]
     if runner == "mlx":
-        from harmony.worker.engines.mlx import MlxNetwork as load
+        from harmony.worker.backends.mlx import MlxNetwork as load
     else:
-        from harmony.worker.engines.cpu import TorchNetwork as load
+        from harmony.worker.backends.cpu import TorchNetwork as load
     # After mlx-lm, which stops transformers from warning that torch is missing.
-    from harmony.worker.engines.local import LocalEngine
+    from harmony.worker.backends.local import LocalBackend
 
-    return LocalEngine(runner, load, checkpoint, encoding)
+    return LocalBackend(runner, load, checkpoint, encoding)

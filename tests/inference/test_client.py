@@ -10,7 +10,12 @@ from harmony.inference import WorkerError
 from tests.inference.loopback import free_port, mock_server
 
 CHAT = harmony.Conversation.from_messages([harmony.Message.from_role_and_content("user", "Hi")])
-OPENING = b'{"tokens":[200005,17196,200008,13225]}\n'
+OPENING = b'data: {"choices":[{"token_ids":[200005,17196,200008,13225]}]}\n\n'
+MODELS = b'{"data":[{"id":"gpt-oss","owned_by":"harmony","harmony":true}]}'
+
+
+def worker_that(respond):
+    return mock_server(lambda asked, body: respond(asked, body) if body else (200, {}, MODELS))
 
 
 def failure(url, **options):
@@ -32,9 +37,9 @@ def test_a_worker_that_is_down_says_how_to_start_it():
     assert "harmony serve" in str(error)
 
 
-@pytest.mark.parametrize("rest", [b"", b'{"tok'])
+@pytest.mark.parametrize("rest", [b"", b'data: {"cho'])
 def test_a_reply_that_breaks_off_is_an_error_and_what_came_is_kept(rest):
-    with mock_server(lambda *_: (200, {"Content-Length": 999}, OPENING + rest)) as url:
+    with worker_that(lambda *_: (200, {"Content-Length": 999}, OPENING + rest)) as url:
         text, error = failure(url)
     assert (text, error.code) == ("Hello", "disconnected")
 
@@ -48,10 +53,10 @@ def test_a_refusal_keeps_the_workers_words_and_the_request_carries_the_key():
         )
         return 429, {}, b'{"error":{"message":"Full.","code":"queue_full"}}'
 
-    with mock_server(refuse) as url:
+    with worker_that(refuse) as url:
         _, error = failure(f" {url}/behind/v1/ ", api_key="secret\n")
-    assert (str(error), error.code, error.status) == ("Full.", "queue_full", 429)
-    assert seen == ["/behind/v1/harmony/generate", "Bearer secret", 0]
+    assert (str(error)[-5:], error.code, error.status) == ("Full.", "queue_full", 429)
+    assert seen == ["/behind/v1/completions", "Bearer secret", 0]
 
 
 @pytest.mark.parametrize("status", [200, 302, 404])

@@ -5,13 +5,13 @@ from harmony.inference.stops import StopScanner
 
 def scan(stops, pieces):
     scanner = StopScanner(stops)
-    return "".join(map(scanner.feed, pieces)) + scanner.flush(), scanner.stopped
+    return "".join(map(scanner.feed, pieces)) + scanner.flush(), scanner.found is not None
 
 
 def test_text_is_held_only_while_it_may_begin_a_stop_string():
     scanner = StopScanner(["END"])
     assert [scanner.feed(piece) for piece in ("a E", "N", "d E", "ND b")] == ["a ", "", "ENd ", ""]
-    assert scanner.stopped
+    assert scanner.found is not None
 
 
 def test_the_result_is_the_same_however_the_text_is_cut():

@@ -15,13 +15,6 @@ def stream(encoding, converter, output, tools=None):
     return sent + converter.finish(usage=Usage(5, len(tokens)))
 
 
-def expected_reasoning(encoding, case, separator):
-    """A tool's result inside the output is passed on as reasoning."""
-    messages = encoding.parse(case["output"], tools=case["tools"]).messages
-    results = [message.text for message in messages if message.author.role == "tool"]
-    return separator.join([case["expect"]["reasoning"], *results])
-
-
 def expected_calls(case):
     return [(tool.removeprefix("functions."), text) for tool, text in case["expect"]["calls"]]
 
@@ -36,14 +29,12 @@ def test_a_chat_completion_is_the_same_whole_and_streamed(encoding, case):
     for choice in (whole, converter.result()["choices"][0]):
         message = choice["message"]
         assert (message["content"] or "") == case["expect"]["answer"]
-        assert message.get("reasoning_content", "") == expected_reasoning(encoding, case, "\n")
+        assert message.get("reasoning_content", "") == case["expect"]["reasoning"]
         functions = [tool_call["function"] for tool_call in message.get("tool_calls", ())]
         assert [(f["name"], f["arguments"]) for f in functions] == expected_calls(case)
         assert choice["finish_reason"] == whole["finish_reason"]
     assert "".join(delta.get("content", "") for delta in deltas) == case["expect"]["answer"]
-    assert "".join(delta.get("reasoning", "") for delta in deltas) == expected_reasoning(
-        encoding, case, "\n"
-    )
+    assert "".join(delta.get("reasoning", "") for delta in deltas) == case["expect"]["reasoning"]
     if case["id"].startswith("cut-"):
         assert whole["finish_reason"] == "length"
     elif expected_calls(case):
@@ -61,8 +52,7 @@ def test_a_response_is_the_same_whole_and_streamed(encoding, case):
     for items in (done, whole["output"]):
         for kind, key in (("message", "answer"), ("reasoning", "reasoning")):
             texts = [item["content"][0]["text"] for item in items if item["type"] == kind]
-            expected = {**case["expect"], "reasoning": expected_reasoning(encoding, case, "")}
-            assert "".join(texts) == expected[key]
+            assert "".join(texts) == case["expect"][key]
         calls = [(item["name"], item["arguments"]) for item in items if "call_id" in item]
         assert calls == expected_calls(case)
     assert [item["status"] for item in done] == [item["status"] for item in whole["output"]]

@@ -29,6 +29,31 @@ JUNK = (
     *({"type": "string", "pattern": "^(a$"}, {"type": "integer", "minimum": 5, "maximum": 1}),
 )
 
+ANTHROPIC = {
+    "system": [{"type": "text", "text": "Be brief."}],
+    "thinking": {"type": "enabled", "budget_tokens": 9},
+    "tools": [{"name": "f", "input_schema": {"type": "object"}}],
+    "tool_choice": {"type": "tool", "name": "f"},
+    "stop_sequences": ["x"],
+    "messages": [
+        {
+            "role": "assistant",
+            "content": [{"type": "tool_use", "id": "a", "name": "f", "input": {}}],
+        },
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "3"}]},
+    ],
+}
+CODEX = {
+    "tools": [
+        {"type": "namespace", "name": "n", "tools": [{"type": "function", "name": "f"}]},
+        {"type": "custom", "name": "c", "format": {"type": "grammar", "definition": "x"}},
+    ],
+    "input": [{"type": "custom_tool_call", "call_id": "a", "name": "c", "input": "x"}],
+    "include": ["reasoning.encrypted_content"],
+    "reasoning": {"effort": "low"},
+    "text": {"verbosity": "low", "format": {"type": "text"}},
+}
+
 
 def good_requests():
     sampling = {"temperature": 1, "top_p": 0.9, "top_k": 5, "repetition_penalty": 1.1, "seed": 1}
@@ -49,6 +74,9 @@ def good_requests():
         (responses, {**to_responses_request(SCENES["result"].conversation, model=""), **options}),
         (responses, to_responses_request(SCENES["json"].conversation, model="")),
         (responses, {"input": "Hi", "tools": [strict], "tool_choice": allowed, "stream": True}),
+        ("/v1/messages", {**ANTHROPIC, **sampling}),
+        ("/v1/messages/count_tokens", ANTHROPIC),
+        (responses, CODEX),
         ("/v1/completions", {"prompt": [1, 2], "stop_token_ids": [3], **options}),
         ("/v1/harmony/generate", {"prompt": [200006, 1428, 200008, 1, 200007], **sampling}),
     ]

@@ -43,9 +43,11 @@ class Scene:
     def conversation(self):
         return harmony.from_openai(self.request)
 
-    def tokens(self, encoding):
+    def tokens(self, encoding, date=None):
         """The prompt and the completion."""
-        prompt = encoding.render_conversation_for_completion(self.conversation, "assistant")
+        conversation = self.conversation
+        conversation.messages[0].content[0].conversation_start_date = date
+        prompt = encoding.render_conversation_for_completion(conversation, "assistant")
         prompt += encoding.encode(self.prefill, allowed_special="all")
         if isinstance(self.reply, list):
             return prompt, self.reply
@@ -61,6 +63,7 @@ def _then(request, *messages):
 
 
 _WEATHER_QUESTION = ask("What is the weather in Paris?", tools=[WEATHER])
+_LATE = ask("Is it late?", tools=[WEATHER, CLOCK])
 _CALL = {"name": "get_weather", "arguments": '{"city":"Paris"}'}
 
 SCENES = {
@@ -112,10 +115,16 @@ SCENES = {
         + "<|channel|>commentary to=functions.get_time"
         + _ARGUMENTS.format("{}"),
     ),
+    "told off": Scene(
+        ask("Call a tool."),
+        "I have none.<|return|>",
+        prefill=_THOUGHT.format("I will try a tool.") + "<|channel|>final<|message|>",
+    ),
+    "unwilling": Scene(_LATE, _THOUGHT.format("I will try a tool.") + _ANSWER.format("Odd.")),
     "forced": Scene(
-        ask("Is it late?", tools=[WEATHER, CLOCK]),
-        ".get_time<|channel|>commentary" + _ARGUMENTS.format("{}"),
-        prefill=" to=functions",
+        _LATE,
+        ".get_time" + _ARGUMENTS.format("{}"),
+        prefill=_THOUGHT.format("I will try a tool.") + "<|channel|>commentary to=functions",
     ),
     **{
         fruit: Scene(ask(f"Say {fruit}."), _ANSWER.format(f"I say {fruit}, just {fruit}."))

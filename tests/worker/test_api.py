@@ -36,7 +36,9 @@ def test_the_model_list_says_what_is_served(served):
     assert served.client.models.retrieve(model.id) == model
 
 
-@pytest.mark.parametrize("name", ["tiny-gpt-oss", "/any/path/Tiny-GPT-OSS/", "gpt-oss"])
+@pytest.mark.parametrize(
+    "name", ["tiny-gpt-oss", "/any/path/Tiny-GPT-OSS/", "gpt-oss", "gpt-oss:20b"]
+)
 def test_the_model_answers_to_its_names(served, name):
     assert served.chat(HELLO, model=name).model == "tiny-gpt-oss"
 
@@ -65,10 +67,10 @@ def test_fields_that_change_nothing_are_accepted(served):
 @pytest.mark.parametrize(
     ("route", "field"),
     [
-        (CHAT, {"n": 2}),
+        (CHAT, {"n": 99}),
         (CHAT, {"logprobs": True}),
         (CHAT, {"logit_bias": {"1": 5}}),
-        (CHAT, {"frequency_penalty": 0.5}),
+        (CHAT, {"frequency_penalty": 5}),
         (CHAT, {"audio": {"voice": "alloy"}}),
         (CHAT, {"temprature": 0}),
         (CHAT, {"temperature": 9}),
@@ -80,7 +82,6 @@ def test_fields_that_change_nothing_are_accepted(served):
         (CHAT, {"tool_choice": "required"}),
         (CHAT, {"tool_choice": "always"}),
         (CHAT, {"tool_choice": {"type": "function", "function": {"name": "undeclared"}}}),
-        ("/v1/responses", {"previous_response_id": "resp_1"}),
         ("/v1/responses", {"background": True}),
         ("/v1/responses", {"include": ["message.output_text.logprobs"]}),
         ("/v1/completions", {"echo": True}),
@@ -116,7 +117,7 @@ def test_a_schema_that_cannot_be_enforced_is_refused(served):
 @pytest.mark.parametrize("parameters", [None, {}, " "])
 def test_a_strict_tool_without_parameters_is_called_with_none(served, parameters):
     tool = {"type": "function", "function": {"name": "f", "parameters": parameters, "strict": True}}
-    reply = served.chat(HELLO, tools=[tool], tool_choice="required")
+    reply = served.chat(SCENES["call"].request, tools=[tool], tool_choice="required")
     assert json.loads(reply.choices[0].message.tool_calls[0].function.arguments) == {}
 
 
@@ -126,7 +127,7 @@ def test_allowed_tools_narrow_the_choice(served):
         "tools": [{"type": "function", "function": {"name": "get_weather"}}],
     }
     choice = {"type": "allowed_tools", "allowed_tools": allowed}
-    reply = served.chat(SCENES["forced"].request, tool_choice=choice, max_tokens=20)
+    reply = served.chat(SCENES["forced"].request, tool_choice=choice)
     assert reply.choices[0].message.tool_calls[0].function.name == WEATHER["function"]["name"]
 
 

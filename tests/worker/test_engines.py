@@ -82,7 +82,7 @@ def test_a_broken_character_does_not_fail_the_request(each):
 
 
 def test_usage_counts_the_prompt_the_reply_and_the_reasoning(each, encoding):
-    prompt, completion = SCENES["greeting"].tokens(encoding)
+    prompt, completion = SCENES["greeting"].tokens(encoding, "2025-08-05")
     usage = each.chat(SCENES["greeting"].request).usage
     assert (usage.prompt_tokens, usage.completion_tokens) == (len(prompt), len(completion))
     assert usage.completion_tokens_details.reasoning_tokens == completion.index(200007) + 1
@@ -112,7 +112,7 @@ def test_a_seed_repeats_a_sample_and_another_seed_does_not(each, encoding):
     assert first == again != other
 
 
-@pytest.mark.parametrize("cut", [{"top_k": 1}, {"top_p": 0.001}, {"top_p": 0}])
+@pytest.mark.parametrize("cut", [{"top_k": 1}, {"min_p": 1}, {"top_p": 0.001}, {"top_p": 0}])
 def test_a_narrow_cut_leaves_only_the_likeliest_token(each, encoding, cut):
     taught = SCENES["endless"].tokens(encoding)[1][: WILD["max_tokens"]]
     assert (
@@ -124,6 +124,12 @@ def test_the_repetition_penalty_breaks_a_loop(each, encoding):
     taught = SCENES["endless"].tokens(encoding)[1][:30]
     assert raw(each, encoding, temperature=0, max_tokens=30) == taught
     assert raw(each, encoding, temperature=0, max_tokens=30, repetition_penalty=10) != taught
+
+
+@pytest.mark.parametrize("name", ["frequency_penalty", "presence_penalty"])
+def test_the_other_penalties_change_a_sample(each, encoding, name):
+    hot = {"seed": 1, "temperature": 2, "top_k": 20, "max_tokens": 100}
+    assert raw(each, encoding, **hot, **{name: 2}) != raw(each, encoding, **hot, **{name: -2})
 
 
 def test_the_next_turn_reuses_the_cache_of_the_last(each):
@@ -196,11 +202,16 @@ def test_a_required_call_is_the_models_choice_among_the_tools(each):
 
 def test_a_named_tool_is_called_though_the_model_wants_another(each):
     named = {"type": "function", "function": {"name": "get_time"}}
-    choice = answer(each, "call", tools=[WEATHER, CLOCK], tool_choice=named, max_tokens=20)
+    choice = answer(each, "call", tools=[WEATHER, CLOCK], tool_choice=named)
     assert choice.message.tool_calls[0].function.name == "get_time"
 
 
-def test_tool_choice_none_turns_a_call_into_an_answer(each):
-    assert answer(each, "unasked call").message.tool_calls
-    message = answer(each, "unasked call", tools=[CLOCK], tool_choice="none", max_tokens=40).message
+@pytest.mark.parametrize("fields", [{}, {"tools": [CLOCK], "tool_choice": "none"}])
+def test_a_call_that_may_not_be_made_becomes_an_answer(each, fields):
+    reply = each.chat(SCENES["unasked call"].request, **fields)
+    message = reply.choices[0].message
     assert (message.tool_calls, message.reasoning) == (None, "I will try a tool.")
+    assert (message.content, reply.harmony["repairs"][0]["code"]) == (
+        "I have none.",
+        "undeclared-tool",
+    )

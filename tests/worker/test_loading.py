@@ -11,6 +11,7 @@ import pytest
 from mlx.utils import tree_flatten
 
 import harmony
+from harmony.inference.request import Request
 from harmony.worker import ModelError, extras, load_model, loading
 from tests.inference.loopback import free_port
 from tests.worker.hub import mock_hub, use_hub
@@ -93,14 +94,14 @@ def test_mlx_quantises_exactly_the_layers_that_have_scales(copy):
         return path.endswith(("o_proj", "lm_head")) and {"group_size": 32, "bits": 8}
 
     with load_model(copy, engine="mlx") as plain:
-        network = plain._runner.engine._network._model
+        network = plain._backend._network._model
         mlx.nn.quantize(network, class_predicate=chosen)
         take_weights(copy)
         save(dict(tree_flatten(network.parameters())), copy / "model.safetensors")
     configure(copy, quantization={"group_size": 64, "bits": 4})
 
     model = load_model(copy)
-    layers = model._runner.engine._network._model.named_modules()
+    layers = model._backend._network._model.named_modules()
     modes = {(path.rpartition(".")[2], layer.mode) for path, layer in layers if "scales" in layer}
     assert modes == {("up_proj", "mxfp4"), ("o_proj", "affine"), ("lm_head", "affine")}
     assert (model.engine, say(model)) == ("mlx", GREETING)
@@ -159,11 +160,12 @@ def test_extra_stop_tokens_end_a_turn(folder, encoding):
         load_model(folder, stop_tokens=["several words"])
 
 
-def test_the_default_prompt_instructs_only_a_conversation_without_instructions(folder):
-    runner = load_model(folder, default_prompt="Be brief.")._runner
+def test_the_default_prompt_instructs_only_a_conversation_without_instructions(folder, encoding):
+    defaults = load_model(folder, default_prompt="Be brief.")._backend.defaults
 
     def prompt(conversation):
-        return runner.encoding.render_prompt(runner.with_default_prompt(conversation)).text
+        request = Request(conversation, encoding).with_defaults(defaults)
+        return encoding.render_prompt(request.conversation).text
 
     with_tools = SCENES["call"].conversation
     assert "developer<|message|># Instructions\n\nBe brief.\n\n# Tools" in prompt(with_tools)

@@ -12,10 +12,12 @@ import pytest
 import torch
 from transformers import GptOssForCausalLM, LlamaConfig, LlamaForCausalLM
 
-from harmony.worker.engines.base import Checkpoint, Job
-from harmony.worker.engines.cpu import TorchNetwork
-from harmony.worker.engines.mlx import MlxNetwork
-from harmony.worker.loading import load_runner
+from harmony.inference import Sampling
+from harmony.inference.backends.base import Job
+from harmony.worker.backends.checkpoint import Checkpoint
+from harmony.worker.backends.cpu import TorchNetwork
+from harmony.worker.backends.mlx import MlxNetwork
+from harmony.worker.loading import Wishes, load_backend
 from tests.worker import tiny
 
 VOCABULARY = 64
@@ -41,7 +43,7 @@ def checkpoint(request, tmp_path_factory):
 
 
 def job(prompt, max_tokens=0):
-    return Job(prompt, max_tokens, frozenset(), 0, 1, 0, 1, 0)
+    return Job(prompt, Sampling(temperature=0), max_tokens)
 
 
 def reply(network, prompt, length=6):
@@ -59,7 +61,7 @@ def words(chance, count):
 @pytest.mark.parametrize("kind", [TorchNetwork, MlxNetwork])
 def test_any_sequence_of_prompts_gets_the_replies_of_an_empty_cache(checkpoint, kind):
     reused, fresh = kind(checkpoint), kind(checkpoint)
-    reused.chunk_size = 8  # Enough bookmarks that some are thinned out.
+    reused.chunk_size = 8  # Enough checkpoints that some are thinned out.
     chance = random.Random(0)
     history, saved = words(chance, 150), 0
     for _ in range(25):
@@ -94,7 +96,7 @@ def test_mlx_and_transformers_agree_on_a_checkpoint_that_transformers_saved(chec
 
 
 def test_a_failure_between_two_layers_leaves_no_trace(folder, encoding):
-    engine = load_runner(folder, "cpu", encoding).engine
+    engine = load_backend(folder, Wishes("cpu"), encoding)
 
     async def run(prompt):
         async with aclosing(engine.generate(job(prompt, 5))) as steps:

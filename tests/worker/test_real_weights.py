@@ -86,7 +86,8 @@ def test_its_answer_is_held_to_a_schema(smol):
 def test_a_schema_that_cannot_be_enforced_does_not_stop_a_tool_that_is_not_strict(smol):
     tool = {"type": "function", "function": {"name": "odd", "parameters": {"type": "unheard of"}}}
     reply = smol.chat(QUESTION, tools=[tool], tool_choice="required", max_tokens=3)
-    assert reply.choices[0].message.tool_calls[0].function.arguments.startswith("{")
+    assert reply.usage.completion_tokens == 3
+    assert reply.harmony["repairs"][0]["code"] == "cut-call"
 
 
 def test_it_can_be_made_to_call_a_tool_and_reads_the_result(smol):

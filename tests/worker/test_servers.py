@@ -69,13 +69,13 @@ def test_a_remote_server_needs_its_key_and_its_loss_is_a_502(gguf, monkeypatch):
             assert (reply.choices[0].finish_reason, reply.usage.total_tokens) == ("length", 512)
             llama.process.kill()
             llama.process.wait()
-            with pytest.raises(openai.InternalServerError, match="out of reach") as raised:
+            with pytest.raises(openai.InternalServerError, match="could not be reached") as raised:
                 served.chat(HELLO, stream=True)
             assert raised.value.status_code == 502
 
 
 def test_a_remote_server_that_is_down_is_named():
-    with pytest.raises(EngineError, match="out of reach"):
+    with pytest.raises(EngineError, match="could not be reached"):
         load_model(f"http://127.0.0.1:{free_port()}", engine="remote")
 
 

@@ -32,7 +32,8 @@ def ensure(folder):
 
     from tests.worker.gguf_export import export_gpt_oss
 
-    train(pairs).save_pretrained(folder / NAME)
+    dated = [scene.tokens(encoding, "1999-99-99") for scene in SCENES.values()]
+    train(pairs, dated, encoding).save_pretrained(folder / NAME)
     export_gpt_oss(folder / NAME, folder / f"{NAME}.gguf", encoding)
     script = [
         {
@@ -71,19 +72,23 @@ def build(vocabulary, **settings):
     return GptOssForCausalLM(config)
 
 
-def train(pairs):
-    """Train on only the tokens that occur, then spread their rows over the whole vocabulary."""
+def train(undated, dated, encoding):
+    """Train on only the tokens that occur, then spread their rows over the whole vocabulary.
+
+    The worker adds today's date. Digits have no embedding, so every date looks the same.
+    """
     import torch
     from torch.nn.functional import cross_entropy, pad
     from torch.nn.utils.rnn import pad_sequence
 
     torch.manual_seed(0)
     torch.set_num_threads(1)  # On a busy machine, two threads mostly wait for each other.
+    pairs = undated + dated
     used = sorted({token for pair in pairs for part in pair for token in part})
     row_of = {token: row for row, token in enumerate(used)}
     batches = []
     by_length = sorted(pairs, key=lambda pair: len(pair[0]) + len(pair[1]))
-    for group in (by_length[:-5], by_length[-5:]):  # The short ones are not padded to the long.
+    for group in (by_length[:-12], by_length[-12:]):  # The short ones are not padded to the long.
         rows = [torch.tensor([row_of[token] for token in p + c]) for p, c in group]
         labels = pad_sequence(rows, True, -100)
         for row, (prompt, _) in zip(labels, group, strict=True):
@@ -91,8 +96,10 @@ def train(pairs):
         batches.append((pad_sequence(rows, True)[:, :-1], labels[:, 1:]))
 
     small = build(len(used))
+    digits = [row for token, row in row_of.items() if encoding.decode([token]).isdecimal()]
     optimiser = torch.optim.Adam(small.parameters(), 1e-2, betas=(0.9, 0.95))
     for _ in range(MAX_STEPS):
+        small.model.embed_tokens.weight.data[digits] = 0
         losses = []
         for inputs, labels in batches:
             logits = small(inputs, use_cache=False).logits[labels >= 0]

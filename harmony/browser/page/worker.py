@@ -8,12 +8,14 @@ from harmony.browser.page.cards import from_card
 from harmony.browser.page.session import Call, Json
 from harmony.chat import Role
 from harmony.chat.message import is_call
+from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.inference import WorkerModel, connect
 
 
-def connect_to(worker: Json) -> WorkerModel:
-    return connect(worker["url"], api_key=worker["key"])
+def connect_to(worker: Json, encoding: HarmonyEncoding | None = None) -> WorkerModel:
+    name = worker.get("model") or None
+    return connect(worker["url"], model=name, api_key=worker["key"], encoding=encoding)
 
 
 async def models(call: Call, worker: Json) -> list[Json]:

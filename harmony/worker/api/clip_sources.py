@@ -14,8 +14,8 @@ from urllib.request import url2pathname
 import httpx
 
 from harmony.errors import InputError
+from harmony.inference.backends.native_http import is_loopback
 from harmony.worker.api.errors import ApiError
-from harmony.worker.engines.http import is_loopback
 from harmony.worker.speech.clips import MAX_CLIP_BYTES, read_clip_file
 
 FETCH_SECONDS = 30

@@ -6,89 +6,137 @@ import asyncio
 import codecs
 import secrets
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any
+from itertools import groupby
 
 from starlette.responses import Response
 
-from harmony.inference.sampling import SettingError
+from harmony.errors import InputError
+from harmony.inference.backends.base import Job
+from harmony.inference.raw import check_prompt
 from harmony.inference.stops import StopScanner
-from harmony.openai import from_openai
-from harmony.worker.api.bodies import CompletionBody
-from harmony.worker.api.endpoint import Json, Stream, server_events
+from harmony.openai.declarations import Declarations
+from harmony.openai.node import Node
+from harmony.openai.reply import Json, Usage
+from harmony.protocols import fields as f
+from harmony.protocols.chat import chat_usage
+from harmony.worker.api.endpoint import DONE, EVENT_STREAM, Stream, error_event, server_events
 from harmony.worker.api.errors import json_response
-from harmony.worker.api.language import DONE, EVENT_STREAM, error_event
-from harmony.worker.api.rules import answer_schema
-from harmony.worker.engines.base import Step
-from harmony.worker.runner import Reply, Runner
-from harmony.worker.turn import Turn
+from harmony.worker.api.language import TOKEN_FIELDS, Language, for_choice
+
+_IDS = f.list_of({"type": "integer"})
+FIELDS = f.Fields(
+    {
+        **TOKEN_FIELDS.schemas,
+        "prompt": _IDS | {"type": ["string", "array"]},
+        "stop": f.STOP,
+        "stop_token_ids": _IDS | {"maxItems": 64},
+        "response_format": f.FORMAT,
+        "structured_outputs": f.shaped("choice", choice=f.list_of(f.TEXT)),
+        "n": f.CHOICES,
+        "stream": f.FLAG,
+        "stream_options": f.OBJECT,
+    },
+    required=["prompt"],
+    neutral={
+        "logit_bias": {},
+        "top_logprobs": 0,
+        "best_of": 1,
+        "echo": False,
+        "suffix": "",
+        "return_token_ids": True,
+        "skip_special_tokens": False,
+    },
+)
 
 
-async def completions(runner: Runner, body: Json) -> Response | Stream:
-    request = CompletionBody.read(body)
-    sampling = request.sampling()
-    declared = from_openai({"messages": [], "response_format": request.response_format or None})
-    schema = answer_schema(declared)
-    reply = await asyncio.to_thread(
-        runner.complete, _one_prompt(request.prompt), sampling, schema, request.stop_token_ids
-    )
+async def completions(language: Language, body: Json) -> Response | Stream:
+    FIELDS.check(body)
+    jobs = await _read(language, body)
     head = {
         "id": f"cmpl-{secrets.token_hex(12)}",
         "object": "text_completion",
         "created": int(time.time()),
-        "model": runner.engine.model_name,
+        "model": language.backend.model_name,
     }
-    choices = _choices(runner, reply, sampling.stop)
-    if not request.stream:
-        async with aclosing(choices):
-            parts = [part async for part in choices]
-        text = "".join(part["text"] for part in parts)
-        tokens = [token for part in parts for token in part["token_ids"]]
-        whole = _choice(text, tokens, parts[-1]["finish_reason"])
-        return json_response({**head, "choices": [whole], "usage": _usage(reply.turn)})
+    chunks = language.backend.schedule(_chunks(language, jobs))
+    if not body.get("stream"):
+        async with aclosing(chunks):
+            parts = [chunk async for chunk in chunks]
+        pieces = (part["choices"][0] for part in parts)
+        choices = [_joined(list(group)) for _, group in groupby(pieces, lambda c: c["index"])]
+        return json_response({**head, "choices": choices, "usage": parts[-1]["usage"]})
 
     async def events() -> AsyncGenerator[bytes, None]:
-        async with aclosing(choices):
-            async for choice in choices:
-                yield server_events([{**head, "choices": [choice]}])
-        if request.include_usage:
-            yield server_events([{**head, "choices": [], "usage": _usage(reply.turn)}])
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                yield server_events([head | chunk])
+        if body.get("stream_options", {}).get("include_usage"):
+            yield server_events([head | chunk | {"choices": []}])
         yield DONE
 
     return Stream(events(), EVENT_STREAM, error_event)
 
 
-async def _choices(
-    runner: Runner, reply: Reply[Step], stop: Sequence[str]
-) -> AsyncGenerator[Json, None]:
-    scanner = StopScanner(stop)
-    characters = codecs.getincrementaldecoder("utf-8")("replace")
-    async with aclosing(reply.output) as steps:
-        async for step in steps:
-            tokens = [*step.tokens, *([] if step.stop_token is None else [step.stop_token])]
-            text = step.text
-            if runner.engine.template is None:  # The control tokens are what a caller parses.
-                text = characters.decode(runner.encoding.decode_bytes(tokens))
-            yield _choice(scanner.feed(text), tokens)
-            if scanner.stopped:
-                break
-    rest = scanner.feed(characters.decode(b"", final=True)) + scanner.flush()
-    yield _choice(rest, [], "stop" if scanner.stopped else reply.turn.finish_reason)
-
-
-def _one_prompt(prompt: Any) -> str | list[int]:
+async def _read(language: Language, body: Json) -> list[Job]:
+    backend, request, prompt = language.backend, Node(body), body["prompt"]
     if isinstance(prompt, list) and len(prompt) == 1 and isinstance(prompt[0], str | list):
         prompt = prompt[0]
-    if isinstance(prompt, str) or all(type(token) is int for token in prompt):
-        one: str | list[int] = prompt
-        return one
-    raise SettingError("prompt", "prompt must be one string, or one list of token ids.")
+    if isinstance(prompt, str):
+        await backend.check_length(prompt, language.encoding)
+        first = backend.template.first_tokens if backend.template else ()
+        prompt = [*first, *await backend.encode(prompt, language.encoding)]
+    check_prompt(prompt, backend.vocabulary_size)
+    backend.check_room(len(prompt))
+    declared = Declarations()
+    declared.set_format(request.get("response_format"))
+    schema = next((shape.json_schema for shape in declared.developer.response_formats or ()), None)
+    if schema is not None:
+        await asyncio.to_thread(backend.check_schema, schema)
+    stop_tokens = body.get("stop_token_ids", ())
+    if not all(type(token) is int for token in stop_tokens):
+        raise InputError("stop_token_ids must hold token ids.", field="stop_token_ids")
+    choices = [text.text() for text in request.get("structured_outputs").get("choice").items()]
+    sampling = f.read_sampling(body).over(backend.sampling)
+    options = {
+        "schema": schema,
+        "choices": choices,
+        "stop_tokens": backend.stop_tokens | {*stop_tokens},
+    }
+    count = int(body.get("n", 1))
+    return [backend.job(prompt, for_choice(sampling, at), **options) for at in range(count)]
 
 
-def _choice(text: str, tokens: list[int], finish_reason: str | None = None) -> Json:
+async def _chunks(language: Language, jobs: list[Job]) -> AsyncGenerator[Json, None]:
+    """The last chunk of each choice has its finish reason, and the usage so far."""
+    backend, count, cached = language.backend, 0, None
+    for index, job in enumerate(jobs):
+        scanner = StopScanner(job.sampling.stop)
+        characters = codecs.getincrementaldecoder("utf-8")("replace")
+        last = _choice(index, "", [], "length")
+        async with aclosing(backend.generate(job)) as steps:
+            async for step in steps:
+                count += step.generated
+                cached = min(step.cached, len(job.prompt)) if cached is None else cached
+                tokens = [*step.tokens, *([] if step.stop_token is None else [step.stop_token])]
+                text = step.text
+                if backend.template is None:  # The control tokens are what a caller parses.
+                    text = characters.decode(language.encoding.decode_bytes(tokens))
+                choice = _choice(index, scanner.feed(text), tokens)
+                if scanner.found or step.stop_token is not None:
+                    last = choice | {"finish_reason": "stop"}
+                    break
+                yield {"choices": [choice]}
+        last["text"] += scanner.feed(characters.decode(b"", final=True)) + scanner.flush()
+        usage = chat_usage(Usage(len(job.prompt), count, 0, cached or 0))
+        del usage["completion_tokens_details"]
+        yield {"choices": [last], "usage": usage}
+
+
+def _choice(index: int, text: str, tokens: list[int], finish_reason: str | None = None) -> Json:
     return {
-        "index": 0,
+        "index": index,
         "text": text,
         "token_ids": tokens,
         "logprobs": None,
@@ -96,10 +144,6 @@ def _choice(text: str, tokens: list[int], finish_reason: str | None = None) -> J
     }
 
 
-def _usage(turn: Turn) -> Json:
-    return {
-        "prompt_tokens": turn.prompt_tokens,
-        "completion_tokens": turn.completion_tokens,
-        "total_tokens": turn.prompt_tokens + turn.completion_tokens,
-        "prompt_tokens_details": {"cached_tokens": turn.cached_tokens},
-    }
+def _joined(pieces: list[Json]) -> Json:
+    text = "".join(piece["text"] for piece in pieces)
+    return pieces[-1] | {"text": text, "token_ids": [t for p in pieces for t in p["token_ids"]]}

@@ -14,11 +14,13 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from harmony.nesting import load_json
+from harmony.openai.reply import Json
 from harmony.worker.api.errors import ApiError, dump
 
 BODY_SECONDS = 120
 
-Json = dict[str, Any]
+EVENT_STREAM = "text/event-stream"
+DONE = b"data: [DONE]\n\n"
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class _Exchange:
 
     async def fail(self, error: ApiError) -> None:
         if self._started is None:
-            await error.response()(*self._asgi)
+            await error.response(self._asgi[0]["path"])(*self._asgi)
         elif self._started.ending:
             await self._send_piece(self._started.ending(error), more=False)
 
@@ -173,3 +175,7 @@ def server_events(events: Iterable[Json], *, named: bool = False) -> bytes:
         for event in events
     )
     return "".join(lines).encode()
+
+
+def error_event(error: ApiError) -> bytes:
+    return server_events([error.to_dict()])

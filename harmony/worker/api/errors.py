@@ -1,4 +1,4 @@
-"""Errors in OpenAI's shape."""
+"""Errors in the shape of OpenAI's API, or of Anthropic's on its routes."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from typing import Any
 from starlette.responses import Response
 
 from harmony.errors import InputError
-from harmony.inference.sampling import SettingError
-from harmony.worker.errors import ContextError, EngineError
+from harmony.inference.errors import EngineError
+from harmony.worker.store import NotStoredError
 
 log = logging.getLogger(__name__)
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_ANTHROPIC_TYPES = {404: "not_found_error", 413: "request_too_large", 500: "api_error"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
@@ -29,26 +30,30 @@ class ApiError(Exception):
     def from_exception(cls, error: Exception) -> ApiError:
         if isinstance(error, ApiError):
             return error
-        if isinstance(error, ContextError):
-            return cls(400, "context_length_exceeded", str(error))
+        if isinstance(error, NotStoredError):
+            return cls(404, "not_found", str(error), error.field)
         if isinstance(error, InputError):
-            param = error.name if isinstance(error, SettingError) else None
-            return cls(400, "invalid_value", str(error), param)
+            code = getattr(error, "code", None) or "invalid_value"
+            return cls(400, code, str(error), error.field)
         if isinstance(error, EngineError):
             log.error("%s", error)
-            return cls(502, "engine_error", str(error))
+            code = "unusable_reply" if error.code == "unusable_reply" else "engine_error"
+            return cls(502, code, str(error))
         log.error("A request failed.", exc_info=error)
         return cls(500, "internal_error", "The worker failed. Its terminal shows the cause.")
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, for_anthropic: bool = False) -> dict[str, Any]:
         fallback = "server_error" if self.status >= 500 else "invalid_request_error"
         kind = _TYPES.get(self.status, fallback)
-        return {
-            "error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}
-        }
+        error = {"message": str(self), "type": kind, "param": self.param, "code": self.code}
+        if not for_anthropic:
+            return {"error": error}
+        kind = _ANTHROPIC_TYPES.get(min(self.status, 500), kind)
+        return {"type": "error", "error": error | {"type": kind}}
 
-    def response(self) -> Response:
-        response = json_response(self.to_dict(), self.status)
+    def response(self, path: str = "") -> Response:
+        body = self.to_dict(for_anthropic=path.startswith("/v1/messages"))
+        response = json_response(body, self.status)
         response.headers.update(_HEADERS.get(self.status, {}))
         return response
 

@@ -12,9 +12,9 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from harmony.errors import InputError
-from harmony.inference.client import bearer
+from harmony.inference.backends.native_http import is_loopback
+from harmony.inference.backends.server import bearer
 from harmony.worker.api.errors import ApiError
-from harmony.worker.engines.http import is_loopback
 
 KEY_VARIABLE = "HARMONY_API_KEY"
 SERVER_NAME = "harmony-worker"
@@ -59,6 +59,8 @@ class Access:
 
     def check_key(self, headers: Headers) -> None:
         scheme, _, key = headers.get("authorization", "").partition(" ")
+        if "x-api-key" in headers:  # Anthropic's clients send this one.
+            scheme, key = "Bearer", headers["x-api-key"]
         given = f"{scheme.title()} {key.strip()}".encode()
         if self.authorization and not hmac.compare_digest(given, self.authorization.encode()):
             problem = "The API key is wrong" if key else "This worker needs its API key"
@@ -85,7 +87,7 @@ class Guard:
             elif scope["path"].startswith(KEYED_PATHS):
                 self._access.check_key(headers)
         except ApiError as error:
-            app = error.response()
+            app = error.response(scope["path"])
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -97,7 +99,7 @@ class Guard:
 
 def _preflight(headers: Headers) -> Response:
     allowed = {
-        "Access-Control-Allow-Methods": "GET, POST",
+        "Access-Control-Allow-Methods": "GET, POST, DELETE",
         "Access-Control-Allow-Headers": headers.get("access-control-request-headers", ""),
         "Access-Control-Allow-Private-Network": "true",
         "Access-Control-Max-Age": "600",

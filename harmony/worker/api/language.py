@@ -1,129 +1,174 @@
-"""Chat Completions, Responses, and the playground's route for raw tokens."""
+"""The routes that run a turn: each reads a body, runs the loop, and writes its events."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+import time
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import replace
 
 from starlette.responses import Response
 
-from harmony.inference import ReplyReader
-from harmony.openai import ChatStream, ResponsesStream, Usage, from_openai
-from harmony.openai.reply import kind_of
-from harmony.parse import MessageStart
-from harmony.worker.api.bodies import ChatBody, ResponsesBody, TokensBody, unsupported
-from harmony.worker.api.endpoint import Json, Stream, server_events
+from harmony.encoding import HarmonyEncoding
+from harmony.inference.backends.base import Backend
+from harmony.inference.events import End, Finish
+from harmony.inference.formats import format_for
+from harmony.inference.generate import generate
+from harmony.inference.raw import continue_prompt
+from harmony.inference.request import Request
+from harmony.inference.sampling import Sampling
+from harmony.openai.reply import Json
+from harmony.protocols import anthropic, chat, responses
+from harmony.protocols import fields as f
+from harmony.protocols.writer import Writer
+from harmony.worker.api.endpoint import DONE, EVENT_STREAM, Stream, error_event, server_events
 from harmony.worker.api.errors import ApiError, dump, json_response
-from harmony.worker.api.rules import read_rules
-from harmony.worker.runner import Reply, Runner
+from harmony.worker.store import Store
 
-EVENT_STREAM = "text/event-stream"
-DONE = b"data: [DONE]\n\n"
+KEEP_ALIVE_SECONDS = 15
 
-
-async def chat(runner: Runner, body: Json) -> Response | Stream:
-    request = ChatBody.read(body)
-    reader, reply = await asyncio.to_thread(_begin, runner, body, request)
-    writer = ChatStream(model=runner.engine.model_name, include_usage=request.include_usage)
-    chunks = _convert(reader, reply, writer)
-    if not request.stream:
-        return await _whole(chunks, writer)
-    return Stream(_as_events(chunks, named=False), EVENT_STREAM, error_event)
+TOKEN_FIELDS = f.Fields(
+    {
+        "model": f.MODEL,
+        "prompt": f.list_of({"type": "integer"}) | {"description": "Harmony token ids."},
+        **{name: schema for name, schema in f.SAMPLING.items() if name != "reasoning_budget"},
+    },
+    required=["prompt"],
+    neutral=f.NEUTRAL | {"n": 1},
+)
 
 
-async def responses(runner: Runner, body: Json) -> Response | Stream:
-    request = ResponsesBody.read(body)
-    if request.text.get("verbosity") not in (None, "medium"):
-        raise unsupported("text.verbosity", ", except as 'medium'")
-    if any("logprobs" in name for name in request.include):
-        raise unsupported("include", " with logprobs")
-    reader, reply = await asyncio.to_thread(_begin, runner, body, request)
-    writer = ResponsesStream(model=runner.engine.model_name, request=body)
-    events = _convert(reader, reply, writer)
-    if not request.stream:
-        return await _whole(events, writer)
-    return Stream(
-        _as_events(events, named=True),
-        EVENT_STREAM,
-        lambda error: server_events(writer.fail(str(error)), named=True),
-    )
+class Language:
+    def __init__(self, backend: Backend, encoding: HarmonyEncoding) -> None:
+        self.backend = backend
+        self.encoding = encoding
+        self.store = Store()
+
+    def describe(self) -> Json:
+        """The model's entry in `/v1/models`: all that `harmony.connect` needs to know."""
+        backend = self.backend
+        return {
+            "id": backend.model_name,
+            "kind": "language",
+            "harmony": backend.speaks_harmony,
+            "engine": backend.kind,
+            "context_length": backend.context_length,
+            "takes": backend.takes,
+            "enforces_schemas": backend.enforces({"not": {}}),
+            "stop_tokens": sorted(backend.stop_tokens),
+            "default_prompt": backend.defaults.instructions,
+            "date": backend.defaults.date,
+            "encoding": {"dialect": self.encoding.dialect, "schemas": self.encoding.schemas},
+        }
+
+    async def chat(self, body: Json) -> Response | Stream:
+        request = await self._read(chat.read, body)
+        writer = chat.write(body, self.backend.model_name)
+        records = self._run(request, writer, int(body.get("n", 1)))
+        if not body.get("stream"):
+            return await _whole(records, writer)
+        return Stream(_as_events(records, named=False), EVENT_STREAM, error_event)
+
+    async def responses(self, body: Json) -> Response | Stream:
+        responses.FIELDS.check({"input": []} | body if "previous_response_id" in body else body)
+        history = self.store.whole_input(body)
+        request = await self._read(responses.read, body | {"input": history})
+        writer = responses.write(body, self.backend.model_name)
+
+        def keep() -> None:
+            if body.get("store", True):
+                self.store.keep_response(writer.result(), history)
+
+        def fail(error: ApiError) -> bytes:
+            return server_events(writer.fail(str(error)), named=True)
+
+        records = self._run(request, writer, on_finish=keep)
+        if not body.get("stream"):
+            return await _whole(records, writer)
+        return Stream(_as_events(records, named=True), EVENT_STREAM, fail)
+
+    async def messages(self, body: Json) -> Response | Stream:
+        request = await self._read(anthropic.read, body)
+        writer = anthropic.write(body, self.backend.model_name)
+        records = self._run(request, writer)
+        if not body.get("stream"):
+            return await _whole(records, writer)
+        return Stream(
+            _as_events(records, named=True),
+            EVENT_STREAM,
+            lambda error: server_events([error.to_dict(for_anthropic=True)], named=True),
+        )
+
+    async def count_tokens(self, body: Json) -> Response:
+        request = await self._read(anthropic.read, body)
+        return json_response({"input_tokens": await format_for(request, self.backend).count()})
+
+    async def raw_tokens(self, body: Json) -> Stream:
+        TOKEN_FIELDS.check(body)
+        items = continue_prompt(body["prompt"], f.read_sampling(body), self.backend, self.encoding)
+
+        async def lines() -> AsyncGenerator[bytes, None]:
+            async with aclosing(items):
+                async for item in items:
+                    if isinstance(item, Finish):
+                        usage = item.usage._asdict() if item.usage else {}
+                        usage.pop("reasoning_tokens", None)
+                        yield _line({"finish_reason": item.reason, "usage": usage})
+                    else:
+                        yield _line({"tokens": item})
+
+        return Stream(lines(), "application/x-ndjson", lambda error: _line(error.to_dict()))
+
+    async def _read(self, read: Callable[..., Request], body: Json) -> Request:
+        return await asyncio.to_thread(read, body, self.encoding, self.store.reasoning)
+
+    async def _run(
+        self,
+        request: Request,
+        writer: Writer,
+        choices: int = 1,
+        on_finish: Callable[[], None] | None = None,
+    ) -> AsyncGenerator[list[Json], None]:
+        last_sent = time.monotonic()
+        for choice in range(choices):
+            thoughts: list[str] = []
+            turn = replace(request, sampling=for_choice(request.sampling, choice))
+            async with aclosing(generate(turn, self.backend)) as events:
+                async for event in events:
+                    records = writer.write(event)
+                    if isinstance(event, End) and event.kind == "reasoning":
+                        thoughts.append(event.message.text)
+                    elif isinstance(event, End) and event.kind == "call" and thoughts:
+                        self.store.keep_reasoning(writer.last_call_id, "\n".join(thoughts))
+                        thoughts.clear()
+                    elif isinstance(event, Finish) and on_finish:
+                        on_finish()
+                    if records or time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
+                        last_sent = time.monotonic()
+                        yield records or writer.keep_alive()
 
 
-async def raw_tokens(runner: Runner, body: Json) -> Stream:
-    request = TokensBody.read(body)
-    reply = await asyncio.to_thread(runner.answer_tokens, request.prompt, request.sampling())
-
-    async def lines() -> AsyncGenerator[bytes, None]:
-        async with aclosing(reply.output) as batches:
-            async for tokens in batches:
-                if tokens:
-                    yield _line({"tokens": tokens})
-        names = ("prompt_tokens", "completion_tokens", "cached_tokens")
-        usage = {name: getattr(reply.turn, name) for name in names}
-        yield _line({"finish_reason": reply.turn.finish_reason, "usage": usage})
-
-    return Stream(lines(), "application/x-ndjson", lambda error: _line(error.to_dict()))
+def for_choice(sampling: Sampling, choice: int) -> Sampling:
+    """Each of the `n` choices needs a seed of its own."""
+    if sampling.seed is None or not choice:
+        return sampling
+    return replace(sampling, seed=(sampling.seed + choice * 1_000_003) % 2**62)
 
 
-def error_event(error: ApiError) -> bytes:
-    return server_events([error.to_dict()])
-
-
-def _begin(
-    runner: Runner, body: Json, request: ChatBody | ResponsesBody
-) -> tuple[ReplyReader, Reply[Sequence[int]]]:
-    sampling = request.sampling()
-    conversation = from_openai(body)
-    rules = read_rules(conversation, request.tools, request.tool_choice)
-    if request.tool_choice == "none":  # A model that sees tools would plan to use them.
-        conversation = from_openai({**body, "tools": []})
-    conversation = runner.with_default_prompt(conversation)
-    reader = ReplyReader(runner.encoding, conversation, stop=sampling.stop)
-    return reader, runner.answer(conversation, sampling, rules)
-
-
-async def _convert(
-    reader: ReplyReader, reply: Reply[Sequence[int]], writer: ChatStream | ResponsesStream
-) -> AsyncGenerator[list[Json], None]:
-    pending = writer.start()
-    reasoning_tokens, is_reasoning, counted = 0, False, 0
-    async with aclosing(reader.read(reply.output)) as events:
-        async for event in events:
-            if isinstance(event, MessageStart):
-                kind = kind_of(event.author.role, event.channel, event.recipient)
-                is_reasoning = kind == "reasoning"
-            if is_reasoning:
-                reasoning_tokens += len(reader.tokens) - counted
-            counted = len(reader.tokens)
-            if pending := pending + writer.feed(event):
-                yield pending
-                pending = []
-    turn = reply.turn
-    usage = Usage(
-        turn.prompt_tokens,
-        turn.completion_tokens,
-        reasoning_tokens=min(reasoning_tokens, turn.completion_tokens),
-        cached_tokens=turn.cached_tokens,
-    )
-    yield pending + writer.finish("stop" if reader.stopped else turn.finish_reason, usage)
-
-
-async def _whole(
-    chunks: AsyncGenerator[list[Json], None], writer: ChatStream | ResponsesStream
-) -> Response:
-    async with aclosing(chunks):
-        async for _ in chunks:
+async def _whole(records: AsyncGenerator[list[Json], None], writer: Writer) -> Response:
+    async with aclosing(records):
+        async for _ in records:
             pass
     return json_response(writer.result())
 
 
 async def _as_events(
-    chunks: AsyncGenerator[list[Json], None], *, named: bool
+    records: AsyncGenerator[list[Json], None], *, named: bool
 ) -> AsyncGenerator[bytes, None]:
-    async with aclosing(chunks):
-        async for chunk in chunks:
-            yield server_events(chunk, named=named)
+    async with aclosing(records):
+        async for batch in records:
+            yield server_events(batch, named=named)
     if not named:
         yield DONE
 

@@ -12,12 +12,19 @@ from typing import Any
 
 from starlette.responses import Response
 
-from harmony.inference.sampling import SettingError
-from harmony.worker.api.bodies import unsupported
+from harmony.errors import InputError
+from harmony.openai.node import Node
+from harmony.openai.reply import Json
+from harmony.protocols.fields import unsupported
 from harmony.worker.api.clip_sources import ClipSources
-from harmony.worker.api.endpoint import Json, Stream
+from harmony.worker.api.endpoint import Stream
 from harmony.worker.api.errors import json_response
-from harmony.worker.api.speech_bodies import AUDIO_TYPES, SpeechBody, SpeechChatBody
+from harmony.worker.api.speech_bodies import (
+    AUDIO_TYPES,
+    PCM_RATE,
+    SPEECH_CHAT_FIELDS,
+    SPEECH_FIELDS,
+)
 from harmony.worker.speech.audio_files import AudioWriter, Samples, audio_file
 from harmony.worker.speech.model import PromptCache, SpeechModel
 from harmony.worker.speech.settings import NAMES
@@ -43,29 +50,32 @@ class SpeechRoutes:
 
     async def audio(self, body: Json) -> Response | Stream:
         """OpenAI's `/v1/audio/speech`."""
-        request = SpeechBody.read(body)
-        options = request.metadata | body
-        voice = await self._voice(request.prompt_audio, options)
-        kind, rates = request.response_format, (self._model.sample_rate, request.sample_rate)
+        SPEECH_FIELDS.check(body)
+        options, kind = body.get("metadata", {}) | body, body.get("response_format", "mp3")
+        voice, text = await self._voice(body.get("prompt_audio"), options), body["input"]
+        rate = int(body.get("sample_rate") or (PCM_RATE if kind == "pcm" else 0))
+        rates = (self._model.sample_rate, rate or None)
         media_type = AUDIO_TYPES[kind] + (f";rate={rates[1] or rates[0]}" if kind == "pcm" else "")
-        if request.stream and kind != "flac":  # Many readers refuse FLAC without its length.
-            samples = self._model.stream(request.input, voice, **_settings(options))
+        if (
+            body.get("stream", True) and kind != "flac"
+        ):  # Many readers refuse FLAC without its length.
+            samples = self._model.stream(text, voice, **_settings(options))
             return Stream(_encoded(samples, AudioWriter(kind, *rates)), media_type)
-        whole = await self._model.generate_async(request.input, voice, **_settings(options))
+        whole = await self._model.generate_async(text, voice, **_settings(options))
         return Response(
             await asyncio.to_thread(audio_file, whole, kind, *rates), 200, None, media_type
         )
 
     async def chat(self, body: Json) -> Response:
         """The chat-shaped request and reply of existing VoxCPM clients."""
-        request = SpeechChatBody.read(body)
-        if request.stream:
+        SPEECH_CHAT_FIELDS.check(body)
+        options = {"seed": body.get("seed")} | body.get("metadata", {})
+        if body.get("stream"):
             raise unsupported("stream", " for speech in a chat. /v1/audio/speech streams audio")
-        if request.metadata.get("control_instruction"):
+        if options.get("control_instruction"):
             raise unsupported("metadata.control_instruction")
-        parts = list(_user_parts(request.messages))
+        parts = list(_user_parts(body["messages"]))
         text = "\n".join(value for kind, value in parts if kind == "text")
-        options = {"seed": request.seed} | request.metadata
         voice = await self._voice(next((v for kind, v in parts if kind == "clip"), None), options)
         samples = await self._model.generate_async(text, voice, **_settings(options))
         wav = await asyncio.to_thread(audio_file, samples, "wav", self._model.sample_rate)
@@ -90,7 +100,7 @@ class SpeechRoutes:
         name = str(voice.get("id") if isinstance(voice, dict) else voice)
         if name not in self._voices and name not in _STOCK_VOICES:
             known = ", ".join(dict.fromkeys(["default", *self._voices]))
-            raise SettingError("voice", f'There is no voice "{name:.80}"; there are: {known}.')
+            raise InputError(f'There is no voice "{name:.80}"; there are: {known}.', field="voice")
         return self._voices.get(name)
 
 
@@ -113,7 +123,7 @@ def _settings(options: Json) -> Json:
 def _user_parts(messages: list[Json]) -> Iterator[tuple[str, str]]:
     """("text", the text) or ("clip", its URL), for each part of each user message."""
     for at, message in enumerate(messages):
-        if message.get("role") == "user":
+        if Node(message, f"messages[{at}]").get("role").value == "user":
             content = message.get("content")
             for part in content if isinstance(content, list) else [{"text": content}]:
                 yield _read_part(part, f"messages[{at}].content")
@@ -127,4 +137,6 @@ def _read_part(part: Any, place: str) -> tuple[str, str]:
             return "clip", url
         case {"input_audio": {"data": str(data)}}:
             return "clip", data if data.startswith("data:") else f"data:;base64,{data}"
-    raise SettingError("messages", f"{place} may hold only text, audio_url and input_audio parts.")
+    raise InputError(
+        f"{place} may hold only text, audio_url and input_audio parts.", field="messages"
+    )

@@ -16,7 +16,6 @@ import numpy as np
 import torch
 
 from harmony.errors import HarmonyError, InputError, LimitError
-from harmony.inference.sampling import SettingError
 from harmony.inference.threads import iterate_in_thread
 from harmony.worker.speech.audio_files import Samples
 from harmony.worker.speech.clips import decode_clip, read_clip_file
@@ -60,7 +59,7 @@ class SpeechModel:
     ) -> PromptCache:
         """A voice, from a clip (a path, or a file's bytes) and the words that are said in it."""
         if not isinstance(prompt_text, str) or not prompt_text.strip():
-            raise SettingError("prompt_text", "The clip needs its transcript, as prompt_text.")
+            raise InputError("The clip needs its transcript, as prompt_text.", field="prompt_text")
         if len(prompt_text) > MAX_TRANSCRIPT_CHARACTERS:
             raise LimitError(f"prompt_text is over {MAX_TRANSCRIPT_CHARACTERS:,} characters.")
         if isinstance(prompt_wav_path, bytes):

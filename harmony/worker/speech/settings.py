@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
+from harmony.errors import InputError
 from harmony.inference.sampling import RANGES as SAMPLING_RANGES
-from harmony.inference.sampling import Range, SettingError
+from harmony.inference.sampling import Range
 
 RANGES = {
     "min_len": Range(0, 8192, whole=True),
@@ -38,16 +39,18 @@ class SpeechSettings:
             if name != "seed" or self.seed is not None:
                 allowed.check(name, getattr(self, name))
         if not isinstance(self.retry_badcase, bool):
-            raise SettingError("retry_badcase", "retry_badcase must be true or false.")
+            raise InputError("retry_badcase must be true or false.", field="retry_badcase")
         if self.min_len > max(self.max_len, SpeechSettings.min_len):
-            raise SettingError("min_len", f"min_len is more than max_len, {self.max_len}.")
+            raise InputError(f"min_len is more than max_len, {self.max_len}.", field="min_len")
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> SpeechSettings:
         """Values may be spelt as strings, as OpenAI's `metadata` demands."""
         for name in settings:
             if name not in NAMES:
-                raise SettingError(name, f"{name} is not a setting; they are {', '.join(NAMES)}.")
+                raise InputError(
+                    f"{name} is not a setting; they are {', '.join(NAMES)}.", field=name
+                )
         given = {name: value for name, value in settings.items() if value is not None}
         return cls(**{name: _typed(name, value) for name, value in given.items()})
 

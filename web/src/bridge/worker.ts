@@ -7,7 +7,6 @@ import { loadLibrary, MODEL_ID, serveFiles, type Library } from "./library";
 import { cachedModels, deleteModel } from "./model-cache";
 import { makePlan, type Plan, type Wishes } from "./plan";
 import { folderSource, serverSource, type Source } from "./sources";
-import { templateTokens, type Turn } from "./template";
 
 interface Call {
   files: Files | undefined;
@@ -30,6 +29,8 @@ function need<T>(value: T | null | undefined): T {
   if (!value) throw new Error("The bridge was called out of order.");
   return value;
 }
+
+const ownTokenizer = () => need(need(loaded).tokenizer);
 
 async function load(emit: Call["emit"]): Promise<void> {
   const { library, source, plan } = need(planned);
@@ -83,29 +84,41 @@ const methods = {
 
   load: (_: object, { emit }: Call) => load(emit),
 
-  /** For a model that does not speak Harmony: its own template and vocabulary. */
-  apply_template: ({ messages }: { messages: Turn[] }) =>
-    templateTokens(need(need(loaded).tokenizer), messages),
+  // For a model that does not speak Harmony: its own template and vocabulary.
+  apply_template: ({ messages }: { messages: { role: string; content: string }[] }) =>
+    ownTokenizer().apply_chat_template(messages, { add_generation_prompt: true, tokenize: false }),
 
-  /** Events are lists of ids for a Harmony model, and pieces of text for any other. */
+  encode: ({ text }: { text: string }) =>
+    ownTokenizer().encode(text, { add_special_tokens: false }),
+
+  control_tokens() {
+    const { added_tokens = [] } = ownTokenizer()._tokenizerJSON as {
+      added_tokens?: { content: string; special: boolean }[];
+    };
+    return added_tokens.filter(({ special }) => special).map(({ content }) => content);
+  },
+
+  /** Each event has ids and, if they are not Harmony's, their text. The result counts the ids. */
   async generate(
     job: { prompt: number[]; sampling: Sampling; stop_tokens?: number[] },
     call: Call,
   ) {
     const { library, model, tokenizer } = need(loaded);
+    const pieces: string[] = [];
+    const send = (tokens: number[]) => call.emit({ tokens, text: pieces.splice(0).join("") });
     const text =
       tokenizer &&
       new library.TextStreamer(tokenizer, {
         skip_prompt: true,
         skip_special_tokens: true,
-        callback_function: call.emit,
+        callback_function: (piece: string) => pieces.push(piece),
       });
     text?.put([[]]); // It takes its first input for the prompt.
     let count = 0;
     const onTokens = (tokens: number[]) => {
       count += tokens.length;
       if (text) for (const token of tokens) text.put([[BigInt(token)]]);
-      else call.emit(tokens);
+      send(tokens);
     };
     await generate(library, model, { ...job, signal: call.signal, onTokens }).catch(
       (error: unknown) => {
@@ -113,6 +126,7 @@ const methods = {
       },
     );
     text?.end();
+    if (pieces.length) send([]);
     return count;
   },
 

@@ -1,0 +1,59 @@
+"""A transformers.js model, behind the bridge, as a backend."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from harmony.browser.bridge import Bridge, BridgeError
+from harmony.errors import InputError
+from harmony.inference.backends.base import Backend, Chat, ChatTemplate, Job, Step
+from harmony.tokens import RETURN
+
+
+class BridgeBackend(Backend):
+    kind = "browser"
+    ignored_settings = frozenset({"min_p", "frequency_penalty", "presence_penalty"})
+
+    def __init__(
+        self, bridge: Bridge, name: str, context_length: int | None, harmony: bool
+    ) -> None:
+        self._bridge = bridge
+        self.model_name = name
+        self.context_length = context_length or self.context_length
+        if not harmony:
+            self.template = _BridgeTemplate(bridge)
+
+    def close(self) -> None:
+        self._bridge.close()
+
+    async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+        settings = {**job.sampling.to_dict(), "max_tokens": job.max_tokens}
+        task = {"prompt": list(job.prompt), "sampling": settings}
+        if not self.template:
+            task["stop_tokens"] = sorted(job.stop_tokens)
+        async with aclosing(self._bridge.stream("generate", task)) as replies:
+            async for kind, payload in replies:
+                if kind == "event":
+                    tokens = payload["tokens"]
+                    step = Step(tokens, payload["text"], generated=len(tokens))
+                    yield step if self.template else step.cut_at(job.stop_tokens)
+                elif self.template and payload < job.max_tokens:
+                    yield Step((), stop_token=RETURN, generated=0)
+
+
+class _BridgeTemplate(ChatTemplate):
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge = bridge
+
+    async def apply(self, chat: Chat) -> str:
+        try:
+            return str(await self._bridge.call("apply_template", {"messages": chat}))
+        except BridgeError as error:
+            raise InputError(f"The model's chat template refuses the messages: {error}") from error
+
+    async def encode(self, text: str) -> list[int]:
+        return list(await self._bridge.call("encode", {"text": text}))
+
+    async def control_spellings(self, text: str) -> set[str]:
+        return {found for found in await self._bridge.call("control_tokens", {}) if found in text}

@@ -1,0 +1,63 @@
+"""HTTP in Pyodide."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Mapping
+from urllib.parse import urlsplit
+
+import js
+from pyodide.ffi import JsException, to_js
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# By each server's usual port. llama-server allows every page.
+_CORS_REMEDIES = {
+    8000: "Start the worker with `harmony serve --allow-origin {origin}`, "
+    "or vLLM with `--allowed-origins '[\"{origin}\"]'`.",
+    11434: "Quit Ollama, and start it with `OLLAMA_ORIGINS={origin} ollama serve`.",
+    1234: "In LM Studio, turn on Enable CORS in the server's settings, "
+    "or run `lms server start --cors`.",
+}
+
+
+async def explain_failure(url: str) -> str:
+    """A browser does not say why a request failed, but one that reads no reply shows if it ran."""
+    parts, origin = urlsplit(url), str(js.origin)
+    if origin.startswith("https:") and parts.scheme == "http" and parts.hostname not in _LOOPBACK:
+        return (
+            "A page on https may not call an http address on another machine. Give the server "
+            "an https address, or open the playground from `harmony playground` on this machine."
+        )
+    remedies = (
+        [_CORS_REMEDIES[parts.port]] if parts.port in _CORS_REMEDIES else _CORS_REMEDIES.values()
+    )
+    remedy = " ".join(remedies).format(origin=origin)
+    options = {"mode": "no-cors", "signal": js.AbortSignal.timeout(3000)}
+    try:
+        await js.fetch(f"{url}/v1/models", to_js(options, dict_converter=js.Object.fromEntries))
+    except JsException:
+        return (
+            "Either it is not running, or the browser may not reach the local network. "
+            f"Once it runs, it must allow this page. {remedy}"
+        )
+    return f"It is running, but it does not allow this page (CORS). {remedy}"
+
+
+async def request(
+    url: str, headers: Mapping[str, str], body: str | None
+) -> AsyncGenerator[tuple[int, bytes], None]:
+    """Yield the status with each piece of the body, at least once. Failures are `OSError`s."""
+    controller = js.AbortController.new()
+    options = {"headers": dict(headers), "signal": controller.signal, "redirect": "error"}
+    if body is not None:
+        options |= {"method": "POST", "body": body}
+    try:
+        response = await js.fetch(url, to_js(options, dict_converter=js.Object.fromEntries))
+        yield response.status, b""
+        if response.body:
+            reader = response.body.getReader()
+            while not (piece := await reader.read()).done:
+                yield response.status, piece.value.to_bytes()
+    except JsException as error:
+        raise ConnectionError(str(error)) from error
+    finally:
+        controller.abort()

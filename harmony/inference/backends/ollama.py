@@ -1,0 +1,63 @@
+"""Ollama, through `/api/generate` with `raw`, which passes by its template and its parser."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from harmony.inference.backends.base import PENALTY_WINDOW, Job
+from harmony.inference.backends.text import Piece, TextBackend
+
+SMALLEST_CONTEXT = 8192
+# Ollama's tokenizer may count a little more than ours.
+_MARGIN = 1.1
+_ROOM_FOR_A_REPLY = 2048
+
+
+class OllamaBackend(TextBackend):
+    server_name = "Ollama"
+    _num_ctx = SMALLEST_CONTEXT
+
+    async def _complete(self, prompt: str, job: Job) -> AsyncGenerator[Piece, None]:
+        """Past `num_ctx`, Ollama cuts the prompt. Each new value reloads the model and takes more
+        memory, so it doubles when a prompt or its reply needs that, and never shrinks."""
+        count = 0
+        while True:
+            used = int((len(job.prompt) + count) * _MARGIN)
+            while self._num_ctx < used + min(job.max_tokens - count, _ROOM_FOR_A_REPLY):
+                self._num_ctx *= 2
+            size, limit = min(self._num_ctx, self.context_length), job.max_tokens - count
+            if job.schema is None and size < self.context_length:
+                limit = min(limit, size - used)
+            body = {
+                "model": self.remote_name,
+                "prompt": prompt,
+                "raw": True,
+                "stream": True,
+                "truncate": False,
+                "shift": False,
+                "options": {"num_ctx": size, "num_predict": limit, **_options(job)},
+            }
+            if job.schema is not None:
+                body["format"] = job.schema
+            written = []
+            async with aclosing(self._stream("/api/generate", body, len(job.prompt))) as events:
+                async for event in events:
+                    written.append(event.get("response") or "")
+                    if event.get("done"):
+                        break
+                    yield Piece(written[-1])
+            reason = "length" if event.get("done_reason") == "length" else "stop"
+            goes_on = reason == "length" and limit < job.max_tokens - count
+            total = count + event["eval_count"] if "eval_count" in event else None
+            yield Piece(written[-1], None if goes_on else reason, total)
+            if not goes_on:
+                return
+            prompt, count = prompt + "".join(written), count + limit
+
+
+def _options(job: Job) -> dict[str, object]:
+    options = job.settings._asdict()
+    options["repeat_penalty"] = options.pop("repetition_penalty")
+    # A Modelfile's stop strings would end the turn after the reasoning.
+    return options | {"repeat_last_n": PENALTY_WINDOW, "seed": options["seed"] % 2**31, "stop": []}

@@ -1,0 +1,69 @@
+"""SGLang, through its own `/generate` route."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from harmony.inference.backends.base import Job, Step
+from harmony.inference.backends.server import RemoteBackend
+from harmony.inference.errors import EngineError
+from harmony.openai.reply import Json
+from harmony.tokens import END_OF_TEXT, VOCABULARY_SIZE
+
+# It refuses a job that could fill the context to its last few tokens.
+_SPARE_TOKENS = 8
+
+
+class SglangBackend(RemoteBackend):
+    server_name = "SGLang"
+    vocabulary_size = VOCABULARY_SIZE - 1
+
+    async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+        body = {
+            "input_ids": list(job.prompt),
+            "sampling_params": self._settings(job),
+            "stream": True,
+        }
+        count = 0
+        async with aclosing(self._stream("/generate", body, len(job.prompt))) as events:
+            async for event in events:
+                with self.server.reading():
+                    facts = event["meta_info"]
+                    # An event holds all the ids so far or only the new ones, as the server is set.
+                    new, count = facts["completion_tokens"] - count, facts["completion_tokens"]
+                    tokens = event["output_ids"][-new:] if new else []
+                    finish = facts.get("finish_reason") or {}
+                if finish.get("type") == "abort":
+                    raise EngineError(f"SGLang gave up on the request: {finish.get('message')}")
+                step = Step(tokens, "", None, new, facts.get("cached_tokens") or 0)
+                step = step.cut_at(job.stop_tokens)
+                if finish.get("type") == "stop" and step.stop_token is None:
+                    matched = finish.get("matched")
+                    step = step._replace(
+                        stop_token=matched if type(matched) is int else END_OF_TEXT
+                    )
+                yield step
+                if finish or step.stop_token is not None:
+                    return
+
+    def _settings(self, job: Job) -> Json:
+        settings = job.settings._asdict()
+        room = self.context_length - len(job.prompt) - _SPARE_TOKENS
+        settings |= {
+            "max_new_tokens": max(min(job.max_tokens, room), 1),
+            "top_k": settings["top_k"] or -1,
+            "stop_token_ids": sorted(job.stop_tokens),
+        }
+        del settings["seed"]
+        if job.sampling.seed is not None:
+            settings["sampling_seed"] = job.settings.seed
+        if job.schema is not None:
+            settings["json_schema"] = json.dumps(job.schema)
+        if job.choices:
+            settings["regex"] = "|".join(
+                re.escape(text).replace("\\ ", " ") for text in job.choices
+            )
+        return settings

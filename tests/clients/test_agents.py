@@ -1,0 +1,139 @@
+"""Other people's clients, unmodified, each through a two-step tool task and a second question."""
+
+import json
+import sys
+
+import anthropic
+import pytest
+
+from tests.clients.conftest import FOLDER, KEY
+from tests.inference.scripted import call
+from tests.support import SHELF
+from tests.worker.examples import read_examples
+
+CODEX = FOLDER / "node_modules/.bin/codex"
+# The first has a stray bracket, as gpt-oss often writes.
+JARS = [call("functions.count_jars", '{"shelf":1}]'), call("functions.count_jars", '{"shelf":2}')]
+ANSWERS = ["Done.", "You are welcome."]
+NO_TELEMETRY = """
+[analytics]
+enabled = false
+[features]
+plugins = false
+apps = false
+"""
+
+
+def recipe(language, url):
+    examples = [code for kind, code in read_examples("agents.md") if kind == language]
+    return [
+        code.replace("http://127.0.0.1:8000", url).replace('"none"', f'"{KEY}"')
+        for code in examples
+    ]
+
+
+@pytest.fixture
+def codex(agent, run, tmp_path):
+    (tmp_path / ".codex").mkdir()
+    (config,) = recipe("toml", agent.url)
+    (tmp_path / ".codex/config.toml").write_text(f'{config}env_key = "KEY"\n{NO_TELEMETRY}')
+
+    def converse(*flags):
+        command = [CODEX, "exec", "--skip-git-repo-check", "-s", "danger-full-access", *flags]
+        first = run(*command, "Do it.", KEY=KEY)
+        return (first + run(*command, "resume", "--last", "Thanks.", KEY=KEY)).splitlines()
+
+    return converse
+
+
+def test_codex_runs_a_command_and_a_tool_in_a_namespace(agent, codex):
+    agent.calls = [
+        call("functions.exec_command", '{"cmd":"expr 40 + 2"}'),
+        call("goals.get_goal", ""),
+    ]
+    assert codex() == ANSWERS
+    agent.check(
+        "Output:\n42", '<|start|>goals.get_goal to=assistant<|channel|>commentary<|message|>{"goal"'
+    )
+    assert "web_search" not in agent.wire.prompts[0]
+
+
+def test_codex_applies_a_patch_in_free_text(agent, codex, run, tmp_path):
+    models = json.loads(run(CODEX, "debug", "models", "--bundled"))["models"]
+    model = next(model for model in models if model["slug"] == "gpt-5.5")
+    (tmp_path / "models.json").write_text(json.dumps({"models": [model | {"slug": "gpt-oss-20b"}]}))
+    patch = "*** Begin Patch\n*** Add File: jars.txt\n+three\n*** End Patch"
+    agent.calls = [
+        f"<|channel|>commentary to=functions.apply_patch<|message|>{patch}<|call|>",
+        call("functions.exec_command", '{"cmd":"tr a-z A-Z < jars.txt"}'),
+    ]
+    assert codex("-c", f"model_catalog_json={tmp_path / 'models.json'}") == ANSWERS
+    agent.check(f"{patch}<|call|>", "THREE")
+    assert "type apply_patch = (_: string) => any;" in agent.wire.prompts[0]
+
+
+@pytest.mark.parametrize("stream", [[], ["stream"]], ids=["whole", "streamed"])
+@pytest.mark.parametrize("provider", ["responses", "unstored", "chat", "compatible", "anthropic"])
+def test_vercels_ai_sdk(agent, run, provider, stream):
+    agent.calls = JARS
+    assert (
+        run("node", FOLDER / "ai_sdk.mjs", agent.url, KEY, provider, *stream).splitlines()
+        == ANSWERS
+    )
+    agent.check("11 jars", "22 jars")
+
+
+@pytest.mark.parametrize("mode", ["streamed", "chained", "chat"])
+def test_openais_agents_sdk(agent, run, mode):
+    agent.calls = JARS
+    address = {"OPENAI_BASE_URL": f"{agent.url}/v1", "OPENAI_API_KEY": KEY}
+    assert run(sys.executable, FOLDER / "openai_agents.py", mode, **address).splitlines() == ANSWERS
+    agent.check("11 jars", "22 jars")
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_anthropics_sdk(agent, is_streamed):
+    agent.calls, said = JARS, []
+    client = anthropic.Anthropic(base_url=agent.url, api_key=KEY, max_retries=0).beta.messages
+    request = {
+        "model": "gpt-oss:20b",
+        "system": [{"type": "text", "text": "Count.", "cache_control": {"type": "ephemeral"}}],
+        "tools": [{"name": "count_jars", "input_schema": SHELF}],
+        "thinking": {"type": "enabled", "budget_tokens": 1024},
+        "messages": (messages := [{"role": "user", "content": "How many jars?"}]),
+    }
+    while len(said) < 2:
+        fields = {**request, "max_tokens": 2000, "metadata": {"user_id": "me"}}
+        if is_streamed:
+            with client.stream(**fields) as stream:
+                reply = stream.get_final_message()
+        else:
+            reply = client.create(**fields)
+        assert reply.usage.input_tokens == client.count_tokens(**request).input_tokens
+        last, content = reply.content[-1], "Thanks."
+        if reply.stop_reason == "tool_use":
+            assert reply.content[0].type == "thinking"
+            result = f"{last.input['shelf'] * 11} jars"
+            content = [{"type": "tool_result", "tool_use_id": last.id, "content": result}]
+        else:
+            said.append(last.text)
+        messages += [
+            {"role": "assistant", "content": reply.content},
+            {"role": "user", "content": content},
+        ]
+    assert said == ANSWERS
+    agent.check("11 jars", "22 jars")
+
+
+def test_anthropics_sdk_understands_an_error(agent):
+    client = anthropic.Anthropic(base_url=agent.url, api_key="wrong", max_retries=0)
+    with pytest.raises(anthropic.AuthenticationError) as raised:
+        client.messages.create(model="gpt-oss", max_tokens=9, messages=[])
+    assert raised.value.body["type"] == "error"
+
+
+def test_the_recipes_in_the_docs_run(agent, run, tmp_path):
+    (tmp_path / "node_modules").symlink_to(FOLDER / "node_modules")
+    commands = [[sys.executable, "-c", code] for code in recipe("python", agent.url)]
+    commands += [["node", "--input-type=module", "-e", code] for code in recipe("js", agent.url)]
+    assert [run(*command) for command in commands] == ["Done.\n"] * 3
