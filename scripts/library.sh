@@ -59,11 +59,19 @@ library_test() {
     -q "${PORTABLE_TESTS[@]}"
 }
 
+# The chat template, and training with TRL and mlx-lm, which the engines' environment holds.
+training_test() {
+  worker_environment
+  "$BIN/python" -m pytest --quiet --timeout 600 tests/training
+}
+
 library_bench() {
   environment bench
   "$BIN/python" -m compileall -q harmony "$BUILD/envs/bench" >/dev/null || true # As pip would.
   "$BIN/python" -m benchmarks.library
   "$BIN/python" -m benchmarks.scaling
+  worker_environment
+  "$BIN/python" -m benchmarks.dataset
 }
 
 library_fuzz() {

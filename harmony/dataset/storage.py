@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, cast
 from harmony.dataset.batches import Encoded
 from harmony.errors import InputError
 from harmony.files.paths import STANDARD_STREAM
-from harmony.files.tables import import_pyarrow
+from harmony.files.tables import PARQUET_SUFFIXES, import_pyarrow
 from harmony.files.text import COMPRESSIONS
 from harmony.files.training import KINDS, Example, kind_of
 
@@ -22,7 +22,7 @@ _ROW_GROUP_TOKENS = 1_000_000
 
 
 def is_parquet(path: str) -> bool:
-    return path.lower().endswith((".parquet", ".pq"))
+    return path.lower().endswith(PARQUET_SUFFIXES)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Model output, or a prompt, out of whatever it was saved in."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from harmony.files.printed import IDS, LOG_LINE, ids_in, read_printed
 from harmony.files.reading import Options
 from harmony.files.records import value_or_none
 from harmony.files.replies import Choice, choices_of, is_reply
-from harmony.files.rows import Row, read_rows, suffix_of
+from harmony.files.rows import SEVERAL_VALUES, Row, read_rows, suffix_of
 from harmony.files.shapes import FORMATS, SHAPES, is_raw_output, read_choice, reply_in
 from harmony.files.streams import EVENT_STREAM
 from harmony.files.text import bounded_chunks, check_decoded, decode_text, without_fence
@@ -30,6 +31,11 @@ _TEXT_KEYS = ("output", "text", "completion", "response", "content", "prompt")
 _LOG_KEYS = ("level", "levelname", "severity", "logger")
 _REPLY_SHAPES = ("reply", "stream")
 _LIKE_AN_ANSWER = ("completion", "tools")  # `{"question": ..., "answer": ...}`
+_LIKE_A_REPLY = re.compile(
+    r'(?s)\s*(?:(?://|#)[^\n]*\s*)?{\s*".{0,500}?'
+    r'(?:"object"\s*:\s*"(?:chat\.|text_)?(?:completion|response)'
+    r'|choices"\s*:\s*\[\s*{\s*"(?:index|message|finish_reason)")'
+)
 _KEEP_REASONING = RenderConversationConfig(auto_drop_analysis=False)
 
 
@@ -69,7 +75,9 @@ def read_outputs(data: bytes | str, name: str = "input", shape: str = "auto") ->
         return [Output(text, "text") if ids is None else Output(ids, "ids")]
     is_parquet = isinstance(data, bytes) and data.startswith(tables.PARQUET_MAGIC)
     text = "" if is_parquet else "".join(bounded_chunks(data, name))
-    must_be_rows = is_parquet or shape != "auto" or suffix_of(name) in (".csv", ".tsv")
+    is_table = is_parquet or suffix_of(name) in tables.CSV_SUFFIXES
+    # A reply that is cut or damaged must be refused, not read as if the model had written it.
+    must_be_rows = is_table or shape != "auto" or bool(_LIKE_A_REPLY.match(text))
     if must_be_rows or _may_hold_rows(text):
         try:
             rows = read_rows(data if is_parquet else text, name, shape)
@@ -138,7 +146,7 @@ def holds_output(data: bytes | str, name: str = "input") -> bool:
 def _may_hold_rows(text: str) -> bool:
     text = without_fence(text).lstrip()
     if IDS.fullmatch(text.rstrip()):
-        return False
+        return bool(SEVERAL_VALUES.match(text))
     if captures.CURL.match(text):
         return "{" in text and not is_raw_output(text[-40:])
     return bool(
@@ -171,9 +179,13 @@ def _are_wrappers(rows: list[Row]) -> bool:
     return bool(rows[0].container) or 2 * sum(map(_is_wrapper, rows)) >= len(rows)
 
 
+def _are_ids(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)
+
+
 def _is_wrapper(row: Row) -> bool:
     value = value_or_none(row.text)
-    if isinstance(value, str):
+    if isinstance(value, str) or _are_ids(value):
         return is_raw_output(value)
     if isinstance(value, Mapping) and (is_reply(value) or any(_logged(value, row.name))):
         return True
@@ -185,6 +197,9 @@ def _is_wrapper(row: Row) -> bool:
 
 def _outputs_of_row(row: Row, shape: str) -> Iterator[Output]:
     value = row.value()
+    if _are_ids(value):
+        yield Output(ids_in(row.text, row.name) or [], "ids")
+        return
     if isinstance(value, str) and shape == "auto" and not value.startswith("{"):
         change = InputWarning("The text was taken from between quotes, and unescaped.")
         yield Output(value, "text", warnings=() if row.is_prompt else (change,))

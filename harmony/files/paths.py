@@ -9,10 +9,11 @@ from typing import BinaryIO
 from harmony.errors import InputError
 from harmony.files.errors import FileError
 from harmony.files.rows import Row, stream_rows, suffix_of
+from harmony.files.tables import CSV_SUFFIXES, PARQUET_SUFFIXES
 
 STANDARD_STREAM = "-"
 
-SHARD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".pq", ".har")
+SHARD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", *CSV_SUFFIXES, *PARQUET_SUFFIXES)
 # What Hugging Face's tools, and ours, leave beside the data.
 _NOT_SHARDS = re.compile(
     r"dataset_(?:infos?|dict)\.json|state\.json|(?:.*\.)?rejects(?:\.\d+)?\.jsonl"

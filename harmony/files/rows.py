@@ -3,33 +3,27 @@
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, BinaryIO, NamedTuple
 
 from harmony.chat import Conversation
 from harmony.errors import InputError, InputWarning, check_choice
 from harmony.files import captures, tables
-from harmony.files.agents import is_codex_line
 from harmony.files.errors import FileError
+from harmony.files.lines import is_part_of_a_row, whole_rows
 from harmony.files.native import is_prompt, read_prompt
 from harmony.files.printed import IDS, LOG_LINE, read_printed
 from harmony.files.reading import Options, Reading
 from harmony.files.records import (
     Record,
-    is_message,
     parse_record,
-    record_of,
     split_records,
     value_or_none,
 )
-from harmony.files.replies import is_reply
 from harmony.files.shapes import read_value
 from harmony.files.streams import (
     EVENT_STREAM,
-    is_chunk,
-    merge_chunks,
-    starts_another,
     stream_records,
 )
 from harmony.files.text import (
@@ -46,10 +40,11 @@ from harmony.openai.node import OnWarning, report
 from harmony.render.options import DIALECT_RULES, DIALECTS
 
 _JSON_START = re.compile(r"\s*(?:\[\s*(?:[\[{\]\"]|\Z)|{)")
+# JSON Lines of strings, or of lists of ids.
+SEVERAL_VALUES = re.compile(r'\s*(?:"[^\n]*"\s*\n\s*"|\[[0-9][^\n]*\]\s*\n\s*\[)')
 _NUMBERS = re.compile(r"[\s\[]*[0-9]")
 # A dataset is not parsed twice: only its first records are asked whether lines belong together.
 _RECORDS_SAMPLED = 4
-_CHAT_IDS = ("conversation_id", "session_id", "chat_id", "thread_id")
 
 
 class Row(NamedTuple):
@@ -153,10 +148,8 @@ def read_conversation(
 
 def stream_rows(stream: BinaryIO, name: str, shape: str = "auto") -> Iterator[Row]:
     """As `read_rows`, for a dataset of any size."""
-    if first_bytes(stream).startswith(tables.PARQUET_MAGIC) or suffix_of(name) in (
-        ".parquet",
-        ".pq",
-    ):
+    has_magic = first_bytes(stream).startswith(tables.PARQUET_MAGIC)
+    if has_magic or suffix_of(name) in tables.PARQUET_SUFFIXES:
         return _at_least_one(rows_of(tables.parquet_records(stream, name), name), name)
     return _at_least_one(_text_rows(text_chunks(stream, name), name, shape), name)
 
@@ -188,7 +181,7 @@ def _text_rows(chunks: Iterator[str], name: str, shape: str) -> Iterator[Row]:
         and not _NUMBERS.match(head)
         and not LOG_LINE.match(head, 0, head.find("{"))
     )
-    is_named_csv = suffix_of(name) in (".csv", ".tsv")
+    is_named_csv = suffix_of(name) in tables.CSV_SUFFIXES and not head.lstrip().startswith("```")
     if shape == "csv" or (not is_json and (is_named_csv or tables.is_csv(head))):
         return rows_of(tables.csv_records(chunks, name), name, "csv")
     if shape == "curl" or (not is_json and _may_be_one_document(head)):
@@ -198,13 +191,9 @@ def _text_rows(chunks: Iterator[str], name: str, shape: str) -> Iterator[Row]:
 
 def _may_be_one_document(head: str) -> bool:
     """As against JSON Lines that begin with a bad line, and that may be of any size."""
-    second_line = head.lstrip().partition("\n")[2]
-    has_mark = head.lstrip().startswith(("```", "<|", "#", "curl")) or LOG_LINE.match(head.lstrip())
-    return (
-        bool(has_mark)
-        or not second_line.lstrip().startswith('{"')
-        or "<|" in head.lstrip().partition("\n")[0]
-    )
+    first_line, _, rest = head.lstrip().partition("\n")
+    has_mark = first_line.startswith(("```", "#", "curl")) or "<|" in first_line
+    return has_mark or bool(LOG_LINE.match(first_line)) or not rest.lstrip().startswith('{"')
 
 
 def _document_rows(text: str, name: str, shape: str) -> Iterator[Row]:
@@ -221,8 +210,8 @@ def _document_rows(text: str, name: str, shape: str) -> Iterator[Row]:
         and (logged := list(captures.logged_records(text)))
     ):
         return rows_of(iter(logged), name, "log")
-    is_strings = text.lstrip().startswith('"') and "\n" in text.strip()
-    prompts = [] if is_strings else [p for p in read_printed(text, name) if is_prompt(p.value)]
+    printed = [] if SEVERAL_VALUES.match(text) else read_printed(text, name)
+    prompts = [item for item in printed if is_prompt(item.value)]
     if not prompts:
         return rows_of(split_records(iter([text]), name), name)
     return (
@@ -239,75 +228,6 @@ def rows_of(records: Iterator[Record], name: str, container: str = "") -> Iterat
     records = chain(sample, records)
     if len(values) == 1 and captures.is_har(values[0]):
         records, container = captures.har_records(values[0], name), "har"
-    elif any(_kind_of_line(value) or is_reply(value) for value in values):
-        records = _with_replies(_joined(records, name))
+    elif any(map(is_part_of_a_row, values)):
+        records = whole_rows(records, name)
     return (Row(r.text, r.line, name, False, container, r.fault) for r in records)
-
-
-def _kind_of_line(value: object) -> str:
-    """The kind of a line that is only a part of a row."""
-    if is_chunk(value):
-        return "chunk"
-    return "message" if not is_reply(value) and (is_message(value) or is_codex_line(value)) else ""
-
-
-def _joined(records: Iterator[Record], name: str) -> Iterator[Record]:
-    """Join the lines of one conversation, or of one streamed reply. A bad line stands alone."""
-    run: list[tuple[Record, Any]] = []
-    kind, size = "", 0
-    for record in records:
-        try:
-            value = parse_record(record, name)
-        except InputError:
-            yield record
-            continue
-        if run and not _continues(kind, run[-1][1], value):
-            yield _as_one(kind, run)
-            run, size = [], 0
-        kind = kind if run else _kind_of_line(value)
-        if kind:
-            run.append((record, value))
-            size += len(record.text)
-            check_input_size(size, f"{name}, line {run[0][0].line}: the conversation")
-        else:
-            yield record
-    if run:
-        yield _as_one(kind, run)
-
-
-def _continues(kind: str, last: Any, value: Any) -> bool:
-    if kind == "chunk":
-        return (is_chunk(value) or (is_reply(value) and "done" in value)) and not starts_another(
-            last, value
-        )
-    is_of_codex = isinstance(value, Mapping) and "payload" in value and "payload" in last
-    if not (is_of_codex or _kind_of_line(value) == kind):
-        return False
-    return all(value.get(key) == last.get(key) for key in _CHAT_IDS)
-
-
-def _as_one(kind: str, run: list[tuple[Record, Any]]) -> Record:
-    line = run[0][0].line
-    if kind == "chunk":
-        return record_of(merge_chunks(value for _, value in run), line)
-    return Record(f"[{','.join(record.text for record, _ in run)}]", line)
-
-
-def _with_replies(records: Iterator[Record]) -> Iterator[Record]:
-    """Join a request and the reply on the next line, unless other requests wait for theirs."""
-    request: Record | None = None
-    waiting = 0
-    for record in records:
-        value = value_or_none(record.text)
-        if request and waiting == 1 and is_reply(value):
-            yield Record(f'{{"request": {request.text}, "response": {record.text}}}', request.line)
-            request, waiting = None, 0
-            continue
-        if request:
-            yield request
-        request = record if captures.is_request(value) and not is_reply(value) else None
-        waiting = max(0, waiting + bool(request) - is_reply(value))
-        if request is None:
-            yield record
-    if request:
-        yield request

@@ -13,6 +13,8 @@ from harmony.limits import MAX_INPUT_BYTES, check_input_size
 from harmony.nesting import check_value_depth
 
 PARQUET_MAGIC = b"PAR1"
+PARQUET_SUFFIXES = (".parquet", ".pq")
+CSV_SUFFIXES = (".csv", ".tsv")
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
@@ -39,7 +41,7 @@ def csv_records(chunks: Iterator[str], name: str) -> Iterator[Record]:
         raise FileError(
             "no header names its columns. Start it with a line such as prompt,completion.", name
         )
-    delimiter, columns = header
+    delimiter, columns, is_padded = header
     if repeated := next((c for c in columns if c and columns.count(c) > 1), None):
         raise FileError(f'two columns are named "{repeated}". Rename one.', name, skipped)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES))
@@ -50,7 +52,7 @@ def csv_records(chunks: Iterator[str], name: str) -> Iterator[Record]:
             read.append(line)
             yield line
 
-    reader = csv.reader(remembered(), delimiter=delimiter, strict=True)
+    reader = csv.reader(remembered(), delimiter=delimiter, skipinitialspace=is_padded, strict=True)
     while True:
         line_number = skipped + reader.line_num + 1
         read.clear()
@@ -130,13 +132,15 @@ def _lines(chunks: Iterator[str], name: str) -> Iterator[str]:
         rest = rest[whole:]
 
 
-def _header_in(line: str) -> tuple[str, list[str]] | None:
+def _header_in(line: str) -> tuple[str, list[str], bool] | None:
+    """The delimiter, the columns' names, and whether a space follows each delimiter."""
     line = line.partition("\r")[0][:10_000].replace("\0", "")
     readings = [
         (mark, _names(next(csv.reader([line], delimiter=mark), []))) for mark in _DELIMITERS
     ]
-    best = max(readings, key=lambda reading: len(_COLUMNS.intersection(reading[1])))
-    return best if _COLUMNS.intersection(best[1]) else None
+    mark, names = max(readings, key=lambda reading: len(_COLUMNS.intersection(reading[1])))
+    is_padded = line.count(mark) == line.count(mark + " ")
+    return (mark, names, is_padded) if _COLUMNS.intersection(names) else None
 
 
 def _names(cells: list[str]) -> list[str]:

@@ -108,3 +108,54 @@ def test_a_run_that_is_stopped_leaves_nothing(tmp_path, stop):
         process.stdin.close()  # A signal that lands just before a read is seen only after it.
         assert process.wait(timeout=60) == 130
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("suffix", "kind"), [("gz", "gzip"), ("bz2", "bz2"), ("xz", "lzma")])
+def test_the_output_is_compressed_as_its_name_says_and_keeps_its_mode(
+    tmp_path, encoding, suffix, kind
+):
+    output = tmp_path / f"out.jsonl.{suffix}"
+    output.touch(0o600)
+    assert run_harmony("dataset", write_lines(tmp_path / "in.jsonl", [row(0)]), output)[0] == 0
+    assert json.loads(pytest.importorskip(kind).decompress(output.read_bytes())) == RowEncoder(
+        encoding
+    )(row(0))
+    assert output.stat().st_mode & 0o777 == 0o600
+
+
+def test_no_run_overwrites_an_unrelated_rejects_file(tmp_path):
+    write_lines(tmp_path / "in.jsonl", [row(0), "oops"])
+    for name in ("rejects.jsonl", "out.jsonl.rejects.jsonl"):
+        (tmp_path / name).write_text("mine")
+    for output, rejects in (
+        ("-", "rejects.2"),
+        ("-", "rejects.3"),
+        ("out.jsonl", "out.jsonl.rejects.2"),
+    ):
+        assert (
+            f"Set aside in {rejects}.jsonl"
+            in run_harmony("dataset", "in.jsonl", output, cwd=tmp_path)[2]
+        )
+    status, _, errors = run_harmony(
+        "dataset", "in.jsonl", "-", "--rejects", "rejects.jsonl", cwd=tmp_path
+    )
+    assert (status, "not a rejects file" in errors) == (2, True)
+    assert [path.read_text() for path in tmp_path.glob("*rejects.jsonl")] == ["mine"] * 2
+
+
+def test_a_folder_of_pairs_keeps_a_column_and_sets_other_kinds_aside(tmp_path):
+    pair = {"prompt": "Hi", "chosen": "Yes", "rejected": "No", "id": 7, "note": "x"}
+    (tmp_path / "in").mkdir()
+    write_lines(tmp_path / "in" / "a.jsonl", [row(0), pair])
+    misspelt = {"messages": [{"role": "assistant", "contnet": "Hi"}]}
+    write_lines(tmp_path / "in" / "b.jsonl", [pair, misspelt])
+    status, _, errors = run_harmony("dataset", "in", "out.jsonl", "--keep", "id", cwd=tmp_path)
+    columns = [list(example) for example in read_lines(tmp_path / "out.jsonl")]
+    assert (status, columns) == (1, [["prompt_ids", "chosen_ids", "rejected_ids", "id"]] * 2)
+    first, second = read_lines(tmp_path / "out.jsonl.rejects.jsonl")
+    assert (first["file"], first["reason"]) == (
+        "in/a.jsonl",
+        "it is a chat row among preference rows.",
+    )
+    assert 'Did you mean "content"?' in second["reason"]
+    assert errors.count("note: is not read") == 1

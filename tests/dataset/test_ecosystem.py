@@ -5,7 +5,9 @@ import json
 import pytest
 
 from harmony.files import RowEncoder
+from tests.dataset.hub import dataset_hub
 from tests.dataset.test_command import read_lines, row, write_lines
+from tests.files.samples import lines
 from tests.support import run_harmony, run_python
 
 pytestmark = pytest.mark.slow
@@ -24,6 +26,35 @@ def test_parquet_is_read_and_written(tmp_path, expected):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / "in.parquet")
     assert run_harmony("dataset", tmp_path / "in.parquet", tmp_path / "out.parquet")[0] == 0
     assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == expected
+
+
+def test_parquet_is_read_by_every_command_and_keeps_columns(tmp_path):
+    import pyarrow.parquet
+
+    rows = [{"prompt": "Hi", "completion": "Hello", "label": n == 0, "score": n} for n in range(2)]
+    source, output = tmp_path / "in.parquet", tmp_path / "out.parquet"
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), source)
+    for command in ("render", "parse"):
+        assert run_harmony(command, stdin=source.read_bytes())[1].count("Hello") == 2
+    assert run_harmony("lint", source)[0] == 0
+    assert run_harmony("dataset", source, output, "--keep", "score")[0] == 0
+    written = pyarrow.parquet.read_table(output).select(["label", "score"]).to_pydict()
+    assert written == {"label": [True, False], "score": [0, 1]}
+
+
+def test_a_split_of_a_dataset_on_the_hub_is_read(tmp_path, expected):
+    files = {"train.jsonl": lines(*ROWS[:3]), "test.jsonl": lines(*ROWS[3:5])}
+    with dataset_hub("pantry/jars", files) as url:
+        variables = {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
+        variables |= {"HF_HUB_OFFLINE": "0", "HF_UPDATE_DOWNLOAD_COUNTS": "0", "cwd": tmp_path}
+        status, printed, errors = run_harmony(
+            "dataset", "pantry/jars", "-", "--split", "test", **variables
+        )
+        assert (status, list(map(json.loads, printed.splitlines()))) == (0, expected[3:5]), errors
+        status, _, errors = run_harmony(
+            "dataset", "pantry/jars", "-", "--split", "dev", **variables
+        )
+        assert (status, "dev" in errors) == (2, True)
 
 
 def test_the_row_function_runs_under_datasets_map_in_other_processes(encoding, expected):

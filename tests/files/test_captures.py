@@ -148,6 +148,11 @@ def test_a_bad_line_or_an_error_in_a_log_costs_only_itself():
         read_output('{"error": {"message": "Busy."}}')
 
 
+def test_a_reply_that_is_cut_is_refused_and_not_taken_for_the_models_text():
+    with pytest.raises(FileError, match="not JSON"):
+        read_output(json.dumps(chat_reply(SAY))[:-9])
+
+
 BODY = json.dumps({**CHAT, "user": "it's"})
 
 

@@ -49,6 +49,8 @@ def test_gzip_may_be_padded_with_zeros():
         table(("Jars, exported today",), (), ("prompt", "completion"), *PAIRS)
         .replace("\n", "\r")
         .replace("\r\r", "\r"),
+        "```csv\n" + table(("prompt", "completion"), *PAIRS) + "```",
+        table(("prompt", "completion"), *PAIRS, delimiter="|").replace("|", "| "),
         table(("id", "messages"), *enumerate(map(json.dumps, CHATS))),
         table(("id", "messages"), *enumerate(map(repr, CHATS))),
         table(
@@ -56,7 +58,17 @@ def test_gzip_may_be_padded_with_zeros():
             *((n, *m.values()) for n, c in enumerate(CHATS) for m in c),
         ),
     ],
-    ids=["commas", "semicolons", "pandas", "title", "json", "python", "messages"],
+    ids=[
+        "commas",
+        "semicolons",
+        "pandas",
+        "title",
+        "fenced",
+        "padded",
+        "json",
+        "python",
+        "messages",
+    ],
 )
 def test_a_table_as_people_save_it_gives_the_same_rows(text):
     assert conversations(text.encode("utf-16"), "Chats.CSV") == EXPECTED

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from harmony import InputError, LimitError, from_openai, limits
-from harmony.files import FileError, read_conversation, read_rows
+from harmony.files import FileError, read_conversation, read_outputs, read_rows
 from harmony.files.rows import stream_rows
 from harmony.openai import to_chat_request, to_responses_request
 from tests.files.samples import TOOL_CHATS
@@ -55,6 +55,15 @@ def test_a_rendered_prompt_is_read_as_text_or_ids(encoding):
         json.dumps(prompt.text),
     ):
         assert encoding.render_prompt(read_conversation(saved)).tokens == prompt.tokens
+
+
+def test_lines_of_ids_are_a_prompt_each(encoding):
+    tokens = encoding.render_prompt(tool_chat()).tokens
+    assert [len(row.conversation().messages) for row in read_rows(f"{tokens}\n{tokens}\n")] == [
+        6,
+        6,
+    ]
+    assert [output.value for output in read_outputs("[1, 2]\n[3]")] == [[1, 2], [3]]
 
 
 def test_one_message_a_line_is_one_conversation():
