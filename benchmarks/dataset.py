@@ -1,7 +1,8 @@
 """`harmony dataset` beside `datasets.map` with `apply_chat_template`: python -m benchmarks.dataset
 
-Both read the same JSON Lines and write ids and labels, on one core, in a fresh process. The peer
-has TRL's training template, which gives it masks. The run fails if the results differ.
+Both read the same JSON Lines and write ids and labels, on one core, in a fresh process; the time
+is that process's CPU time. The peer has TRL's training template, which gives it masks. The run
+fails if the results differ.
 """
 
 import json
@@ -10,7 +11,6 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
@@ -32,7 +32,7 @@ import json, sys, time, datasets, transformers
 source, output, folder = sys.argv[1:]
 datasets.disable_progress_bars()
 tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-start = time.perf_counter()
+start = time.process_time()
 
 def encode(row):
     encoded = tokenizer.apply_chat_template(
@@ -44,7 +44,7 @@ def encode(row):
 
 rows = datasets.load_dataset("json", data_files=source, split="train")
 rows.map(encode, remove_columns=rows.column_names).to_parquet(output)
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 
 
@@ -85,13 +85,15 @@ def rows_of(count: int, length: int) -> list[dict[str, object]]:
 
 def timed(arguments: list[object], cache: Path) -> tuple[float, str]:
     variables = {"HF_HOME": str(cache), "HF_HUB_OFFLINE": "1", "TOKENIZERS_PARALLELISM": "false"}
-    start = time.perf_counter()
+    before = os.times()
     done = subprocess.run(
         [sys.executable, *map(str, arguments)], env=os.environ | variables, capture_output=True
     )
     if done.returncode:
         raise SystemExit(done.stderr.decode())
-    return time.perf_counter() - start, done.stdout.decode()
+    after = os.times()
+    seconds = after.children_user + after.children_system
+    return seconds - before.children_user - before.children_system, done.stdout.decode()
 
 
 def measure(title: str, folder: Path) -> str:

@@ -76,6 +76,8 @@ class Message(Model):
     @property
     def text(self) -> str:
         """The text parts, joined. System and developer settings are not text."""
+        if len(self.content) == 1 and type(only := self.content[0]) is TextContent:
+            return only.text
         return "".join(part.text for part in self.content if isinstance(part, TextContent))
 
     def to_dict(self, *, lossless: bool = False) -> dict[str, Any]:
@@ -145,7 +147,27 @@ class Conversation(Model):
 
 def is_call(role: Role, recipient: str | None) -> bool:
     """Whether a message with this header asks a tool to run."""
-    return role == Role.ASSISTANT and recipient is not None and recipient not in NOT_TOOLS
+    return recipient is not None and role == Role.ASSISTANT and recipient not in NOT_TOOLS
+
+
+def plain_message(
+    role: Role,
+    content: str | list[Content],
+    name: str | None = None,
+    channel: str | None = None,
+    recipient: str | None = None,
+    content_type: str | None = None,
+) -> Message:
+    """A message from values that are known to be right. Skipping the checks is much quicker."""
+    return Message.model_construct(
+        author=Author.model_construct(role=role, name=name),
+        content=[TextContent.model_construct(text=content)]
+        if isinstance(content, str)
+        else content,
+        channel=channel,
+        recipient=recipient,
+        content_type=content_type,
+    )
 
 
 def _as_content(content: str | Content) -> Content:

@@ -20,6 +20,7 @@ else:
 
 T = TypeVar("T")
 _REQUIRED: Any = object()
+_set_attribute = object.__setattr__
 
 
 class _Field(NamedTuple):
@@ -115,12 +116,15 @@ class Model:
         """Build an instance from values that are known to be right, without checks."""
         instance = cls.__new__(cls)
         state = instance.__dict__
-        for name, field in cls.model_fields.items():
-            if name in values:
-                state[name] = values[name]
-            elif field.default is not _REQUIRED:
-                state[name] = field.fresh_default()
-        object.__setattr__(instance, "model_fields_set", set(values))
+        if values.keys() == cls.model_fields.keys():
+            state.update(values)
+        else:
+            for name, field in cls.model_fields.items():
+                if name in values:
+                    state[name] = values[name]
+                elif field.default is not _REQUIRED:
+                    state[name] = field.fresh_default()
+        _set_attribute(instance, "model_fields_set", set(values))
         return instance
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> "Self":

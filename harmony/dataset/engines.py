@@ -1,5 +1,6 @@
 """Runs batches on this machine's cores or on a Ray cluster, in order, a bounded number at once."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -20,6 +21,7 @@ ENGINES = ("local", "ray")
 
 # Fewer batches than this are done before other processes would have started.
 _WORTH_PROCESSES = 4
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _RAY_BATCHES_A_CORE = 32
 
 
@@ -30,6 +32,7 @@ def all_cores() -> int:
 def run_locally(
     encode: BatchEncoder, batches: Iterator[list[Row]], workers: int
 ) -> Generator[Encoded, None, None]:
+    _collect_less_often()
     first = list(islice(batches, _WORTH_PROCESSES))
     if workers == 1 or len(first) < _WORTH_PROCESSES:
         yield from map(encode, chain(first, batches))
@@ -79,7 +82,14 @@ def run_on_ray(
             yield pickle.loads(item["encoded"])
 
 
+def _collect_less_often() -> None:
+    """Each of Python's full collections walks the vocabulary and every list of ids in hand."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+
 def _start_worker() -> None:
+    _collect_less_often()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

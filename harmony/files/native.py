@@ -22,24 +22,28 @@ _HEADER_FIELDS = ("channel", "recipient", "content_type", "author", "create_time
 _SETTINGS = ("system_content", "developer_content")
 
 
-def is_harmony(row: Mapping[str, Any], messages: list[Mapping[str, Any]]) -> bool:
-    parts = [part for message in messages for part in _parts_of(message)]
+def is_harmony(
+    row: Mapping[str, Any],
+    messages: list[Mapping[str, Any]],
+    message_keys: set[str],
+    parts: list[Mapping[str, Any]],
+) -> bool:
     if any(part.get("type") in _SETTINGS or _is_untagged(part) for part in parts):
         return True
-    has_openai = any(
-        not message.keys().isdisjoint(OPENAI_FIELDS) and any(map(message.get, OPENAI_FIELDS))
-        for message in messages
-    )
-    if has_openai or any(map(row.get, REQUEST_FIELDS)):
+    if any(map(row.get, REQUEST_FIELDS)):
         return False
-    for message in messages:
-        is_result = message.get("role") == "tool" and message.get("name") and _parts_of(message)
-        if is_result or any(message.get(field) is not None for field in _HEADER_FIELDS):
-            return True
+    if any(m.get(key) for key in message_keys.intersection(OPENAI_FIELDS) for m in messages):
+        return False
+    if not message_keys.isdisjoint(_HEADER_FIELDS):
+        return True
+    if not parts:
+        return False
+    # OpenAI has no result without a call.
+    if any(m.get("role") == "tool" and m.get("name") and parts_of(m) for m in messages):
+        return True
     # A chat of plain text fits both. `to_dict` always writes a name, null or not, and a list.
     is_dump = all("name" in m and isinstance(m.get("content"), list) for m in messages)
-    is_bare = len(row) == 1 and all(part.get("type") == "text" for part in parts)
-    return bool(messages) and is_dump and is_bare
+    return is_dump and len(row) == 1 and all(part.get("type") == "text" for part in parts)
 
 
 def read_harmony(row: Node, messages: Node) -> Reading:
@@ -95,7 +99,7 @@ def _text_or_ids(node: Node) -> Any:
     return node.text()
 
 
-def _parts_of(message: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def parts_of(message: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     content = message.get("content")
     if type(content) is str:
         return []

@@ -53,13 +53,13 @@ _REPLY_EVIDENCE: dict[str, Callable[[Mapping[str, Any]], object]] = {
         and _are_items([reply.get("error")], "message")
     ),
 }
-_REPLY_KEYS = frozenset(
+REPLY_MARKS = frozenset(
     ("choices", "output", "stop_reason", "done", "stop", "outputs", "generated_text", "error")
 )
 
 
 def is_reply(value: object) -> bool:
-    if not isinstance(value, Mapping) or _REPLY_KEYS.isdisjoint(value):
+    if not isinstance(value, Mapping) or REPLY_MARKS.isdisjoint(value):
         return False
     return any(is_marked(value) for is_marked in _REPLY_EVIDENCE.values())
 

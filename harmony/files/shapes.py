@@ -5,8 +5,7 @@ understands from a `Node`, and whatever is left there becomes a warning.
 """
 
 import re
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from harmony.anthropic import add_anthropic_request
@@ -16,7 +15,7 @@ from harmony.files.captures import reply_in_text
 from harmony.files.columns import ANSWER_COLUMNS, MESSAGE_COLUMNS, PROMPT_COLUMNS
 from harmony.files.reading import Options, Reading, read_with
 from harmony.files.records import is_message, value_or_none
-from harmony.files.replies import Choice, choices_of, is_reply
+from harmony.files.replies import REPLY_MARKS, Choice, choices_of, is_reply
 from harmony.files.streams import EVENT_STREAM
 from harmony.openai import known_fields
 from harmony.openai.node import Node, without_repeats
@@ -34,35 +33,38 @@ _STRIPPED = re.compile(r"assistant(?:final|commentary|analysis| to=)")
 
 
 class _Row:
-    """A row as the table sees it: `fields` and `messages` are for looking, `node` is for taking."""
+    """A row as the table sees it. `node` is for taking; the rest is for looking."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
         self.fields = node.mapping()
+        self.keys = {key for key, value in self.fields.items() if value is not None}
+        self.list = self._find_list()
+        items = self.list.value if isinstance(self.list.value, list | tuple) else ()
+        self.messages = [item for item in items if type(item) is dict or isinstance(item, Mapping)]
+        self.message_keys = {
+            k for m in self.messages for k, value in m.items() if value is not None
+        }
+        self.parts = [part for message in self.messages for part in native.parts_of(message)]
 
     def has(self, *keys: str) -> bool:
-        return any(self.fields.get(key) is not None for key in keys)
+        return not self.keys.isdisjoint(keys)
 
-    @cached_property
-    def list(self) -> Node:
+    def _find_list(self) -> Node:
         """The list of messages, which may have been JSON in a string."""
         for key in (*MESSAGE_COLUMNS, "input"):
             value = self.fields.get(key)
-            is_encoded = isinstance(value, str) and (
-                key in MESSAGE_COLUMNS[:2] or (value[:1] == "[" and key != "input")
-            )
-            if is_encoded or isinstance(value, list | tuple):
+            may_be_text = key == "input" or (key == "conversation" and str(value)[:1] != "[")
+            if isinstance(value, list | tuple) or (isinstance(value, str) and not may_be_text):
                 return self.node.get(key).decoded()
         return Node(None, "messages", self.node)
 
-    @cached_property
-    def messages(self) -> Any:
-        items = self.list.value if isinstance(self.list.value, list | tuple) else ()
-        return [item for item in items if type(item) is dict or isinstance(item, Mapping)]
-
 
 class Shape(NamedTuple):
+    """A row is of this shape if it has one of `keys`, and `matches`."""
+
     title: str
+    keys: Collection[str]
     matches: Callable[[_Row], object]
     read: Callable[[_Row, Options], Reading]
 
@@ -87,11 +89,11 @@ def read_value(value: Any, shape: str, options: Options) -> Reading:
 def _read(node: Node, name: str, options: Options) -> Reading:
     row = _Row(node)
     # The name of a shape is for what is inside a wrapper.
-    is_bare = name == "exchange" or row.has(*MESSAGE_COLUMNS[:2], *PROMPT_COLUMNS)
-    if name != "auto" and not is_bare and (inner := _nested(row)):
+    is_wrapper = name not in ("auto", "exchange") and not (row.list or row.has(*PROMPT_COLUMNS))
+    if is_wrapper and (inner := _nested(row)):
         return _read(inner, name, options)
     if name == "auto":
-        name = next((name for name, shape in _TABLE.items() if shape.matches(row)), "")
+        name = _shape_of(row)
     if not name:
         if inner := _nested(row):
             return _read(inner, "auto", options)
@@ -101,6 +103,13 @@ def _read(node: Node, name: str, options: Options) -> Reading:
         )
     reading = _TABLE[name].read(row, options)
     return reading._replace(shape=reading.shape or name)
+
+
+def _shape_of(row: _Row) -> str:
+    for name, shape in _TABLE.items():
+        if not row.keys.isdisjoint(shape.keys) and shape.matches(row):
+            return name
+    return ""
 
 
 def _nested(row: _Row) -> Node | None:
@@ -117,20 +126,16 @@ def _nested(row: _Row) -> Node | None:
 
 
 def _is_anthropic(row: _Row) -> bool:
-    fields = row.fields
-    if "messages" not in fields or any(
-        message.get("role") not in ("user", "assistant")
-        or any(map(message.get, native.OPENAI_FIELDS))
-        for message in row.messages
-    ):
-        return False
-    lists = (m["content"] for m in row.messages if isinstance(m.get("content"), list))
-    blocks = [block for content in lists for block in content if isinstance(block, Mapping)]
-    return (
-        any(block.get("type") in _ANTHROPIC_BLOCKS or "signature" in block for block in blocks)
+    is_marked = (
+        any(block.get("type") in _ANTHROPIC_BLOCKS or "signature" in block for block in row.parts)
         or row.has(*_ANTHROPIC_FIELDS)
-        or isinstance(fields.get("thinking"), Mapping)
-        or (row.has("system") and row.has("max_tokens"))
+        or (row.has("thinking") and isinstance(row.fields["thinking"], Mapping))
+        or row.keys >= {"system", "max_tokens"}
+    )
+    return (
+        is_marked
+        and row.message_keys.isdisjoint(native.OPENAI_FIELDS)
+        and all(message.get("role") in ("user", "assistant") for message in row.messages)
     )
 
 
@@ -146,10 +151,7 @@ def _is_tool(value: object) -> bool:
 def _is_tool_list(row: _Row) -> bool:
     result = row.fields.get("result")
     fields = result if isinstance(result, Mapping) else row.fields
-    is_list = isinstance(fields.get("tools"), list) and fields.keys() <= {
-        "tools",
-        *known_fields.TOOL_LIST,
-    }
+    is_list = "tools" in fields and fields.keys() - known_fields.TOOL_LIST == {"tools"}
     return is_list or ("name" in fields and _is_tool(fields))
 
 
@@ -162,11 +164,8 @@ def _is_bfcl(row: _Row) -> bool:
 def _is_completion(row: _Row) -> bool:
     if row.list:  # Beside a whole chat, a column of answers is a copy or a reference.
         last = row.messages[-1] if row.messages else {}
-        return row.has("completion", "response") and last.get("role", last.get("from")) in (
-            "user",
-            "human",
-            "tool",
-        )
+        speaker = last.get("role", last.get("from"))
+        return row.has("completion", "response") and speaker in ("user", "human", "tool")
     return row.has("prompt") or (row.has(*PROMPT_COLUMNS) and row.has(*ANSWER_COLUMNS))
 
 
@@ -195,6 +194,10 @@ def _read_openai(row: _Row, options: Options) -> Reading:
     return reading._replace(label=columns.label_of(row.node)) if is_unpaired else reading
 
 
+def _read_anthropic(row: _Row, options: Options) -> Reading:
+    return read_with(lambda history: add_anthropic_request(row.node, history), options)
+
+
 def _read_tools(row: _Row, options: Options) -> Reading:
     return read_with(lambda history: history.declared.add_tools(row.node), options)
 
@@ -219,7 +222,10 @@ def _read_exchange(row: _Row, options: Options) -> Reading:
         return asked._replace(losses=(*losses, reply.warning(f"is left out. {error}")))
     asked.conversation.messages += answered.conversation.messages
     return asked._replace(
-        shape="", losses=(*losses, *answered.losses), repairs=(*asked.repairs, *answered.repairs)
+        shape="",
+        is_prompt_only=False,
+        losses=(*losses, *answered.losses),
+        repairs=(*asked.repairs, *answered.repairs),
     )
 
 
@@ -252,76 +258,88 @@ def read_choice(choice: Choice, options: Options) -> Reading:
     return reading
 
 
+_LISTS = (*MESSAGE_COLUMNS, "input")
+
+# The first shape that matches counts, so one that says more stands before one that says less.
 _TABLE = {
     "atif": Shape(
         "an agent's trajectory in ATIF",
+        ("steps",),
         lambda row: agents.is_atif(row.fields),
         lambda row, options: agents.read_atif(row.node, options),
     ),
     "reply": Shape(
         "a server's reply",
+        REPLY_MARKS,
         lambda row: is_reply(row.fields),
         lambda row, options: _read_reply(row.node, options),
     ),
     "exchange": Shape(
-        "a request with its reply", lambda row: reply_in(row.node) is not None, _read_exchange
+        "a request with its reply",
+        _REPLY_KEYS,
+        lambda row: reply_in(row.node) is not None,
+        _read_exchange,
     ),
     "preference": Shape(
-        "a preference row, of which the chosen answer",
-        lambda row: (
-            row.has("chosen", "rejected") and not isinstance(row.fields.get("chosen"), bool)
-        ),
+        "a preference pair",
+        ("chosen", "rejected"),
+        lambda row: isinstance(row.node.first("chosen", "rejected").value, str | list | Mapping),
         lambda row, options: columns.read_preference(row.node, options),
     ),
     "prompt": Shape(
         "a rendered prompt",
+        native.PROMPT_FIELDS,
         lambda row: (
-            not row.list
-            and any(native.is_prompt(row.fields.get(key)) for key in native.PROMPT_FIELDS)
+            not row.list and any(map(native.is_prompt, map(row.fields.get, native.PROMPT_FIELDS)))
         ),
         lambda row, options: native.read_prompt_row(row.node, options),
     ),
     "bfcl": Shape(
-        "a row of BFCL", _is_bfcl, lambda row, options: columns.read_bfcl(row.node, options)
+        "a row of BFCL",
+        ("question",),
+        _is_bfcl,
+        lambda row, options: columns.read_bfcl(row.node, options),
     ),
     "alpaca": Shape(
         "an Alpaca row",
-        lambda row: not row.list and row.has("instruction"),
+        ("instruction",),
+        lambda row: not row.list,
         lambda row, options: columns.read_completion(row.node, options),
     ),
     "completion": Shape(
         "a prompt and its completion",
+        ("prompt", *ANSWER_COLUMNS),
         _is_completion,
         lambda row, options: columns.read_completion(row.node, options),
     ),
     "codex": Shape(
         "a Codex rollout log",
-        lambda row: any(map(agents.is_codex_line, row.messages[:3])),
+        _LISTS,
+        lambda row: row.messages and agents.is_codex_line(row.messages[0]),
         lambda row, options: agents.read_codex(row.list, options),
     ),
     "sharegpt": Shape(
         "ShareGPT",
-        lambda row: any(message.get("from") is not None for message in row.messages),
+        _LISTS,
+        lambda row: "from" in row.message_keys,
         lambda row, options: columns.read_sharegpt(row.node, _list_of(row), options),
     ),
     "harmony": Shape(
         "Harmony JSON",
-        lambda row: row.list and native.is_harmony(row.fields, row.messages),
+        _LISTS,
+        lambda row: native.is_harmony(row.fields, row.messages, row.message_keys, row.parts),
         lambda row, _: native.read_harmony(row.node, _list_of(row)),
     ),
     "anthropic": Shape(
-        "an Anthropic Messages request",
-        _is_anthropic,
-        lambda row, options: read_with(
-            lambda history: add_anthropic_request(row.node, history), options
-        ),
+        "an Anthropic Messages request", ("messages",), _is_anthropic, _read_anthropic
     ),
     "openai": Shape(
         "OpenAI messages",
+        _LISTS,
         lambda row: row.list or row.has("messages") or isinstance(row.fields.get("input"), str),
         _read_openai,
     ),
-    "tools": Shape("a list of tools", _is_tool_list, _read_tools),
+    "tools": Shape("a list of tools", ("tools", "result", "name"), _is_tool_list, _read_tools),
 }
 
 

@@ -1,10 +1,19 @@
 """What the template's dialect loses of a conversation, and which dialect a prompt is in."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from harmony.chat import Conversation, DeveloperContent, Message, Role, SystemContent
+from harmony.chat import (
+    Content,
+    Conversation,
+    DeveloperContent,
+    Message,
+    Role,
+    SystemContent,
+    TextContent,
+)
 from harmony.chat.message import is_call
 from harmony.chat.tools import FUNCTIONS
 from harmony.encoding import HarmonyEncoding
@@ -16,7 +25,8 @@ from harmony.render.options import DIALECTS, SCHEMA_MODES, RenderConversationCon
 from harmony.render.schema.template import unwritable_defaults
 
 _KEEP_ALL = RenderConversationConfig(auto_drop_analysis=False)
-_REFUSED_TEXTS = ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>")
+_USUAL = SystemContent()
+_REFUSED_TEXT = re.compile(r"<\|channel\|>(?:analysis|final)<\|message\|>")
 _NOT_IN_TEMPLATE = (
     "It is written as the reference writes it, so these are not the template's tokens."
 )
@@ -30,73 +40,76 @@ class Departure(NamedTuple):
 
 def template_departures(messages: Sequence[Message]) -> Iterator[Departure]:
     """Where the template loses something, raises, or has no way to say what is there."""
-    turn_start = last_turn_start(messages)
-    for index in template.extra_calls(messages):
-        text = (
-            "The template writes only the first of several calls, and names every result after it."
-        )
-        yield Departure(
-            "template-loss", f"{text} Put each call after the last one's result.", index
-        )
+    if messages and messages[0].author.role != Role.SYSTEM:
+        yield Departure("template-differs", "The template always writes a system message.", None)
     for index in template.late_instructions(messages):
         text = "The template drops instructions that do not open the conversation."
         yield Departure("template-loss", text, index)
-    for index in sorted(template.left_out(messages, awaits_reply=False)):
-        if (
-            index >= turn_start
-            and messages[index].channel == "analysis"
-            and not messages[index].recipient
-        ):
-            text = "The template drops this turn's reasoning before a call once an answer follows."
-            yield Departure("template-loss", f"{text} To teach it, end a row at the call.", index)
-    if messages and messages[0].author.role != Role.SYSTEM:
-        yield Departure("template-differs", "The template always writes a system message.", None)
-    has_call = False
     for index, message in enumerate(messages):
-        role = message.author.role
-        previous = messages[index - 1] if index else None
-        yield from (Departure(code, text, index) for code, text in _faults_of(message, previous))
-        if role == Role.TOOL and not has_call:
+        if message.author.name and message.author.role != Role.TOOL:
+            text = f'The template drops the author\'s name, "{message.author.name}".'
+            yield Departure("template-loss", text, index)
+        if message.author.role == Role.ASSISTANT and _REFUSED_TEXT.search(message.text):
+            text = "The template raises at text that spells a channel's header."
+            yield Departure("template-raises", text, index)
+        for part in message.content:
+            if type(part) is not TextContent:
+                yield from (Departure(*fault, index) for fault in _faults_of_settings(part))
+    if any(message.recipient or message.channel == "commentary" for message in messages):
+        yield from _departures_at_calls(messages)
+
+
+def _departures_at_calls(messages: Sequence[Message]) -> Iterator[Departure]:
+    for index in template.extra_calls(messages):
+        text = (
+            "The template writes only the first of several calls, and names every result after "
+            "it. Put each call after the last one's result."
+        )
+        yield Departure("template-loss", text, index)
+    turn_start = last_turn_start(messages)
+    for index in template.spent_reasoning(messages, awaits_reply=False):
+        if index >= turn_start and messages[index].channel == "analysis":
+            text = (
+                "The template drops this turn's reasoning before a call once an answer follows. "
+                "To teach it, end a row at the call."
+            )
+            yield Departure("template-loss", text, index)
+    has_call = follows_reasoning = False
+    for index, message in enumerate(messages):
+        role, recipient = message.author.role, message.recipient or ""
+        if is_call(role, message.recipient):
+            has_call = True
+            if not recipient.startswith(PREFIX):
+                text = f'The template sends this call to "{PREFIX}{recipient}".'
+                yield Departure("template-loss", text, index)
+        elif role == Role.TOOL and not has_call:
             yield Departure(
                 "template-raises", "The template raises at a result with no call.", index
             )
-        has_call = is_call(role, message.recipient) or (has_call and message.channel != "final")
-    for index, namespace in namespaces_of(messages):
-        for tool in namespace.tools if messages[index].author.role == Role.DEVELOPER else ():
-            for name in unwritable_defaults(tool.parameters):
-                text = f'The template raises at the default of "{name}" in "{tool.name}"'
-                yield Departure(
-                    "template-raises", f"{text}: beside enum or oneOf it must be a string.", index
-                )
+        elif template.is_preamble(message) and follows_reasoning:
+            text = "The template raises at a call that has both reasoning and text."
+            yield Departure("template-raises", text, index)
+        elif template.is_preamble(message):
+            text = "The template makes reasoning of the text before a call."
+            yield Departure("template-loss", text, index)
+        has_call &= message.channel != "final"
+        follows_reasoning = message.channel == "analysis" and not recipient
 
 
-def _faults_of(message: Message, previous: Message | None) -> Iterator[tuple[str, str]]:
-    role = message.author.role
-    if message.author.name and role != Role.TOOL:
-        yield "template-loss", f'The template drops the author\'s name, "{message.author.name}".'
-    if is_call(role, message.recipient) and not (message.recipient or "").startswith(PREFIX):
-        yield "template-loss", f'The template sends this call to "{PREFIX}{message.recipient}".'
-    if (
-        template.is_preamble(message)
-        and previous
-        and previous.channel == "analysis"
-        and previous.author.role == role
-    ):
-        yield "template-raises", "The template raises at a call that has both reasoning and text."
-    elif template.is_preamble(message):
-        yield "template-loss", "The template makes reasoning of the text before a call."
-    if role == Role.ASSISTANT and any(text in message.text for text in _REFUSED_TEXTS):
-        yield "template-raises", "The template raises at text that spells a channel's header."
-    for part in message.content:
-        for what in _settings_it_lacks(part):
-            yield "template-differs", f"The template has no place for {what}. {_NOT_IN_TEMPLATE}"
+def _faults_of_settings(part: Content) -> Iterator[tuple[str, str]]:
+    for what in _settings_it_lacks(part):
+        yield "template-differs", f"The template has no place for {what}. {_NOT_IN_TEMPLATE}"
+    functions = (part.tools or {}).get(FUNCTIONS) if isinstance(part, DeveloperContent) else None
+    for tool in functions.tools if functions else ():
+        for name in unwritable_defaults(tool.parameters):
+            text = f'The template raises at the default of "{name}" in "{tool.name}"'
+            yield "template-raises", f"{text}: beside enum or oneOf it must be a string."
 
 
 def _settings_it_lacks(part: object) -> Iterator[str]:
     if isinstance(part, SystemContent):
-        usual = SystemContent()
         for field in ("knowledge_cutoff", "channel_config"):
-            if getattr(part, field) != getattr(usual, field):
+            if getattr(part, field) != getattr(_USUAL, field):
                 yield f"another {field}"
     elif isinstance(part, DeveloperContent):
         yield from (f'the namespace "{name}"' for name in part.tools or () if name != FUNCTIONS)

@@ -32,6 +32,9 @@ EFFORTS = {
 }
 
 _NAME = re.compile(r"\w(?:[\w.:/-]*\w)?")
+_SETTINGS = (
+    *("reasoning_effort", "reasoning", "think", "chat_template_kwargs", "response_format", "text"),
+)
 _BROWSER_TYPES = ("web_search", "browser")
 _PYTHON_TYPES = ("code_interpreter", "code_execution", "python")
 
@@ -56,7 +59,14 @@ class Declarations:
 
     def read(self, request: Node) -> None:
         """The fields of Chat Completions and Responses."""
-        request.ignore(known_fields.REQUEST)
+        fields = request.ignore(known_fields.REQUEST).mapping()
+        if not fields.keys().isdisjoint(_SETTINGS):
+            self._read_settings(request)
+        for key in ("tools", "functions"):
+            if fields.get(key):
+                self.add_tools(request.get(key))
+
+    def _read_settings(self, request: Node) -> None:
         template = request.get("chat_template_kwargs").decoded()
         template.ignore(known_fields.TEMPLATE_SETTINGS)
         self.set_effort(
@@ -69,8 +79,6 @@ class Declarations:
             self.system.model_identity = identity.text()
         for built_in in template.get("builtin_tools").items():
             self._add_built_in(built_in, built_in.text())
-        self.add_tools(request.get("tools"))
-        self.add_tools(request.get("functions"))
         self.set_format(
             request.get("response_format")
             or _setting(request.get("text"), "format", known_fields.TEXT_SETTINGS)

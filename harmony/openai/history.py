@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from itertools import groupby
 
-from harmony.chat import Author, Conversation, DeveloperContent, Message, Role, TextContent
-from harmony.chat.message import is_call
+from harmony.chat import Conversation, DeveloperContent, Message, Role
+from harmony.chat.message import is_call, plain_message
 from harmony.nesting import check_value_depth
 from harmony.openai import known_fields
 from harmony.openai.declarations import Declarations, tool_name
@@ -106,20 +106,22 @@ class History:
         developer = self.declared.developer
         if self._instructions:
             developer.instructions = "\n\n".join(self._instructions)
-        messages = [Message.from_role_and_content(Role.SYSTEM, self.declared.system)]
-        if developer != DeveloperContent():
-            messages.append(Message.from_role_and_content(Role.DEVELOPER, developer))
+        messages = [plain_message(Role.SYSTEM, [self.declared.system])]
+        if developer.instructions or developer.tools or developer.response_formats:
+            messages.append(plain_message(Role.DEVELOPER, [developer]))
         cutoff = 0 if keep_reasoning else last_turn_start(self._messages)
         kept = (
             message
             for at, message in enumerate(self._messages)
             if at >= cutoff or id(message) not in self._reasoning
         )
+        if not self._call_order:
+            return Conversation.model_construct(messages=[*messages, *kept])
         for is_result, group in groupby(kept, lambda message: message.author.role == Role.TOOL):
             run = list(group)
             # A Harmony result has no id: its place is all that ties it to its call.
             messages += sorted(run, key=lambda m: self._call_order[id(m)]) if is_result else run
-        return Conversation(messages=messages)
+        return Conversation.model_construct(messages=messages)
 
     def untaught_in(self, conversation: Conversation) -> frozenset[int]:
         """The indexes of the messages that were added while `teaches` was off."""
@@ -127,11 +129,7 @@ class History:
         return frozenset(at for at, message in enumerate(messages) if id(message) in self._untaught)
 
     def _add(self, role: Role, name: str | None, text: str, channel: str | None) -> Message:
-        message = Message.model_construct(
-            author=Author.model_construct(role=role, name=name or None),
-            content=[TextContent.model_construct(text=text)],
-            channel=channel,
-        )
+        message = plain_message(role, text, name or None, channel)
         self._messages.append(message)
         if not self.teaches:
             self._untaught.add(id(message))

@@ -60,10 +60,11 @@ def warn_of_unread(request: Node, declared: Declarations) -> None:
 
 
 def add_openai_request(request: Node, history: History, items: Node | None = None) -> None:
+    fields = request.mapping()
     for field in _STORED_ELSEWHERE:
-        if (stored := request.get(field)).value and stored is not items:
-            raise stored.error("refers to history on a server. Send the messages.")
-    if isinstance(request.get("prompt").value, Mapping):
+        if fields.get(field) and request.get(field) is not items:
+            raise request.get(field).error("refers to history on a server. Send the messages.")
+    if "prompt" in fields and isinstance(fields["prompt"], Mapping):
         raise request.get("prompt").error("refers to a prompt on a server. Send its text.")
     items = request.first("messages", "input") if items is None else items
     if not items:
@@ -80,16 +81,35 @@ def add_settings(request: Node, history: History) -> None:
     """Tools, instructions and the rest of what stands beside the messages."""
     history.declared.read(request)
     for field in ("instructions", "system", "system_prompt"):
-        history.instruct(text_of(request.get(field)))
+        if field in request.mapping():
+            history.instruct(text_of(request.get(field)))
 
 
 def add_item(item: Node, history: History) -> None:
     """A message of Chat Completions, or an item of Responses."""
+    if type(item.value) is dict and _add_plain_message(item.value, history):
+        item.take()
+        return
     item.decoded().ignore(known_fields.MESSAGE).mapping()
     teaches = history.teaches
     history.teaches &= is_taught(item)
     _add_item_by_type(item, item.get("type").optional_text() or "message", history)
     history.teaches = teaches
+
+
+def _add_plain_message(message: dict[str, Any], history: History) -> bool:
+    """Most messages of a dataset are a role and a text, which need no closer look."""
+    role, text, thought = message.get("role"), message.get("content"), message.get("thinking")
+    if type(text) is not str or len(message) != 2 + (type(thought) is str):
+        return False
+    if role == "user" and thought is None:
+        history.ask(text, None)
+    elif role == "assistant" and text and not _may_hold_think_tag(text):
+        history.reason(thought or "")
+        history.answer(text)
+    else:
+        return False
+    return True
 
 
 def is_taught(message: Node) -> bool:
@@ -211,7 +231,7 @@ def add_call(call: Node, history: History, name: str | None = None) -> None:
 
 def split_think_tags(text: str) -> tuple[str, str]:
     """The reasoning between `<think>` tags, and the rest. A tag that never closes holds it all."""
-    if "think" not in text:
+    if not _may_hold_think_tag(text):
         return "", text
     thoughts, said, start, at = [], [], 0, 0
     while tag := _THINK_TAG.search(text, at):
@@ -228,6 +248,10 @@ def split_think_tags(text: str) -> tuple[str, str]:
     return "\n\n".join(filter(None, map(str.strip, thoughts))), "".join(
         [*said, text[start:]]
     ).strip()
+
+
+def _may_hold_think_tag(text: str) -> bool:
+    return "think>" in text or "thinking>" in text
 
 
 def _calls_of(message: Node) -> list[Node]:

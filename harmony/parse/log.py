@@ -1,6 +1,7 @@
 """Collects what the state machine finds: messages, their places, events and diagnostics."""
 
-from harmony.chat import Author, Message, TextContent
+from harmony.chat import Author, Message
+from harmony.chat.message import plain_message
 from harmony.parse.events import Diagnostic, MessageEnd, MessageStart, StreamEvent, TextDelta
 from harmony.parse.header import Header, Repair
 from harmony.tokens import SPELLINGS
@@ -55,13 +56,7 @@ class MessageLog:
     def close(self, stop: int | None, end: int) -> None:
         header = self.header
         assert header is not None
-        message = Message.model_construct(
-            author=_author(header),
-            content=[TextContent.model_construct(text=self.body)],
-            channel=header.channel,
-            recipient=header.recipient,
-            content_type=header.content_type,
-        )
+        message = plain_message(header.role, self.body, *header[1:])
         index = len(self.messages)
         recent = self.diagnostics[self._own_diagnostics :]
         own = tuple(diagnostic for diagnostic in recent if diagnostic.message_index == index)

@@ -8,8 +8,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from harmony.chat import Author, Content, Message, Role, SystemContent, TextContent
-from harmony.chat.message import is_call
+from harmony.chat import Content, Message, Role, SystemContent, TextContent
+from harmony.chat.message import is_call, plain_message
 from harmony.chat.tools import FUNCTIONS
 from harmony.nesting import load_json
 from harmony.render.schema.template import to_json
@@ -19,13 +19,14 @@ from harmony.tokens import CONSTRAIN, SPELLINGS
 JSON = "json"
 
 _PREFIX = FUNCTIONS + "."
+_PLAIN = {(Role.USER, None), (Role.ASSISTANT, "analysis"), (Role.ASSISTANT, "final")}
 _INSTRUCTORS = (Role.SYSTEM, Role.DEVELOPER)
 
 
 def left_out(messages: Sequence[Message], awaits_reply: bool) -> set[int]:
     """The indexes of the messages that the template does not write."""
     return {
-        *_spent_reasoning(messages, awaits_reply),
+        *spent_reasoning(messages, awaits_reply),
         *extra_calls(messages),
         *late_instructions(messages),
     }
@@ -46,37 +47,43 @@ def late_instructions(messages: Sequence[Message]) -> list[int]:
 def is_preamble(message: Message) -> bool:
     role = message.author.role
     return (
-        role == Role.ASSISTANT
-        and message.channel == "commentary"
+        message.channel == "commentary"
+        and role == Role.ASSISTANT
         and not is_call(role, message.recipient)
     )
 
 
 def rewritten(messages: Sequence[Message], dropped: set[int], is_prefill: bool) -> list[Message]:
     """Each message in the template's form, at its own index. A prefill's text is unfinished."""
-    result = []
+    result = list(messages)
     last_call = None
     for index, message in enumerate(messages):
         role = message.author.role
-        if index in dropped:
-            result.append(message)
-        elif role in _INSTRUCTORS:
-            result.append(_message(role, list(map(_dated, message.content))))
+        if index in dropped or _is_plain(message):
+            continue
+        if role in _INSTRUCTORS:
+            result[index] = plain_message(role, list(map(_dated, message.content)))
         elif is_call(role, message.recipient):
-            result.append(_call(message, is_open=is_prefill and index == len(messages) - 1))
-            last_call = result[-1].recipient
+            result[index] = _call(message, is_open=is_prefill and index == len(messages) - 1)
+            last_call = result[index].recipient
         elif role == Role.TOOL:
-            result.append(_result(message, last_call if dropped else None))
+            result[index] = _result(message, last_call if dropped else None)
         elif role == Role.USER:
-            result.append(_message(role, _joined(message)))
+            result[index] = plain_message(role, _joined(message))
         else:
-            is_thought = message.channel == "analysis" or (
-                is_preamble(message) and _call_follows(messages, index)
-            )
-            result.append(
-                _message(role, _joined(message), channel="analysis" if is_thought else "final")
-            )
+            leads_to_call = is_preamble(message) and _call_follows(messages, index)
+            channel = "analysis" if message.channel == "analysis" or leads_to_call else "final"
+            result[index] = plain_message(role, _joined(message), channel=channel)
     return result
+
+
+def _is_plain(message: Message) -> bool:
+    """Most messages need no change."""
+    return (
+        (message.author.role, message.channel) in _PLAIN
+        and not (message.author.name or message.recipient or message.content_type)
+        and len(message.content) == 1
+    )
 
 
 def restore_results(messages: Sequence[Message]) -> None:
@@ -90,7 +97,7 @@ def restore_results(messages: Sequence[Message]) -> None:
                 message.content_type = JSON
 
 
-def _spent_reasoning(messages: Sequence[Message], awaits_reply: bool) -> list[int]:
+def spent_reasoning(messages: Sequence[Message], awaits_reply: bool) -> list[int]:
     """Reasoning before a call stays until any answer follows. Reasoning before an answer stays
     only if that answer ends a conversation that is rendered for training."""
     spent = []
@@ -118,7 +125,8 @@ def _call_follows(messages: Sequence[Message], index: int) -> bool:
 
 def _dated(part: Content) -> Content:
     if isinstance(part, SystemContent) and part.conversation_start_date is None:
-        return part.model_copy(update={"conversation_start_date": time.strftime("%Y-%m-%d")})
+        today = time.strftime("%Y-%m-%d")
+        return SystemContent.model_construct(**{**vars(part), "conversation_start_date": today})
     return part
 
 
@@ -126,9 +134,9 @@ def _call(message: Message, is_open: bool) -> Message:
     recipient = message.recipient or ""
     is_function = recipient.startswith(_PREFIX)
     content_type = (message.content_type or "").removeprefix(SPELLINGS[CONSTRAIN])
-    return _message(
+    return plain_message(
         Role.ASSISTANT,
-        [_text(message.text if is_open else to_json(_json_or_text(message.text)))],
+        message.text if is_open else to_json(_json_or_text(message.text)),
         channel="commentary",
         recipient=recipient if is_function else _PREFIX + recipient,
         content_type=content_type if is_function and content_type else JSON,
@@ -140,13 +148,13 @@ def _result(message: Message, last_call: str | None) -> Message:
     if name is not None and not name.startswith(_PREFIX):
         name = _PREFIX + name
     text = message.text if message.content_type == JSON else to_json(message.text)
-    return _message(Role.TOOL, [_text(text)], name, channel="commentary", recipient="assistant")
+    return plain_message(Role.TOOL, text, name, channel="commentary", recipient="assistant")
 
 
-def _joined(message: Message) -> list[Content]:
+def _joined(message: Message) -> str | list[Content]:
     """The template's text is tokenised whole, not part by part."""
     are_texts = all(isinstance(part, TextContent) for part in message.content)
-    return [_text(message.text)] if are_texts and len(message.content) > 1 else message.content
+    return message.text if are_texts and len(message.content) > 1 else message.content
 
 
 def _json_or_text(text: str) -> Any:
@@ -154,12 +162,3 @@ def _json_or_text(text: str) -> Any:
         return load_json(text)
     except ValueError:
         return text
-
-
-def _text(text: str) -> TextContent:
-    return TextContent.model_construct(text=text)
-
-
-def _message(role: Role, content: list[Content], name: str | None = None, **header: str) -> Message:
-    author = Author.model_construct(role=role, name=name)
-    return Message.model_construct(author=author, content=content, **header)
