@@ -32,6 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         flag, default = "--" + name.replace("_", "-"), getattr(SpeechSettings, name)
         if default is False:
             parser.add_argument(flag, action="store_true", help="try again when audio runs on")
+        elif name == "instructions":
+            parser.add_argument(flag, metavar="TEXT", help="how to speak, for VoxCPM2")
         else:
             note = "the same seed gives the same audio" if name == "seed" else f"default: {default}"
             parser.add_argument(flag, metavar="N", help=note)

@@ -50,7 +50,7 @@ def served(files, clip_server):
         *("--allow-clip-host", clip_server[0].removeprefix("http://")),
     ) as served:
         yield served
-        assert served.log == ""
+        assert all("cannot follow instructions" in line for line in served.log.splitlines())
 
 
 @pytest.fixture(scope="module")
@@ -176,7 +176,7 @@ def test_the_openai_client_gets_each_format(served, kind, container, stream):
 
 
 def test_raw_samples_say_their_rate_and_can_be_had_at_another(served):
-    with speech(served, response_format="pcm", extra_body={"sample_rate": 24000}) as response:
+    with speech(served, response_format="pcm", instructions="Read it out.") as response:
         assert response.headers["content-type"] == "audio/pcm;rate=24000"
         assert len(response.read()) == SAMPLES * 3
 

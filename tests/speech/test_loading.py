@@ -92,7 +92,7 @@ def test_a_pickle_that_holds_more_than_weights_is_not_run(folder, tmp_path):
 
 @pytest.mark.parametrize(
     ("config", "cause"),
-    [({"model_type": "llama"}, "lm_config"), ({"architecture": "voxcpm2"}, "voxcpm2")],
+    [({"model_type": "llama"}, "lm_config"), ({"architecture": "voxcpm9"}, "voxcpm9")],
 )
 def test_another_kind_of_model_is_refused(folder, config, cause):
     (folder / "config.json").write_text(json.dumps(config))

@@ -10,6 +10,7 @@ import torch
 import torchaudio
 from numpy.testing import assert_array_equal
 from voxcpm.model.voxcpm import VoxCPMModel
+from voxcpm.model.voxcpm2 import VoxCPM2Model
 
 from harmony import InputError, LimitError
 from harmony.worker import load_speech_model
@@ -203,3 +204,41 @@ def test_a_clip_may_have_any_format_rate_and_channels(rate, channels, options):
 def test_a_clip_that_cannot_serve_gets_a_clear_error(model, transcript, data, cause):
     with pytest.raises(InputError, match=cause):
         model.build_prompt_cache(transcript, data)
+
+
+def test_voxcpm2_equals_the_makers_plain_cloned_and_with_instructions(files, tmp_path):
+    config = tiny.settings() | {"architecture": "voxcpm2"}
+    config["audio_vae_config"]["decoder_dim"] = 128
+    folder = tiny.write_checkpoint(tmp_path, config)
+    ours, theirs = (
+        load_speech_model(folder),
+        VoxCPM2Model.from_local(folder, optimize=False, device="cpu"),
+    )
+    assert ours.sample_rate == 48000
+    voice = ours.build_prompt_cache(tiny.TRANSCRIPT, files / "clip.wav")
+    cloned = theirs.build_prompt_cache(tiny.TRANSCRIPT, str(files / "clip.wav"))
+    timbre = {"mode": "reference", "ref_audio_feat": cloned["audio_feat"]}
+    for own, cache, manner in [
+        (None, None, ""),
+        (voice, cloned, ""),
+        (None, None, "calm"),
+        (voice, timbre, "calm"),
+    ]:
+        torch.manual_seed(7)
+        text = f"({manner}){TEXT}" if manner else TEXT
+        expected = theirs.generate_with_prompt_cache(text, cache)[0][0].numpy()
+        assert_array_equal(ours.generate(TEXT, own, seed=7, instructions=manner), expected)
+
+    async def streamed():
+        return [
+            piece async for piece in ours.stream("One more sentence. " * 12, instructions="calm")
+        ]
+
+    assert len(asyncio.run(streamed())) > 4
+
+
+def test_an_older_model_does_not_read_its_instructions_out(model, caplog):
+    assert_array_equal(
+        model.generate(TEXT, seed=1, instructions="calm"), model.generate(TEXT, seed=1)
+    )
+    assert "cannot follow instructions" in caplog.text

@@ -14,6 +14,7 @@ import soundfile
 import torch
 from safetensors.torch import save_file
 from transformers import LlamaTokenizerFast
+from voxcpm.model import voxcpm2
 from voxcpm.model.voxcpm import AudioVAE, VoxCPMConfig, VoxCPMModel
 
 TRANSCRIPT = "This is my voice."
@@ -71,8 +72,11 @@ def write_checkpoint(folder, config, *, pickled=False, stops=True):
     (folder / "config.json").write_text(json.dumps(config))
 
     torch.manual_seed(0)
-    parsed = VoxCPMConfig(**config)
-    model = VoxCPMModel(parsed, tokenizer, AudioVAE(parsed.audio_vae_config), device="cpu")
+    kinds = VoxCPMConfig, VoxCPMModel, AudioVAE
+    if config["architecture"] == "voxcpm2":
+        kinds = voxcpm2.VoxCPMConfig, voxcpm2.VoxCPM2Model, voxcpm2.AudioVAEV2
+    parsed = kinds[0](**config)
+    model = kinds[1](parsed, tokenizer, kinds[2](parsed.audio_vae_config), device="cpu")
     state = {k: v for k, v in model.state_dict().items() if not k.startswith("audio_vae.")}
     # The stop head sees a constant, so the length of the audio does not hang on chance.
     state["stop_proj.weight"].zero_()

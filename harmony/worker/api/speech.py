@@ -72,8 +72,7 @@ class SpeechRoutes:
         options = {"seed": body.get("seed")} | body.get("metadata", {})
         if body.get("stream"):
             raise unsupported("stream", " for speech in a chat. /v1/audio/speech streams audio")
-        if options.get("control_instruction"):
-            raise unsupported("metadata.control_instruction")
+        options.setdefault("instructions", options.get("control_instruction"))
         parts = list(_user_parts(body["messages"]))
         text = "\n".join(value for kind, value in parts if kind == "text")
         voice = await self._voice(next((v for kind, v in parts if kind == "clip"), None), options)

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 import voxcpm.model.voxcpm as makers
+import voxcpm.model.voxcpm2 as makers2
 from pydantic import ValidationError
 from safetensors.torch import load_file
 from transformers import LlamaTokenizerFast
@@ -35,7 +36,7 @@ _DEFAULT_VAE = {
 }
 
 # The makers draw a progress bar for every request, and have no switch for it.
-makers.tqdm = iter
+makers.tqdm = makers2.tqdm = iter
 
 
 def load_voxcpm(
@@ -67,13 +68,12 @@ def load_voxcpm(
 def _read_config(source: Source) -> Any:
     settings = source.read_json("config.json")
     architecture = str(settings.get("architecture", "voxcpm")).lower()
-    if architecture != "voxcpm":
-        raise ModelError(
-            f'{source.name} has the architecture "{architecture}". Use VoxCPM-0.5B or VoxCPM1.5.'
-        )
-    settings["audio_vae_config"] = settings.get("audio_vae_config") or _DEFAULT_VAE
+    if architecture not in ("voxcpm", "voxcpm2"):
+        raise ModelError(f'{source.name} has the architecture "{architecture}". Use VoxCPM.')
+    module, vae = (makers, _DEFAULT_VAE) if architecture == "voxcpm" else (makers2, {})
+    settings["audio_vae_config"] = settings.get("audio_vae_config") or vae
     try:
-        return makers.VoxCPMConfig.model_validate(settings)
+        return module.VoxCPMConfig.model_validate(settings)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
@@ -94,8 +94,10 @@ def _build(source: Source, config: Any, device: str | None) -> Any:
         # Text that spells a control token stays text.
         tokenizer = LlamaTokenizerFast.from_pretrained(source.folder, split_special_tokens=True)
         with redirect_stderr(io.StringIO()):  # The makers print their device, and warnings.
-            vae = makers.AudioVAE(config.audio_vae_config)
-            network = makers.VoxCPMModel(config, tokenizer, vae, device=device and str(device))
+            is_second = isinstance(config, makers2.VoxCPMConfig)
+            vae = (makers2.AudioVAEV2 if is_second else makers.AudioVAE)(config.audio_vae_config)
+            kind = makers2.VoxCPM2Model if is_second else makers.VoxCPMModel
+            network = kind(config, tokenizer, vae, device=device and str(device))
     except Exception as error:
         raise ModelError(f"{source.name} could not be set up: {error}") from error
     network.to(makers.get_dtype(config.dtype))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
+import re
 import threading
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, Generator, Iterator
@@ -21,6 +23,8 @@ from harmony.worker.speech.audio_files import Samples
 from harmony.worker.speech.clips import decode_clip, read_clip_file
 from harmony.worker.speech.sentences import split_text
 from harmony.worker.speech.settings import SpeechSettings
+
+log = logging.getLogger(__name__)
 
 MAX_TEXT_CHARACTERS = 50_000
 MAX_TRANSCRIPT_CHARACTERS = 2000
@@ -46,6 +50,7 @@ class SpeechModel:
         self._network = network
         config = network.config
         self._context: int = min(config.max_length, config.lm_config.max_position_embeddings)
+        self._has_warned = False
         self._lock = threading.Lock()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="speech")
         self._voices: OrderedDict[tuple[str, bytes], PromptCache] = OrderedDict()
@@ -113,18 +118,38 @@ class SpeechModel:
     ) -> Generator[Samples, None, None]:
         _check_text(text)
         options = {name: value for name, value in vars(settings).items() if name != "seed"}
+        manner = self._manner(options.pop("instructions"))
         with self._turn(settings.seed, cancelled):
             # A third of the room is for the text, and the rest for its audio.
             limit = min(PIECE_TOKENS, self._room(voice) // 3)
+            if self._count(manner) > limit:
+                raise LimitError(f"instructions is over {limit} tokens.", field="instructions")
             for piece in split_text(text, self._count, limit):
-                options["max_len"] = min(settings.max_len, self._room(voice, piece))
-                for audio, features in self._run(piece, voice, options, by_patch):  # noqa: B007
+                cache: Any = voice
+                room = self._room(voice, manner + piece)
+                if manner and voice:
+                    # To continue a clip would keep its manner, so it gives only the timbre.
+                    cache, room = (
+                        {"mode": "reference", "ref_audio_feat": voice["audio_feat"]},
+                        room - 2,
+                    )
+                options["max_len"] = min(settings.max_len, room)
+                for audio, features in self._run(manner + piece, cache, options, by_patch):  # noqa: B007
                     yield audio[0].float().numpy()
                 if voice is None:
                     # Left alone, the model would pick a new speaker for every piece.
                     first = PromptCache(prompt_text=piece + " ", audio_feat=_patches(features))
                     if len(first["audio_feat"]) >= 2 and self._room(first) >= 3 * limit:
                         voice = first
+
+    def _manner(self, instructions: str) -> str:
+        """VoxCPM2 takes instructions in brackets before the text. Others would read them out."""
+        words = " ".join(re.sub(r"[()（）]", " ", instructions).split())
+        if words and not hasattr(self._network, "ref_audio_start_token"):
+            if not self._has_warned:
+                log.warning("%s cannot follow instructions, so they are left out.", self.name)
+            self._has_warned, words = True, ""
+        return words and f"({words})"
 
     def _run(
         self, text: str, voice: PromptCache | None, options: dict[str, Any], by_patch: bool
@@ -162,13 +187,14 @@ class SpeechModel:
     def _encode_voice(self, transcript: str, data: bytes, name: str) -> PromptCache:
         """As the makers' `build_prompt_cache`, which needs FFmpeg and a file."""
         network = self._network
-        samples = decode_clip(data, self.sample_rate, name)
+        rate = network.audio_vae.sample_rate  # VoxCPM2 listens at a lower rate than it speaks.
+        samples = decode_clip(data, rate, name)
         patch = network.patch_size * network.chunk_size
         if len(samples) <= patch:
             raise InputError(f"{name} is too short. Use a few seconds of speech.")
         # The silence goes in front: the new speech follows straight on from the clip's end.
         samples = torch.nn.functional.pad(samples, (-len(samples) % patch, 0))
-        latents = network.audio_vae.encode(samples[None].to(network.device), self.sample_rate)
+        latents = network.audio_vae.encode(samples[None].to(network.device), rate)
         features = latents[0].cpu().unflatten(1, (-1, network.patch_size)).permute(1, 2, 0)
         voice = PromptCache(prompt_text=transcript, audio_feat=features)
         if self._room(voice) < _SMALLEST_ROOM:

@@ -33,6 +33,8 @@ class SpeechSettings:
     retry_badcase: bool = False
     retry_badcase_ratio_threshold: float = 6.0
     seed: int | None = None
+    # How to speak. Only VoxCPM2 can follow it.
+    instructions: str = ""
 
     def __post_init__(self) -> None:
         for name, allowed in RANGES.items():
@@ -40,6 +42,8 @@ class SpeechSettings:
                 allowed.check(name, getattr(self, name))
         if not isinstance(self.retry_badcase, bool):
             raise InputError("retry_badcase must be true or false.", field="retry_badcase")
+        if not isinstance(self.instructions, str):
+            raise InputError("instructions must be text.", field="instructions")
         if self.min_len > max(self.max_len, SpeechSettings.min_len):
             raise InputError(f"min_len is more than max_len, {self.max_len}.", field="min_len")
 
@@ -59,6 +63,8 @@ NAMES = tuple(field.name for field in fields(SpeechSettings))
 
 
 def _typed(name: str, value: Any) -> Any:
+    if name == "instructions":
+        return value
     if name == "retry_badcase":
         return _WORDS.get(str(value).strip().lower(), value)
     if isinstance(value, str):
