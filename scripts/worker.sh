@@ -3,20 +3,24 @@
 worker_environment() { environment engines; }
 speech_environment() { environment speech; }
 
-# llama_server finds llama.cpp for the GGUF and remote engines, or installs it from conda-forge.
-llama_server() {
-  local prefix=$BUILD/llama.cpp
-  command -v "${HARMONY_LLAMA_SERVER:-llama-server}" >/dev/null && return
-  if [[ ! -x $prefix/bin/llama-server ]] && command -v micromamba >/dev/null; then
-    say "installing llama.cpp"
-    micromamba create --quiet --yes --prefix "$prefix" -c conda-forge 'llama.cpp=*=cpu*' >&2
+# from_conda PROGRAM VARIABLE PACKAGE finds a program, or installs it from conda-forge, and puts its
+# path in the variable.
+from_conda() {
+  local program=$1 variable=$2 package=$3 prefix=$BUILD/$3
+  command -v "${!variable:-$program}" >/dev/null && return
+  if [[ ! -x $prefix/bin/$program ]] && command -v micromamba >/dev/null; then
+    say "installing $package"
+    micromamba create --quiet --yes --prefix "$prefix" -c conda-forge "$package=*=cpu*" >&2
   fi
-  if [[ -x $prefix/bin/llama-server ]]; then
-    export HARMONY_LLAMA_SERVER=$prefix/bin/llama-server
+  if [[ -x $prefix/bin/$program ]]; then
+    export "$variable=$prefix/bin/$program"
   else
-    say "there is no llama-server, so the GGUF and remote engines are left out"
+    say "there is no $program, so the tests that need it are left out"
   fi
 }
+
+llama_server() { from_conda llama-server HARMONY_LLAMA_SERVER llama.cpp; }
+ollama_server() { from_conda ollama HARMONY_OLLAMA ollama; }
 
 # Installs Codex and the AI SDK, when their lock file has changed.
 test_clients() {
@@ -30,6 +34,7 @@ test_clients() {
 worker_test() {
   worker_environment
   llama_server
+  ollama_server
   test_clients
   "$BIN/python" -m pytest --quiet --timeout 600 tests/worker tests/clients
 }

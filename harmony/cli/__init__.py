@@ -20,6 +20,7 @@ COMMANDS = {
     "playground": "serve the playground",
     "serve": "serve a model behind the OpenAI API",
     "chat": "chat with a model in the terminal",
+    "doctor": "probe how a server handles Harmony",
     "speak": "turn text into speech",
 }
 

@@ -32,6 +32,9 @@ def add_language_options(parser: argparse.ArgumentParser) -> None:
         "--remote-model", metavar="NAME", help="which of the server's models, if it has several"
     )
     parser.add_argument(
+        "--adapter", metavar="DIR", help="a LoRA adapter, as PEFT or mlx-lm saved it, or in GGUF"
+    )
+    parser.add_argument(
         "--engine", choices=ENGINES, default="auto", help="auto picks the fastest that fits"
     )
     parser.add_argument(
@@ -66,7 +69,7 @@ def backend_from(args: argparse.Namespace) -> tuple[Backend, HarmonyEncoding]:
     stop_tokens = [int(token) if token.isdecimal() else token for token in args.stop_token]
     defaults, encoding = Defaults(args.default_prompt, args.date), encoding_from(args)
     with _download_bar() as on_progress:
-        wishes = Wishes(args.engine, stop_tokens, defaults, args.remote_model)
+        wishes = Wishes(args.engine, stop_tokens, defaults, args.remote_model, args.adapter)
         backend = load_backend(args.model, wishes, encoding, on_progress)
     if backend.takes == "messages":
         tell(f"The server takes only messages for {backend.model_name}: it renders the prompt.")

@@ -13,6 +13,14 @@ from harmony.parse.outcome import decisive_end, turn_is_over
 from harmony.tokens import END, RETURN, SPELLINGS
 
 
+class Logprob(NamedTuple):
+    """How likely a token was, and the likeliest ones in its place."""
+
+    token: bytes
+    logprob: float
+    top: Sequence[Logprob] = ()
+
+
 class Start(NamedTuple):
     """The first event. `prompt` is in the model's own tokens, and empty if a server renders it."""
 
@@ -33,6 +41,8 @@ class Text(NamedTuple):
     kind: Kind
     text: str
     is_prefilled: bool = False
+    # Those of the answer's tokens since its last `Text`, if they were asked for.
+    logprobs: Sequence[Logprob] = ()
 
 
 class End(NamedTuple):
@@ -61,6 +71,9 @@ class Tokens(NamedTuple):
     tokens: Sequence[int]
     # False for those that the loop wrote for the model.
     are_sampled: bool = False
+    # Whether they are the model's very ids, and were not made again from its text.
+    are_exact: bool = False
+    logprobs: Sequence[Logprob] = ()
 
 
 class Finish(NamedTuple):

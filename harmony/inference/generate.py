@@ -38,8 +38,8 @@ async def _run(form: Format) -> AsyncGenerator[Event, None]:
     while not turn.is_over:
         if turn.retry is None:
             async with aclosing(form.sample(turn.constraint, turn.pauses)) as batches:
-                async for tokens in batches:
-                    turn.read(tokens)
+                async for batch in batches:
+                    turn.read(batch)
                     for event in turn.take_events():
                         yield event
                     if turn.is_over or turn.retry:

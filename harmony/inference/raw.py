@@ -77,7 +77,7 @@ async def _translated(
     await form.prepare()
     turn = Turn(form.request, form.reply, backend)  # It follows the headers for the format.
     async with aclosing(form.sample(None, pauses=False)) as batches:
-        async for tokens in batches:
-            turn.read(tokens)
-            yield tokens
+        async for batch in batches:
+            turn.read(batch)
+            yield batch.tokens
     yield Finish("length" if form.was_cut else "stop", form.usage(0))

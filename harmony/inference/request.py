@@ -13,6 +13,7 @@ from harmony.chat import Content, Conversation, DeveloperContent, Message, Role,
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.inference.events import Notice
+from harmony.inference.sampled import Sampled
 from harmony.inference.sampling import Sampling
 from harmony.json_schema import Schema
 from harmony.openai.declarations import FREE_TEXT
@@ -59,8 +60,12 @@ class Request:
     # The recipients whose arguments must fit their parameters.
     strict: Collection[str] = ()
     verbosity: str | None = None
+    # With a number, each token comes with its logprob and that many of the likeliest tokens.
+    logprobs: int | None = None
     # Whether a call to any name stands as it is, when the conversation declares no tools.
     may_call_anything: bool = False
+    # Earlier replies whose own tokens are known, each with its call among the messages.
+    sampled: Sequence[tuple[Message, Sampled]] = ()
     # What was left out on the way in.
     warnings: Sequence[Notice] = ()
 

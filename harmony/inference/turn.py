@@ -12,20 +12,22 @@ from harmony.inference.events import (
     Begin,
     End,
     Event,
+    Logprob,
     MessageEvent,
     Notice,
     Sorter,
     StopStrings,
+    Text,
     Tokens,
     whole,
     with_text,
 )
-from harmony.inference.formats.base import Constraint, Reply, header_for, loose_constraint
+from harmony.inference.formats.base import Batch, Constraint, Reply, header_for, loose_constraint
 from harmony.inference.request import Request, Tool, function_recipients
 from harmony.json_schema import Schema, find_fault
 from harmony.parse import StreamableParser, StreamEvent
 from harmony.parse.recipients import DeclaredTools
-from harmony.tokens import CALL, END, MESSAGE, RETURN, SPELLINGS
+from harmony.tokens import CALL, END, FIRST_SPECIAL, MESSAGE, RETURN, SPELLINGS
 
 # Reaching a token limit is no fault of the model's, and the finish reason tells of it.
 _NOT_REPAIRS = ("cut-in-body", "cut-in-header", "cut-in-token")
@@ -50,6 +52,7 @@ class Turn:
         self._has_called = self._has_answered = self._is_over_budget = self._was_cut = False
         self._reasoning_left = request.sampling.reasoning_budget
         self._message_start = 0
+        self._logprobs: list[Logprob] = []
         self.events: list[Event] = []
         self.retry: Retry | None = None
         self.is_over = False
@@ -70,16 +73,23 @@ class Turn:
         events, self.events = self.events, []
         return events
 
-    def read(self, tokens: Sequence[int]) -> None:
+    def read(self, batch: Batch) -> None:
         start, kept = len(self._reply.tokens), self._reply.tokens
-        for token in tokens:
+        # Tokens that were made again from text may be more or fewer than the model's own.
+        is_aligned, last = len(batch.logprobs) == len(batch.tokens), len(batch.tokens) - 1
+        for at, token in enumerate(batch.tokens):
             if self.retry or self.is_over:
                 break
             kept.append(token)
+            if token == MESSAGE:
+                self._logprobs = []
+            elif batch.logprobs and token < FIRST_SPECIAL and (is_aligned or at == last):
+                self._logprobs += batch.logprobs[at : at + 1] if is_aligned else batch.logprobs
             self._judge(self._parser.feed(token))
             if token == MESSAGE:
                 self._constrain()
-        self.events.append(Tokens(start, kept[start:], are_sampled=True))
+        logprobs = batch.logprobs[: len(kept) - start] if is_aligned else ()
+        self.events.append(Tokens(start, kept[start:], True, batch.are_exact, logprobs))
 
     def end_run(self, was_cut: bool) -> None:
         """The model has ended its turn, reached its limit, or paused after a header."""
@@ -301,7 +311,10 @@ class Turn:
         self._send(held or ())
 
     def _send(self, events: Sequence[MessageEvent]) -> None:
-        self.events += self._stops.apply(events)
+        for event in self._stops.apply(events):
+            if self._logprobs and isinstance(event, Text) and event.kind == "answer":
+                event, self._logprobs = event._replace(logprobs=self._logprobs), []
+            self.events.append(event)
         if self._stops.found:
             self.is_over, self._was_cut = True, False
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 
 from harmony.anthropic import read_anthropic
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.events import Finish
+from harmony.inference.events import Finish, Text
 from harmony.inference.request import Request
 from harmony.nesting import load_json
-from harmony.openai.history import Recall
 from harmony.openai.node import Node
 from harmony.openai.reply import Json, Usage
 from harmony.protocols import fields as f
@@ -48,7 +47,7 @@ _DELTAS = {
 _SIGNATURE = "harmony"
 
 
-def read(body: Json, encoding: HarmonyEncoding, recall: Recall | None = None) -> Request:
+def read(body: Json, encoding: HarmonyEncoding, recall: f.Recall | None = None) -> Request:
     FIELDS.check(body)
     request = Node(body)
     choice, budget = request.get("tool_choice"), request.get("thinking").get("budget_tokens")
@@ -56,10 +55,11 @@ def read(body: Json, encoding: HarmonyEncoding, recall: Recall | None = None) ->
     if kind not in _MODES:
         raise choice.error("its type must be auto, any, tool or none.")
     turn = f.make_request(
-        read_anthropic(request, serving=True, recall=recall),
+        read_anthropic(request, serving=True, recall=f.reasoning_from(recall)),
         encoding,
         f.read_sampling(body, stop=body.get("stop_sequences"), reasoning_budget=budget.value),
         (_MODES[kind], [choice] if kind == "tool" else None),
+        recall,
     )
     # In this API, text from the assistant at the end is the start of its answer.
     return replace(turn, prefill=turn.conversation.messages[-1].channel == "final")
@@ -93,9 +93,9 @@ class MessagesStream(Writer):
         block = _block(part) | ({"signature": ""} if part.kind == "reasoning" else {})
         return [{"type": "content_block_start", "index": part.position, "content_block": block}]
 
-    def _grew(self, part: Part, text: str) -> list[Json]:
+    def _grew(self, part: Part, more: Text) -> list[Json]:
         kind, field = _DELTAS[part.kind]
-        return [_delta(part, {"type": kind, field: text})]
+        return [_delta(part, {"type": kind, field: more.text})]
 
     def _ended(self, part: Part, is_whole: bool) -> list[Json]:
         signed = [_delta(part, {"type": "signature_delta", "signature": _SIGNATURE})]

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from harmony.chat import Message
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.events import Finish
+from harmony.inference.events import Finish, Logprob, Text
 from harmony.inference.request import Request
-from harmony.openai.history import Recall
 from harmony.openai.node import Node
 from harmony.openai.reply import DEFAULT_MODEL, Json, Usage
 from harmony.openai.request import read_openai
 from harmony.parse import ParseResult
 from harmony.protocols import fields as f
-from harmony.protocols.writer import ParsedWriter, Part
+from harmony.protocols.writer import ParsedWriter, Part, logprob_entries
 
 # Clients look for reasoning under one name or the other.
 _REASONING_FIELDS = ("reasoning", "reasoning_content")
@@ -42,27 +41,32 @@ FIELDS = f.Fields(
         "thinking_token_budget": f.SAMPLING["reasoning_budget"],
         "stop": f.STOP,
         "n": f.CHOICES,
+        "logprobs": f.FLAG,
+        "top_logprobs": f.TOP_LOGPROBS,
+        "return_token_ids": f.FLAG,
         "stream": f.FLAG,
         "stream_options": f.OBJECT,
     },
     required=["messages"],
     harmless=f.HARMLESS | {"add_generation_prompt"},
-    neutral=f.NEUTRAL | {"modalities": ["text"]},
+    neutral={"logit_bias": {}, "modalities": ["text"]},
 )
 
 
-def read(body: Json, encoding: HarmonyEncoding, recall: Recall | None = None) -> Request:
+def read(body: Json, encoding: HarmonyEncoding, recall: f.Recall | None = None) -> Request:
     FIELDS.check(body)
     request = Node(body)
     budget = request.get("thinking_token_budget") or request.get("reasoning").get("max_tokens")
     return f.make_request(
-        read_openai(request, serving=True, recall=recall),
+        read_openai(request, serving=True, recall=f.reasoning_from(recall)),
         encoding,
         f.read_sampling(
             body, max_tokens=body.get("max_completion_tokens"), reasoning_budget=budget.value
         ),
         f.read_tool_choice(request.get("tool_choice") or request.get("function_call")),
+        recall,
         verbosity=body.get("verbosity"),
+        logprobs=f.read_logprobs(body, body.get("logprobs", False)),
         prefill=body.get("continue_final_message", False),
     )
 
@@ -72,6 +76,8 @@ def write(body: Json, model: str) -> ChatStream:
     writer = ChatStream(model, include_usage=include_usage)
     is_excluded = body.get("reasoning", {}).get("exclude")
     writer._shows_reasoning = body.get("include_reasoning", not is_excluded)
+    writer._shows_logprobs = bool(body.get("logprobs") or body.get("top_logprobs"))
+    writer._shows_token_ids = body.get("return_token_ids", False)
     writer._choices_wanted = body.get("n", 1)
     writer._has_one_function_call = "functions" in body and "tools" not in body
     return writer
@@ -101,11 +107,13 @@ class ChatStream(ParsedWriter):
         self._usage: Usage | None = None
         self._texts: dict[str, list[str]] = {"reasoning": [], "answer": []}
 
-    def start(self) -> list[Json]:
+    def _next_turn(self) -> None:
         if self._finish:  # Each of the `n` choices is a turn of its own.
             self._earlier_choices.append(self._whole_choice())
             self._parts, self._finish, self._texts = [], None, {"reasoning": [], "answer": []}
-        return [self._chunk({"role": "assistant", "content": ""})]
+
+    def start(self) -> list[Json]:
+        return [self._chunk({"role": "assistant", "content": ""}) | self._prompt_ids()]
 
     def keep_alive(self) -> list[Json]:
         return [self._chunk({})]
@@ -113,6 +121,7 @@ class ChatStream(ParsedWriter):
     def result(self) -> Json:
         """The whole `chat.completion`, after `finish`."""
         body = self._envelope("chat.completion", [*self._earlier_choices, self._whole_choice()])
+        body |= self._prompt_ids()
         return body | ({"usage": chat_usage(self._usage)} if self._usage else {}) | self._report()
 
     def _whole_choice(self) -> Json:
@@ -124,26 +133,28 @@ class ChatStream(ParsedWriter):
             message["function_call"] = _call(calls[0], calls[0].text)["function"]
         elif calls:
             message["tool_calls"] = [_call(part, part.text) for part in calls]
-        return self._choice(message=message)
+        scores = (found for part in self._parts for found in part.logprobs)
+        return self._choice(scores, message=message)
 
     def _began(self, part: Part) -> list[Json]:
         return [self._call_chunk(_call(part, ""))] if part.kind == "call" else []
 
-    def _grew(self, part: Part, text: str) -> list[Json]:
+    def _grew(self, part: Part, more: Text) -> list[Json]:
+        text = more.text
         if part.kind == "call":
-            more = (
+            call = (
                 {"custom": {"input": text}}
                 if part.is_free_text
                 else {"function": {"arguments": text}}
             )
-            return [self._call_chunk(more)]
+            return [self._call_chunk(call)]
         so_far = self._texts[part.kind]
         # This shape has one field for all messages of a kind, so they must not run together.
         if len(part.pieces) == 1 and so_far and not (so_far[-1][-1:] + text[:1]).count("\n"):
             text = "\n" + text
         so_far.append(text)
         fields = ("content",) if part.kind == "answer" else _REASONING_FIELDS
-        return [self._chunk(dict.fromkeys(fields, text))]
+        return [self._chunk(dict.fromkeys(fields, text), more.logprobs)]
 
     def _ended(self, part: Part, is_whole: bool) -> list[Json]:
         return []
@@ -167,15 +178,17 @@ class ChatStream(ParsedWriter):
             return self._chunk({} if index else {"function_call": call["function"]})
         return self._chunk({"tool_calls": [{"index": index, **call}]})
 
-    def _chunk(self, delta: Json) -> Json:
-        return self._envelope("chat.completion.chunk", [self._choice(delta=delta)])
+    def _chunk(self, delta: Json, logprobs: Iterable[Logprob] = ()) -> Json:
+        return self._envelope("chat.completion.chunk", [self._choice(logprobs, delta=delta)])
 
-    def _choice(self, **content: Json) -> Json:
+    def _choice(self, logprobs: Iterable[Logprob], **content: Json) -> Json:
         reason = self._finish and self._finish.reason
         if reason == "tool_calls" and self._has_one_function_call:
             reason = "function_call"
         index = len(self._earlier_choices)
-        return {"index": index, **content, "logprobs": None, "finish_reason": reason}
+        scores = {"content": logprob_entries(logprobs)} if self._shows_logprobs else None
+        ending = {"finish_reason": reason, **self._token_ids()}
+        return {"index": index, **content, "logprobs": scores, **ending}
 
     def _envelope(self, kind: str, choices: list[Json]) -> Json:
         return {

@@ -6,7 +6,7 @@ Any other is refused by name. What lies inside a field is checked by the code th
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from harmony.errors import InputError
 from harmony.inference.errors import BadRequestError
 from harmony.inference.events import Notice
 from harmony.inference.request import Request
+from harmony.inference.sampled import Sampled
 from harmony.inference.sampling import RANGES, Sampling
 from harmony.json_schema import find_fault
 from harmony.openai.history import History
@@ -24,9 +25,13 @@ from harmony.parse.recipients import PREFIX
 
 MAX_CHOICES = 16
 
+# From a call's id to the reply that made the call, if the server still has it.
+Recall = Callable[[str], Sampled | None]
+
 TEXT, FLAG, OBJECT, LIST = ({"type": kind} for kind in ("string", "boolean", "object", "array"))
 MODEL = TEXT | {"description": "A name from /v1/models. Left out, the worker's model."}
 CHOICES = {"type": "integer", "minimum": 1, "maximum": MAX_CHOICES}
+TOP_LOGPROBS = {"type": "integer", "minimum": 0, "maximum": 20}
 SAMPLING = {name: allowed.to_schema() for name, allowed in RANGES.items()}
 SAMPLING["top_k"]["minimum"] = -1  # vLLM's way to keep every token.
 STOP = {"type": ["string", "array"], "items": TEXT}
@@ -34,7 +39,6 @@ HARMLESS = frozenset(
     "client_metadata metadata parallel_tool_calls prediction prompt_cache_key prompt_cache_options "  # noqa: SIM905
     "prompt_cache_retention safety_identifier service_tier store stream_options user".split()
 )
-NEUTRAL: Json = {"logit_bias": {}, "logprobs": False, "top_logprobs": 0}
 
 
 def shaped(*required: str, **properties: Any) -> Json:
@@ -114,6 +118,11 @@ def read_sampling(body: Json, **elsewhere: Any) -> Sampling:
     return Sampling.from_dict(settings)
 
 
+def read_logprobs(body: Json, is_asked: bool) -> int | None:
+    top = int(body.get("top_logprobs", 0))
+    return top if is_asked or top else None
+
+
 def read_tool_choice(choice: Node) -> tuple[str, Iterable[Node] | None]:
     """OpenAI's, in either shape: the mode, and the tools that the choice is limited to."""
     if not choice or choice.value in ("auto", "none", "required"):
@@ -131,11 +140,16 @@ def read_tool_choice(choice: Node) -> tuple[str, Iterable[Node] | None]:
     raise choice.error('it must be "auto", "none", "required", a function or allowed_tools.')
 
 
+def reasoning_from(recall: Recall | None) -> Callable[[str], str | None]:
+    return lambda call_id: reply.reasoning if recall and (reply := recall(call_id)) else None
+
+
 def make_request(
     history: History,
     encoding: HarmonyEncoding,
     sampling: Sampling,
     choice: tuple[str, Iterable[Node] | None],
+    recall: Recall | None,
     **options: Any,
 ) -> Request:
     declared, (mode, chosen) = history.declared, choice
@@ -146,6 +160,7 @@ def make_request(
         raise InputError(
             "tool_choice requires a call, and there are no tools.", field="tool_choice"
         )
+    held = [(call, recall(call_id)) for call_id, call in history.calls.items() if recall]
     return Request(
         history.conversation(),
         encoding,
@@ -154,6 +169,7 @@ def make_request(
         allowed=allowed,
         strict=declared.strict,
         warnings=[Notice("left-out", str(found), is_repair=False) for found in declared.warnings],
+        sampled=[(call, reply) for call, reply in held if reply],
         **options,
     )
 

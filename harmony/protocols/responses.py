@@ -10,16 +10,15 @@ from typing import Any
 
 from harmony.chat import Message
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.events import Finish
+from harmony.inference.events import Finish, Logprob, Text
 from harmony.inference.request import Request
 from harmony.openai.encrypted import seal
-from harmony.openai.history import Recall
 from harmony.openai.node import Node
 from harmony.openai.reply import DEFAULT_MODEL, Json, Usage
 from harmony.openai.request import read_openai
 from harmony.parse import ParseResult
 from harmony.protocols import fields as f
-from harmony.protocols.writer import ParsedWriter, Part
+from harmony.protocols.writer import ParsedWriter, Part, logprob_entries
 
 FIELDS = f.Fields(
     {
@@ -38,11 +37,13 @@ FIELDS = f.Fields(
         **f.SAMPLING,
         "max_output_tokens": f.SAMPLING["max_tokens"],
         "stop": f.STOP,
+        "top_logprobs": f.TOP_LOGPROBS,
+        "return_token_ids": f.FLAG,
         "stream": f.FLAG,
     },
     required=["input"],
     harmless=f.HARMLESS | {"context_management", "max_tool_calls", "truncation"},
-    neutral=f.NEUTRAL | {"n": 1, "background": False},
+    neutral={"logit_bias": {}, "logprobs": False, "n": 1, "background": False},
 )
 
 # The fields of a request that its response repeats, with their values when it has none.
@@ -78,22 +79,23 @@ _ITEMS = {
 }
 
 
-def read(body: Json, encoding: HarmonyEncoding, recall: Recall | None = None) -> Request:
+def read(body: Json, encoding: HarmonyEncoding, recall: f.Recall | None = None) -> Request:
     """`input` must be whole by now: the caller has put in what its ids refer to."""
     FIELDS.check(body)
     request = Node({**body, "previous_response_id": None})
-    if any("logprobs" in name.text() for name in request.get("include").items()):
-        raise f.unsupported("include", " with logprobs")
+    has_logprobs = any("logprobs" in name.text() for name in request.get("include").items())
     verbosity = request.get("text").get("verbosity")
     if verbosity and verbosity.value not in f.VERBOSITY["enum"]:
         raise verbosity.error("it must be low, medium or high.")
     budget = request.get("reasoning").get("max_tokens").value
     return f.make_request(
-        read_openai(request, serving=True, recall=recall),
+        read_openai(request, serving=True, recall=f.reasoning_from(recall)),
         encoding,
         f.read_sampling(body, max_tokens=body.get("max_output_tokens"), reasoning_budget=budget),
         f.read_tool_choice(request.get("tool_choice")),
+        recall,
         verbosity=verbosity.value,
+        logprobs=f.read_logprobs(body, has_logprobs),
     )
 
 
@@ -122,6 +124,7 @@ class ResponsesStream(ParsedWriter):
         given = {key: value for key, value in (request or {}).items() if value is not None}
         super().__init__(model, shows_reasoning=given.get("include_reasoning", True))
         self._echoed = _echo(given)
+        self._shows_token_ids = bool(given.get("return_token_ids"))
         self._seals = "reasoning.encrypted_content" in given.get("include", ())
         tools = self._echoed["tools"]
         self._namespaces = {tool["name"] for tool in tools if tool.get("type") == "namespace"}
@@ -161,6 +164,8 @@ class ResponsesStream(ParsedWriter):
             "output": output,
             "usage": _usage(finish.usage) if finish and finish.usage else None,
             **self._echoed,
+            **(self._prompt_ids() if finish else {}),
+            **self._token_ids(),
             **self._report(),
         }
 
@@ -176,15 +181,15 @@ class ResponsesStream(ParsedWriter):
             events.append(self._about(part, "response.content_part.added", part=_content(part)))
         return events
 
-    def _grew(self, part: Part, text: str) -> list[Json]:
-        return [self._text_event(part, "delta", delta=text)]
+    def _grew(self, part: Part, more: Text) -> list[Json]:
+        return [self._text_event(part, "delta", more.logprobs, delta=more.text)]
 
     def _ended(self, part: Part, is_whole: bool) -> list[Json]:
         if part.kind == "call":
             events = [self._text_event(part, "done", **self._call_fields(part))]
         else:
             events = [
-                self._text_event(part, "done", text=part.text),
+                self._text_event(part, "done", part.logprobs, text=part.text),
                 self._about(part, "response.content_part.done", part=_content(part)),
             ]
         # Without a stop token, the item's status is known only from what comes next.
@@ -221,9 +226,11 @@ class ResponsesStream(ParsedWriter):
         fields = {"name": name, "input" if part.is_free_text else "arguments": part.text}
         return fields | ({"namespace": namespace} if namespace else {})
 
-    def _text_event(self, part: Part, stage: str, **fields: Any) -> Json:
+    def _text_event(
+        self, part: Part, stage: str, logprobs: Sequence[Logprob] = (), **fields: Any
+    ) -> Json:
         if part.kind == "answer":
-            fields["logprobs"] = []
+            fields["logprobs"] = logprob_entries(logprobs)
         return self._about(part, f"{_names(part)[2]}.{stage}", **fields)
 
     def _about(self, part: Part, kind: str, /, **fields: Any) -> Json:
@@ -261,7 +268,8 @@ def _item_id(part: Part) -> str:
 def _content(part: Part) -> Json:
     if part.kind == "reasoning":
         return {"type": "reasoning_text", "text": part.text}
-    return {"type": "output_text", "text": part.text, "annotations": [], "logprobs": []}
+    logprobs = logprob_entries(part.logprobs)
+    return {"type": "output_text", "text": part.text, "annotations": [], "logprobs": logprobs}
 
 
 def _usage(usage: Usage) -> Json:

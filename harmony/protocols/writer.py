@@ -9,11 +9,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harmony.chat import Message, Role
-from harmony.inference.events import Begin, End, Event, Finish, Notice, Sorter, Start, Text
+from harmony.inference.events import (
+    Begin,
+    End,
+    Event,
+    Finish,
+    Logprob,
+    Notice,
+    Sorter,
+    Start,
+    Text,
+    Tokens,
+)
+from harmony.inference.sampled import Sampled
 from harmony.openai.reply import Json, Kind, Usage, tool_of
 from harmony.parse import MessageEnd, MessageStart, ParseResult, StreamEvent, TextDelta
 from harmony.parse.outcome import finish_reason as reason_from_last_message
-from harmony.tokens import END, SPELLINGS
+from harmony.tokens import CALL, END, SPELLINGS
 
 
 @dataclass
@@ -24,6 +36,7 @@ class Part:
     is_free_text: bool = False
     token: str = field(default_factory=lambda: os.urandom(12).hex())  # Makes its ids unique.
     pieces: list[str] = field(default_factory=list)
+    logprobs: list[Logprob] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -48,13 +61,19 @@ class Writer(ABC):
         self._prompt: Sequence[int] = ()
         self._finish: Finish | None = None
         self._sorter = Sorter()
+        self._shows_token_ids = False
+        self._tokens: list[int] = []
+        self._sampled: list[bool] = []
+        self._ends: list[tuple[End, str]] = []
+        self._shows_logprobs = False
 
     def write(self, event: Event) -> list[Json]:
         if isinstance(event, Text):
             if self._open is None or event.is_prefilled:
                 return []
             self._open.pieces.append(event.text)
-            return self._grew(self._open, event.text)
+            self._open.logprobs += event.logprobs
+            return self._grew(self._open, event)
         if isinstance(event, Begin):
             is_hidden = event.kind == "reasoning" and not self._shows_reasoning
             if is_hidden or event.message.author.role == Role.TOOL:
@@ -64,21 +83,46 @@ class Writer(ABC):
             self._parts.append(self._open)
             return self._began(self._open)
         if isinstance(event, End):
+            self._ends.append((event, self._open.call_id if self._open else ""))
             return self._close(is_whole=event.stop is not None)
         if isinstance(event, Start):
-            self._prompt = event.prompt
+            self._next_turn()
+            self._prompt, self._tokens, self._sampled, self._ends = event.prompt, [], [], []
             return self.start()
         if isinstance(event, Finish):
             records = self._close(is_whole=False)
             self._finish = event
             return records + self._finished(event)
-        if isinstance(event, Notice):
+        if isinstance(event, Tokens):
+            self._tokens[event.start :] = event.tokens
+            self._sampled[event.start :] = [event.are_exact] * len(event.tokens)
+        elif isinstance(event, Notice):
             self._notices.append(event)
         return []
 
-    @property
-    def last_call_id(self) -> str:
-        return self._parts[-1].call_id
+    def calls(self) -> dict[str, Sampled]:
+        """The calls of the turn that has just finished, by their ids."""
+        found: dict[str, Sampled] = {}
+        said = {"reasoning": "", "answer": ""}
+        for end, call_id in self._ends:
+            if end.kind != "call":
+                said[end.kind] = "\n".join(filter(None, [said[end.kind], end.message.text]))
+                continue
+            is_whole_reply = not found and end is self._ends[-1][0] and self._tokens[-1:] == [CALL]
+            call = end.message.recipient or "", end.message.text, self._tokens * is_whole_reply
+            found[call_id] = Sampled(said["reasoning"], said["answer"], *call)
+            said = dict.fromkeys(said, "")
+        return found
+
+    def _next_turn(self) -> None:  # noqa: B027
+        """Only Chat Completions has several turns in a reply."""
+
+    def _token_ids(self) -> Json:
+        shown = {"token_ids": list(self._tokens), "sampled": list(self._sampled)}
+        return shown if self._shows_token_ids and self._finish else {}
+
+    def _prompt_ids(self) -> Json:
+        return {"prompt_token_ids": list(self._prompt)} if self._shows_token_ids else {}
 
     @abstractmethod
     def start(self) -> list[Json]: ...
@@ -106,7 +150,7 @@ class Writer(ABC):
     def _began(self, part: Part) -> list[Json]: ...
 
     @abstractmethod
-    def _grew(self, part: Part, text: str) -> list[Json]: ...
+    def _grew(self, part: Part, more: Text) -> list[Json]: ...
 
     @abstractmethod
     def _ended(self, part: Part, is_whole: bool) -> list[Json]: ...
@@ -151,6 +195,14 @@ class ParsedWriter(Writer):
 
     def _write_all(self, events: Iterable[Event]) -> list[Json]:
         return [record for event in events for record in self.write(event)]
+
+
+def logprob_entries(logprobs: Iterable[Logprob]) -> list[Json]:
+    def entry(found: Logprob) -> Json:
+        text = found.token.decode(errors="replace")
+        return {"token": text, "logprob": found.logprob, "bytes": list(found.token)}
+
+    return [entry(found) | {"top_logprobs": list(map(entry, found.top))} for found in logprobs]
 
 
 def _replay(ends: list[MessageEnd]) -> Iterator[StreamEvent]:

@@ -28,13 +28,14 @@ def load_model(
     default_prompt: str | None = None,
     date: str | None = None,
     remote_model: str | None = None,
+    adapter: str | os.PathLike[str] | None = None,
 ) -> NativeModel:
     """Load a language model: a folder, a GGUF file, a hub id, or a server's address.
 
     The default is gpt-oss-20b. `on_progress` gets the bytes downloaded and the bytes in all.
     `stop_tokens` end a turn, beside the model's own. `default_prompt` gives the instructions
     of a conversation that has none, and `date` ("today", or a date) its date. `remote_model`
-    names one of a server's models.
+    names one of a server's models. `adapter` is a LoRA adapter's folder.
     """
     extras.require_engine(engine)
     from harmony.inference.request import Defaults
@@ -43,7 +44,9 @@ def load_model(
     from harmony.worker.model import NativeModel
 
     encoding = encoding or load_harmony_encoding_sync()
-    wishes = Wishes(engine, list(stop_tokens), Defaults(default_prompt, date), remote_model)
+    wishes = Wishes(
+        engine, list(stop_tokens), Defaults(default_prompt, date), remote_model, adapter
+    )
     return NativeModel(load_backend(folder_or_hub_id, wishes, encoding, on_progress), encoding)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from harmony.worker import extras
 from harmony.worker.errors import ModelError
 
 log = logging.getLogger(__name__)
@@ -32,10 +33,24 @@ def memory_limit() -> int:
     return min(limits)
 
 
-def check_memory(model: str, needed: int, advice: str = "Choose a smaller model") -> None:
-    if needed > (limit := memory_limit()):
+def metal_limit() -> int:
+    """The bytes that Metal lets a model take, which on a Mac is only part of the memory."""
+    if not extras.APPLE_SILICON or os.environ.get(MEMORY_VARIABLE):
+        return memory_limit()
+    if not extras.installed("mlx"):
+        return memory_limit() * 2 // 3  # What macOS allows on the smaller machines.
+    import mlx.core as mx
+
+    return int(mx.device_info()["max_recommended_working_set_size"])
+
+
+def check_memory(
+    model: str, needed: int, advice: str = "Choose a smaller model", limit: int | None = None
+) -> None:
+    holder = "this machine has" if limit in (None, memory_limit()) else "Metal may use"
+    if needed > (limit := limit or memory_limit()):
         raise ModelError(
-            f"{model} needs about {size(needed)} of memory, and this machine has {size(limit)}. "
+            f"{model} needs about {size(needed)} of memory, and {holder} {size(limit)}. "
             f"{advice}, or set {MEMORY_VARIABLE} to try all the same."
         )
     if needed > (free := psutil.virtual_memory().available):

@@ -16,10 +16,10 @@ from harmony.inference.backends.server import Server
 from harmony.inference.request import Defaults
 from harmony.inference.threads import wait_for
 from harmony.worker import capacity, extras, weights
+from harmony.worker.adapters import find_adapter
 from harmony.worker.backends import ENGINES, llama_process
 from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.errors import ModelError
-from harmony.worker.extras import APPLE_SILICON
 from harmony.worker.scheduler import Slots
 from harmony.worker.sources import Progress, Source, with_source
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from harmony.worker.backends.network import Network
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GGUF_MODEL = "ggml-org/gpt-oss-20b-GGUF"
+_DEFAULT_MODEL_BYTES = 13_800_000_000
 KEY_VARIABLE = "HARMONY_REMOTE_API_KEY"
 
 
@@ -38,6 +40,7 @@ class Wishes:
     stop_tokens: Sequence[int | str] = ()
     defaults: Defaults = Defaults()  # noqa: RUF009
     remote_model: str | None = None
+    adapter: str | os.PathLike[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,18 @@ class _Option:
     files: Sequence[str]
     memory: int
 
+    @property
+    def limit(self) -> int:
+        """llama.cpp can leave to the CPU what Metal cannot hold; MLX cannot."""
+        return capacity.metal_limit() if self.runner == "mlx" else capacity.memory_limit()
+
 
 def default_model(engine: str = "auto") -> str:
-    """gpt-oss-20b, as GGUF where that is its only way to stay at 13 GB."""
-    if engine == "mlx" or (engine == "auto" and APPLE_SILICON and extras.installed("mlx")):
+    """gpt-oss-20b, as GGUF where that is its only way to fit."""
+    has_metal = engine == "auto" and extras.APPLE_SILICON and extras.installed("mlx")
+    if engine == "mlx" or (has_metal and capacity.metal_limit() >= _DEFAULT_MODEL_BYTES):
         return "openai/gpt-oss-20b"
-    return "ggml-org/gpt-oss-20b-GGUF" if llama_process.find_program() else "openai/gpt-oss-20b"
+    return GGUF_MODEL if llama_process.find_program() else "openai/gpt-oss-20b"
 
 
 def load_backend(
@@ -97,18 +106,22 @@ def _start_backend(
                 "The remote engine, and no other, takes a server's address as its model, "
                 "such as http://127.0.0.1:8080."
             )
+        if wishes.adapter:
+            raise InputError("An adapter needs a model on this machine. Load it in that server.")
         server = Server(model, os.environ.get(KEY_VARIABLE), f"Put its key in {KEY_VARIABLE}.")
         return wait_for(find_backend(server, wishes.remote_model, encoding))
     if wishes.remote_model:
         raise InputError("A remote model's name needs its server's address as the model.")
 
-    model = default_model(engine) if model is None else model
+    adapter = find_adapter(wishes.adapter) if wishes.adapter else None
+    if model is None:
+        model = (adapter and adapter.base) or default_model(engine)
     file = Path(os.path.abspath(os.path.expanduser(model)))
     is_gguf_file = file.suffix.lower() == ".gguf" and file.is_file()
     place, variant = (file.parent, file.name) if is_gguf_file else _split_variant(model)
 
     def prepare(source: Source) -> tuple[str, Checkpoint]:
-        option = _choose(source, engine, variant)
+        option = _choose(source, engine, variant, adapter and adapter.runner)
         config, generation, files = {}, {}, list(option.files)
         if option.runner != "gguf":
             config = source.read_json("config.json")
@@ -116,7 +129,10 @@ def _start_backend(
             files += weights.tokenizer_files(source, config)
         source.fetch(files, on_progress)
         paths = [source.folder / file for file in option.files]
-        return option.runner, Checkpoint(source.name, source.folder, paths, config, generation)
+        lora = adapter.path if adapter else None
+        return option.runner, Checkpoint(
+            source.name, source.folder, paths, config, generation, lora
+        )
 
     if is_gguf_file:  # Its folder may be anything, even a home folder: see only its other parts.
         parts = [part for part in file.parent.glob(f"*{file.suffix}") if part.is_file()]
@@ -134,17 +150,26 @@ def _split_variant(model: str | os.PathLike[str]) -> tuple[str | os.PathLike[str
     return model, None
 
 
-def _choose(source: Source, engine: str, variant: str | None) -> _Option:
-    options = _options(source, engine, variant)
+def _choose(source: Source, engine: str, variant: str | None, runner: str | None = None) -> _Option:
+    """`runner` is the only one that can load the adapter, if there is one."""
+    options = [o for o in _options(source, engine, variant) if runner in (None, o.runner)]
+    if not options:
+        needs = {"cpu": "safetensors on the cpu engine", "mlx": "safetensors on the mlx engine"}
+        raise ModelError(f"This adapter needs {needs.get(str(runner), 'a GGUF model')}.")
     usable = [option for option in options if _is_installed(option.runner)]
     if not usable:
-        for runner in (option.runner for option in options if option.runner != "gguf"):
-            raise MissingExtraError(f"The {runner} engine", runner)
+        for extra in (option.runner for option in options if option.runner != "gguf"):
+            raise MissingExtraError(f"The {extra} engine", extra)
         raise ModelError(llama_process.INSTALL_HINT)
-    fitting = [option for option in usable if option.memory <= capacity.memory_limit()]
+    fitting = [option for option in usable if option.memory <= option.limit]
     option = fitting[0] if fitting else min(usable, key=lambda option: option.memory)
     advice = f"Choose a quantised GGUF build or a smaller model, such as {SMALL_MODEL}"
-    capacity.check_memory(source.name, option.memory, advice)
+    if option.memory <= capacity.memory_limit():
+        advice = (
+            f"Install llama.cpp (`brew install llama.cpp`) and use --model {GGUF_MODEL}, whose "
+            "experts the worker leaves partly on the CPU (--n-cpu-moe)"
+        )
+    capacity.check_memory(source.name, option.memory, advice, option.limit)
     return option
 
 
@@ -160,7 +185,7 @@ def _options(source: Source, engine: str, variant: str | None) -> list[_Option]:
             options.append(_Option("cpu", files, size + weights.dequantised_growth(config)))
         if engine != "cpu":
             # Without Metal, MLX is several times slower than the others.
-            options.insert(0 if APPLE_SILICON else len(options), _Option("mlx", files, size))
+            options.insert(0 if extras.APPLE_SILICON else len(options), _Option("mlx", files, size))
         if not options:
             raise ModelError(f"{source.name} is quantised for MLX. Use the mlx engine.")
     if not options:

@@ -68,16 +68,24 @@ class _HubSource(Source):
         with _using_hub():
             self._revision = str(api.model_info(repo, timeout=HUB_SECONDS).sha)
             entries = api.list_repo_tree(repo, recursive=True, revision=self._revision)
-            sizes = {file.path: file.size for file in entries if isinstance(file, hub.RepoFile)}
+            files = [file for file in entries if isinstance(file, hub.RepoFile)]
+        sizes = {file.path: file.size for file in files}
+        # The cache keeps files by their hashes, so a new commit shares what it has not changed.
+        blobs = _snapshots(repo).parent / "blobs"
+        self._blobs = {f.path: blobs / (f.lfs.sha256 if f.lfs else f.blob_id) for f in files}
         super().__init__(repo, _snapshots(repo) / self._revision, sizes)
 
     def fetch(self, files: Collection[str], on_progress: Progress | None = None) -> None:
         absent = [file for file in files if not (self.folder / file).is_file()]
-        total, finished = sum(self.sizes[file] for file in absent), 0
-        check_disk(self.name, total, self.folder)
+        sizes = {file: 0 if self._blobs[file].is_file() else self.sizes[file] for file in absent}
+        total, finished = sum(sizes.values()), 0
+        try:
+            check_disk(self.name, total, self.folder)
+        except ModelError as error:
+            raise _HubUnavailable(f"has files that do not fit the disk ({error})") from error
 
         def report(done: float) -> None:
-            if on_progress:
+            if on_progress and total:
                 on_progress(min(finished + int(done), total), total)
 
         for file in absent:
@@ -85,7 +93,7 @@ class _HubSource(Source):
                 hub.hf_hub_download(
                     self.name, file, revision=self._revision, tqdm_class=_reporting_bar(report)
                 )
-            finished += self.sizes[file]
+            finished += sizes[file]
             report(0)
 
     def missing(self, what: str) -> ModelError:
@@ -165,13 +173,26 @@ def _list_files(folder: Path) -> dict[str, int]:
 def _reporting_bar(report: Callable[[float], None]) -> Any:
     """The hub tells its progress only to a progress bar class."""
 
+    furthest = 0.0
+
     class ReportingBar(tqdm):  # type: ignore[misc]
+        """Xet counts the bytes that have arrived, and, in large steps, those that are on disk."""
+
         def __init__(self, *_: Any, **options: Any) -> None:
             super().__init__(disable=True)
             self.total, self.n = options.get("total"), options.get("initial", 0)
+            self._arrived = self.n
 
         def update(self, n: float | None = 1) -> None:
+            nonlocal furthest
             self.n += n or 0
-            report(self.n)
+            report(furthest := max(furthest, self.n, self._arrived))
+
+        def update_transfer(self, n: float) -> None:
+            self._arrived += n
+            self.update(0)
+
+        def set_transfer_postfix_str(self, *_: Any, **__: Any) -> None:
+            pass
 
     return ReportingBar

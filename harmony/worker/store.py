@@ -1,12 +1,14 @@
-"""Recent replies, in memory and bounded: by their ids, and their reasoning by call id."""
+"""Recent replies, in memory and bounded: by id, and their reasoning and tokens by call id."""
 
 from __future__ import annotations
 
 import json
+from array import array
 from collections import OrderedDict
 from typing import Any, NamedTuple
 
 from harmony.errors import HarmonyError
+from harmony.inference.sampled import Sampled
 from harmony.openai.reply import Json
 
 MAX_ENTRIES = 20_000
@@ -35,13 +37,13 @@ class Store:
         self._entries: OrderedDict[tuple[str, str], tuple[Any, int]] = OrderedDict()
         self._max_entries, self._max_bytes, self._bytes = max_entries, max_bytes, 0
 
-    def keep_reasoning(self, call_id: str, reasoning: str) -> None:
-        self._put("reasoning", call_id, reasoning)
+    def keep_call(self, call_id: str, reply: Sampled) -> None:
+        self._put("call", call_id, reply._replace(tokens=array("I", reply.tokens)))
 
-    def reasoning(self, call_id: str) -> str | None:
+    def call(self, call_id: str) -> Sampled | None:
         """This runs on the threads that read requests, so it changes nothing."""
-        text: str | None = self._entries.get(("reasoning", call_id), (None,))[0]
-        return text
+        reply: Sampled | None = self._entries.get(("call", call_id), (None,))[0]
+        return reply
 
     def keep_response(self, response: Json, history: list[Any]) -> None:
         self._put("response", response["id"], _Response(response, history))
@@ -78,7 +80,7 @@ class Store:
         return self._entries[kind, key][0]
 
     def _put(self, kind: str, key: str, value: Any) -> None:
-        self._entries[kind, key] = value, (size := len(json.dumps(value)))
+        self._entries[kind, key] = value, (size := len(json.dumps(value, default=list)))
         self._bytes += size
         while len(self._entries) > self._max_entries or self._bytes > self._max_bytes:
             self._drop(next(iter(self._entries)))

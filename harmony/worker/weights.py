@@ -19,6 +19,11 @@ _TOKENIZER_SETTINGS = (
     "chat_template.json",
 )
 _SHARD = re.compile(r"(?P<stem>.*)-\d{5}-of-(?P<count>\d{5})(?P<suffix>\.\w+)")
+_INDEX = "model.safetensors.index.json"
+# Repositories keep these beside the model: projectors, draft heads and quantisation statistics.
+_NOT_A_MODEL = re.compile(
+    r"(?<![a-z0-9])(mmproj|eagle3|dflash|imatrix)|(^|/)mtp[-/]", re.IGNORECASE
+)
 _PREFERRED_GGUF = ("mxfp4", "q4_k_m", "q8_0")
 
 
@@ -38,8 +43,14 @@ def safetensors_files(source: Source) -> list[str]:
 def gguf_files(source: Source, variant: str | None) -> list[str]:
     """The parts of one GGUF model, the first part first. `variant` is part of its file name."""
     models: dict[str, list[str]] = {}
+    companions = {file for file in source.sizes if _NOT_A_MODEL.search(file)}
+    if all(file in companions for file in source.sizes if file.lower().endswith(".gguf")):
+        # A model that was quantised with such statistics may have that word in its name.
+        companions = {
+            file for file in companions if not re.search(r"imatrix.*q\d|q\d.*imatrix", file.lower())
+        }
     for file in sorted(source.sizes):
-        if file.lower().endswith(".gguf") and "mmproj" not in file.lower():
+        if file.lower().endswith(".gguf") and (file == variant or file not in companions):
             shard = _SHARD.fullmatch(file)
             models.setdefault(shard["stem"] if shard else file, []).append(file)
     by_size = sorted(models.values(), key=lambda parts: total_size(source, parts))
@@ -76,9 +87,14 @@ def dequantised_growth(config: dict[str, Any]) -> int:
 
 def _check_shards(source: Source, files: Collection[str]) -> None:
     names = {PurePosixPath(file).name for file in files}
-    for shard in filter(None, map(_SHARD.fullmatch, sorted(names))):
-        stem, count, suffix = shard.groups()
-        first = 0 if f"{stem}-00000-of-{count}{suffix}" in names else 1
-        for number in range(first, int(count) + first):
-            if (name := f"{stem}-{number:05}-of-{count}{suffix}") not in names:
+    for stem, count, suffix in {m.groups() for m in map(_SHARD.fullmatch, names) if m}:
+        series = [f"{stem}-{number:05}-of-{count}{suffix}" for number in range(int(count) + 1)]
+        index = source.read_json(_INDEX, required=False).get("weight_map") or {}
+        if not (wanted := [name for name in series if name in index.values()]):
+            wanted = series[1:]
+            if series[0] in names:  # Counting from 0, gpt-oss ends at the count, others before it.
+                kind = source.read_json("config.json", required=False).get("model_type", "gpt_oss")
+                wanted = series if kind == "gpt_oss" else series[:-1]
+        for name in wanted:
+            if name not in names:
                 raise source.missing(name)

@@ -1,6 +1,6 @@
 """The conversations that the tiny model learns by heart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import harmony
 
@@ -38,6 +38,8 @@ class Scene:
     reply: str | list[int]
     # What the worker writes for the model, before `reply`.
     prefill: str = ""
+    # The call in the history has the header that the model wrote, not the one that we render.
+    is_as_sampled: bool = False
 
     @property
     def conversation(self):
@@ -48,6 +50,10 @@ class Scene:
         conversation = self.conversation
         conversation.messages[0].content[0].conversation_start_date = date
         prompt = encoding.render_conversation_for_completion(conversation, "assistant")
+        if self.is_as_sampled:
+            header = " to=functions.get_weather", "<|channel|>commentary"
+            text = encoding.decode(prompt).replace("".join(header), "".join(header[::-1]))
+            prompt = encoding.encode(text, allowed_special="all")
         prompt += encoding.encode(self.prefill, allowed_special="all")
         if isinstance(self.reply, list):
             return prompt, self.reply
@@ -131,3 +137,4 @@ SCENES = {
         for fruit in FRUITS
     },
 }
+SCENES["result as sampled"] = replace(SCENES["result"], is_as_sampled=True)

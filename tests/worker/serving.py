@@ -72,10 +72,10 @@ def worker(*arguments, env=None, harmony=HARMONY):
 
 
 @contextmanager
-def llama_server(file, *arguments):
+def llama_server(file, *arguments, flag="--model"):
     program = os.environ.get("HARMONY_LLAMA_SERVER", "llama-server")
     port = free_port()
-    command = [program, "--model", file, "--port", port, *arguments]
+    command = [program, flag, file, "--port", port, *arguments]
     with _process(command, None, stdout=subprocess.DEVNULL) as (process, log):
         served = Served(process, f"http://127.0.0.1:{port}", log)
 
@@ -87,6 +87,35 @@ def llama_server(file, *arguments):
         with served.http, served.client:
             wait_until(ready)
             yield served
+
+
+@contextmanager
+def ollama(file, name="gpt-oss:20b", env=None):
+    """A real Ollama with an empty home, which has the GGUF file under that name."""
+    program, port = os.environ.get("HARMONY_OLLAMA", "ollama"), free_port()
+    with tempfile.TemporaryDirectory() as home:
+        env = {
+            "HOME": home,
+            "OLLAMA_HOST": f"127.0.0.1:{port}",
+            "OLLAMA_NO_CLOUD": "1",
+            **(env or {}),
+        }
+        with _process([program, "serve"], env, stdout=subprocess.DEVNULL) as (process, log):
+            served = Served(process, f"http://127.0.0.1:{port}", log)
+
+            def ready():
+                assert process.poll() is None, served.log
+                with suppress(httpx.TransportError):
+                    return served.http.get("/api/version").is_success
+
+            with served.http, served.client:
+                wait_until(ready)
+                Path(home, "Modelfile").write_text(f"FROM {file}\nPARAMETER num_thread 1\n")
+                create = [program, "create", name]
+                subprocess.run(
+                    create, cwd=home, env=os.environ | env, check=True, capture_output=True
+                )
+                yield served
 
 
 def smol_folder():

@@ -132,6 +132,56 @@ def test_the_other_penalties_change_a_sample(each, encoding, name):
     assert raw(each, encoding, **hot, **{name: 2}) != raw(each, encoding, **hot, **{name: -2})
 
 
+def test_a_tool_loop_goes_on_from_the_very_tokens_that_were_sampled(each, encoding):
+    request, ids = SCENES["call"].request, {"extra_body": {"return_token_ids": True}}
+    first = each.chat(request, **ids)
+    (choice,) = first.choices
+    assert (encoding.decode(choice.token_ids), all(choice.sampled)) == (SCENES["call"].reply, True)
+    call = choice.message.tool_calls[0].to_dict()
+    call["function"]["arguments"] = '{"city": "Paris"}'
+    history = [
+        *request["messages"],
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": '{"celsius":21}'},
+    ]
+    second, so_far = (
+        each.chat(request, messages=history, **ids),
+        first.prompt_token_ids + choice.token_ids,
+    )
+    assert second.prompt_token_ids[: len(so_far)] == so_far
+    assert second.usage.prompt_tokens_details.cached_tokens >= len(so_far) - 1
+
+    call["function"]["arguments"] = '{"city":"Oslo"}'
+    edited = each.chat(request, messages=history, max_tokens=1, **ids)
+    assert 'Paris"}' not in encoding.decode(edited.prompt_token_ids)
+
+
+def test_tokens_that_the_worker_forced_are_marked(each, encoding):
+    body = {"input": "Call a tool.", "temperature": 0, "return_token_ids": True}
+    reply = each.http.post("/v1/responses", json=body).json()
+    pairs = list(zip(reply["token_ids"], reply["sampled"], strict=True))
+    assert encoding.decode(t for t, own in pairs if not own) == "<|channel|>final<|message|>"
+    assert len(reply["prompt_token_ids"]) == reply["usage"]["input_tokens"]
+
+
+def test_logprobs_cover_the_answer_in_every_shape(each):
+    request, asked = SCENES["greeting"].request, {"logprobs": True, "top_logprobs": 3}
+    whole = each.chat(request, **asked).choices[0].logprobs.content
+    assert "".join(entry.token for entry in whole) == GREETING
+    for entry in whole:
+        best, second, _ = entry.top_logprobs
+        assert (best.token, best.logprob) == (entry.token, entry.logprob)
+        assert second.logprob < -2 < -0.2 < entry.logprob <= 0
+    chunks = [chunk.choices[0] for chunk in each.chat(request, stream=True, **asked)]
+    assert all(
+        "".join(e.token for e in c.logprobs.content) == (c.delta.content or "") for c in chunks
+    )
+    response = each.client.responses.create(
+        input="Hello!", temperature=0, include=["message.output_text.logprobs"]
+    )
+    assert [e.token for e in response.output[-1].content[0].logprobs] == [e.token for e in whole]
+
+
 def test_the_next_turn_reuses_the_cache_of_the_last(each):
     first = each.chat(SCENES["greeting"].request).usage
     second = each.chat(SCENES["thanks"].request)

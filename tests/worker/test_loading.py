@@ -4,15 +4,19 @@ import asyncio
 import json
 import os
 import shutil
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import mlx.core as mx
 import mlx.nn
 import pytest
+from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
 from mlx.utils import tree_flatten
 
 import harmony
 from harmony.inference.request import Request
 from harmony.worker import ModelError, extras, load_model, loading
+from harmony.worker.sources import _reporting_bar
 from tests.inference.loopback import free_port
 from tests.worker.hub import mock_hub, use_hub
 from tests.worker.script import GREETING, SCENES
@@ -185,7 +189,8 @@ def test_the_default_prompt_instructs_only_a_conversation_without_instructions(f
 )
 def test_auto_picks_the_fastest_engine_that_is_there(copy, monkeypatch, apple, installed, expected):
     (copy / "model.gguf").touch()
-    monkeypatch.setattr(loading, "APPLE_SILICON", apple)
+    monkeypatch.setattr(loading.capacity, "metal_limit", loading.capacity.memory_limit)
+    monkeypatch.setattr(extras, "APPLE_SILICON", apple)
     monkeypatch.setattr(loading, "_is_installed", installed.__contains__)
     assert loading._choose(loading.Source("model", copy), "auto", None).runner == expected
 
@@ -260,3 +265,77 @@ def test_a_model_that_cannot_fit_is_refused_before_its_download(hub, monkeypatch
     with pytest.raises(ModelError, match=cause):
         load_model("someone/tiny")
     assert "model.safetensors" not in hub.fetched
+
+
+def test_draft_heads_and_other_companions_are_not_taken_for_the_model(tmp_path):
+    others = ["eagle3-m-Q8_0.gguf", "mtp-m-Q8_0.gguf", "m-dflash-Q8_0.gguf", "imatrix.gguf"]
+    source = loading.Source("model", tmp_path, {**dict.fromkeys(others, 1), "m-Q8_0.gguf": 9})
+    for variant in (None, "Q8_0"):
+        assert loading.weights.gguf_files(source, variant) == ["m-Q8_0.gguf"]
+    del source.sizes["m-Q8_0.gguf"]
+    with pytest.raises(ModelError, match="Q8_0"):
+        loading.weights.gguf_files(source, "Q8_0")
+
+
+@pytest.mark.parametrize(("lost", "has_index"), [(2, False), (2, True), (0, True)])
+def test_a_lost_shard_is_named_where_they_count_from_zero(tmp_path, lost, has_index):
+    names = [f"model-{number:05}-of-00002.safetensors" for number in range(3)]
+    for name in {*names} - {names[lost]}:
+        (tmp_path / name).touch()
+    if has_index:
+        index = {"weight_map": dict(enumerate(names))}
+        (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
+    with pytest.raises(ModelError, match=names[lost]):
+        loading.weights.safetensors_files(loading.Source("model", tmp_path))
+
+
+def test_a_new_commit_upstream_needs_no_room_for_what_is_cached(hub, monkeypatch, caplog):
+    load_model("someone/tiny").close()
+    hub.commit = "beef" + "0" * 36
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    assert say(load_model("someone/tiny")) == GREETING
+    assert "local copy" not in caplog.text
+
+
+def test_progress_only_grows_when_xet_reports_two_counts():
+    seen = []
+    bars = {"reconstruction_desc": "", "transfer_desc": "", "total": 100, "log_level": 30}
+    with XetDownloadProgressReporter(
+        **bars, name="x", tqdm_class=_reporting_bar(seen.append)
+    ) as xet:
+        for written, arrived in [(0, 30), (10, 60), (64, 90), (100, 90)]:
+            counts = {"total_bytes_completed": written, "total_transfer_bytes_completed": arrived}
+            xet.update_progress(
+                Mock(
+                    **counts,
+                    total_bytes=100,
+                    total_bytes_completion_rate=1,
+                    total_transfer_bytes_completion_rate=1,
+                )
+            )
+    assert seen == sorted(seen)
+    assert {30, 60, 90, 100} <= set(seen)
+
+
+def test_mxfp4_is_unpacked_even_where_triton_is_installed(copy, monkeypatch):
+    as_published(copy)
+    for name in ("is_triton_available", "is_kernels_available"):
+        monkeypatch.setattr(f"transformers.quantizers.quantizer_mxfp4.{name}", lambda *_: True)
+    assert say(load_model(copy, engine="cpu")) == GREETING
+
+
+def test_a_mac_budgets_on_what_metal_may_use(hub, gguf, monkeypatch):
+    """With a 16 GB Mac's figures. This runs on no Mac."""
+    monkeypatch.setattr(extras, "APPLE_SILICON", True)
+    monkeypatch.setattr(loading.capacity, "memory_limit", lambda: 16 << 30)
+    monkeypatch.setattr(mx, "device_info", lambda: {"max_recommended_working_set_size": 11 << 30})
+    assert loading.default_model() == loading.GGUF_MODEL
+    hub.sizes["model.safetensors"] = 13_800_000_000
+    with pytest.raises(ModelError, match=r"Metal may use 11.8 GB.*GGUF.*--n-cpu-moe"):
+        load_model("someone/tiny", engine="mlx")
+    assert "model.safetensors" not in hub.fetched
+
+    monkeypatch.setattr(mx, "device_info", lambda: {"max_recommended_working_set_size": 1 << 30})
+    with load_model(gguf) as model:
+        assert "--n-cpu-moe" in model._backend._flags
+        assert say(model) == GREETING

@@ -1,5 +1,6 @@
 import pytest
 
+from harmony.inference.sampled import Sampled
 from harmony.worker.store import NotStoredError, Store
 
 
@@ -9,11 +10,7 @@ def test_what_was_used_longest_ago_goes_first(bound):
     for name in "ab":
         store.keep_response({"id": name, "output": []}, ["x" * 1000])
     store.response("a")
-    store.keep_reasoning("call", "y" * 1000)
-    assert (store.response("a")["id"], store.reasoning("call"), store.reasoning("other")) == (
-        "a",
-        "y" * 1000,
-        None,
-    )
+    store.keep_call("call", Sampled("y" * 1000, "", "functions.f", "{}", [1]))
+    assert (store.response("a")["id"], store.call("call").arguments) == ("a", "{}")
     with pytest.raises(NotStoredError):
         store.response("b")

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.inference.errors import ContextError, EngineError
+from harmony.inference.events import Logprob
 from harmony.inference.request import Defaults
 from harmony.inference.sampling import NEUTRAL, Sampling
 from harmony.inference.threads import in_thread
@@ -59,6 +60,8 @@ class Job:
     choices: Sequence[str] = ()
     # Where in the prompt the reply begins: the presence and frequency penalties count from there.
     reply_start: int = 0
+    # How many of the likeliest tokens to give with each one's logprob. None asks for no logprobs.
+    logprobs: int | None = None
 
     @cached_property
     def settings(self) -> Settings:
@@ -82,13 +85,18 @@ class Step(NamedTuple):
     generated: int = 1
     # How much of the prompt was already in the KV cache.
     cached: int = 0
+    # If they were asked for: one for each token that the model wrote, the stop token included.
+    logprobs: Sequence[Logprob] = ()
+    # False if the ids were made again from the text.
+    are_exact: bool = True
 
     def cut_at(self, stop_tokens: frozenset[int]) -> Step:
         """This step up to its first stop token, for a server that does not know them all."""
         for at, token in enumerate(self.tokens):
             if token in stop_tokens:
                 generated = max(self.generated - (len(self.tokens) - at - 1), 0)
-                return Step(self.tokens[:at], "", token, generated, self.cached)
+                step = self._replace(tokens=self.tokens[:at], text="", stop_token=token)
+                return step._replace(generated=generated, logprobs=self.logprobs[: at + 1])
         return self
 
 
@@ -161,6 +169,7 @@ class Backend(ABC):
     # How the model's own files say to sample, and the settings that it cannot apply.
     sampling = Sampling()
     ignored_settings: frozenset[str] = frozenset()
+    gives_logprobs = False
     defaults = Defaults()
     # How many jobs it can run at a time, and what makes the turns beyond those wait.
     concurrency = 1

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
 from harmony.errors import InputError
 from harmony.inference.backends.base import Job, Step
 from harmony.inference.backends.completions import standard_settings
+from harmony.inference.backends.logprobs import from_entries
 from harmony.inference.backends.server import RemoteBackend
 from harmony.inference.errors import EngineError
+from harmony.inference.events import Logprob
 from harmony.inference.sampling import Sampling
 from harmony.openai.history import json_text
 from harmony.openai.node import Node
@@ -26,6 +28,7 @@ class Delta(NamedTuple):
     call: int = 0
     name: str = ""
     usage: Usage | None = None
+    logprobs: Sequence[Logprob] = ()
 
     def joined(self, more: Delta) -> Delta:
         return more._replace(text=self.text + more.text, name=self.name or more.name)
@@ -60,8 +63,9 @@ class ChatBackend(RemoteBackend):
                         deltas = list(
                             read_delta(choice.get("delta") or choice.get("message") or {})
                         )
+                        logprobs = from_entries((choice.get("logprobs") or {}).get("content"))
                     for delta in deltas:
-                        yield delta
+                        yield delta._replace(logprobs=logprobs)
         except EngineError as error:
             # The usage comes after the finish reason, so the stream is read to its end.
             if error.code != "disconnected" or reason is None:

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from harmony.inference.backends.base import Job, Step
+from harmony.inference.backends.logprobs import from_columns
 from harmony.inference.backends.server import RemoteBackend
 from harmony.inference.backends.text import Piece, TextBackend
 from harmony.inference.errors import EngineError
@@ -32,7 +33,9 @@ class TokenCompletions(RemoteBackend):
                             "vLLM has them from version 0.10.2."
                         )
                     details = (event.get("usage") or {}).get("prompt_tokens_details") or {}
-                    step = Step(tokens, "", None, len(tokens), details.get("cached_tokens") or 0)
+                    logprobs = from_columns(choice.get("logprobs"), job.logprobs, self._encoding)
+                    cached = details.get("cached_tokens") or 0
+                    step = Step(tokens, "", None, len(tokens), cached, logprobs)
                     step, reason = step.cut_at(job.stop_tokens), choice.get("finish_reason")
                     if reason == "stop" and step.stop_token is None:
                         named = choice.get("stop_reason")
@@ -56,6 +59,8 @@ class TokenCompletions(RemoteBackend):
         if job.schema is not None:
             shape = {"name": "body", "schema": job.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
+        if job.logprobs is not None:
+            body |= {"logprobs": job.logprobs, "return_tokens_as_token_ids": True}
         if job.choices:
             body["structured_outputs"] = {"choice": list(job.choices)}
         return body
@@ -91,6 +96,7 @@ class TextCompletions(TextBackend):
             "stream": True,
             **self.extra_fields,
             **standard_settings(job.sampling.to_dict()),
+            **({} if job.logprobs is None else {"logprobs": job.logprobs}),
         }
         async with aclosing(self._stream(ROUTE, body, len(job.prompt))) as events:
             async for event in events:
@@ -98,7 +104,8 @@ class TextCompletions(TextBackend):
                     reason = choice.get("finish_reason")
                     reason = reason and ("length" if reason == "length" else "stop")
                     total = (event.get("usage") or {}).get("completion_tokens") if reason else None
-                    yield Piece(choice.get("text") or "", reason, total)
+                    logprobs = from_columns(choice.get("logprobs"), job.logprobs, self._encoding)
+                    yield Piece(choice.get("text") or "", reason, total, logprobs)
 
     # Not OpenAI's, so a server may refuse it; without it, many drop the control tokens.
     extra_fields: Json = {"skip_special_tokens": False}  # noqa: RUF012

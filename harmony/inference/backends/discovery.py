@@ -69,9 +69,9 @@ async def find_backend(
             await llama.inspect()
             return llama
         if owner == "harmony":
-            backend = _worker(server, model)
+            backend = _worker(server, model, encoding)
         elif owner in ("vllm", "sglang"):
-            backend = await _token_server(server, model["id"], owner)
+            backend = await _token_server(server, model["id"], owner, encoding)
         elif await _ollama_models(server) is not None:
             backend = await _ollama(server, model["id"], encoding)
         else:
@@ -118,29 +118,33 @@ def _pick(server: Server, models: list[Json], name: str | None) -> Json:
     )
 
 
-def _worker(server: Server, model: Json) -> RemoteBackend:
+def _worker(server: Server, model: Json, encoding: HarmonyEncoding) -> RemoteBackend:
     backend: RemoteBackend
     if model.get("harmony") and model.get("takes") != "messages":
-        backend = WorkerCompletions(server, model["id"])
+        backend = WorkerCompletions(server, model["id"], encoding)
         backend.is_exact = bool(model.get("enforces_schemas"))
         backend.stop_tokens = HARMONY_STOP_TOKENS.union(model.get("stop_tokens", ()))
         backend.defaults = Defaults(model.get("default_prompt"), model.get("date"))
         backend.encoding_options = model.get("encoding", {})
     else:
-        backend = ChatBackend(server, model["id"])
+        backend = ChatBackend(server, model["id"], encoding)
+        backend.speaks_harmony = bool(model.get("harmony"))
         backend.can_prefill = model.get("takes") != "messages"
+    backend.gives_logprobs = bool(model.get("logprobs"))
     backend.server_name = WorkerCompletions.server_name
     return backend
 
 
-async def _token_server(server: Server, name: str, owner: str) -> RemoteBackend:
+async def _token_server(
+    server: Server, name: str, owner: str, encoding: HarmonyEncoding
+) -> RemoteBackend:
     backend: RemoteBackend = (SglangBackend if owner == "sglang" else TokenCompletions)(
-        server, name
+        server, name, encoding
     )
     # A proxy may pass on only /v1; then we have to trust.
     tokenized = await _optional(server, "/tokenize", {"model": name, "prompt": SPELLINGS[CHANNEL]})
     if tokenized and CHANNEL not in tokenized["tokens"]:
-        backend = ChatBackend(server, name)
+        backend = ChatBackend(server, name, encoding)
     backend.server_name = "SGLang" if owner == "sglang" else "vLLM"
     return backend
 
@@ -157,7 +161,7 @@ async def _ollama(server: Server, name: str, encoding: HarmonyEncoding) -> Remot
     is_gpt_oss = bool(_GPT_OSS.search((shown.get("details") or {}).get("family") or name))
     backend: RemoteBackend = OllamaBackend(server, name, encoding)
     if not is_gpt_oss or shown.get("remote_host"):  # Its cloud has no raw mode.
-        backend = ChatBackend(server, name)
+        backend = ChatBackend(server, name, encoding)
         backend.speaks_harmony, backend.server_name = is_gpt_oss, OllamaBackend.server_name
     for key, value in (shown.get("model_info") or {}).items():
         if key.endswith(".context_length"):
@@ -177,7 +181,11 @@ async def _by_trying(server: Server, name: str, encoding: HarmonyEncoding) -> Re
         Conversation.from_messages(question), Role.ASSISTANT
     )
     doubtful: RemoteBackend | None = None
-    for backend in (TokenCompletions(server, name), TextCompletions(server, name, encoding), plain):
+    for backend in (
+        TokenCompletions(server, name, encoding),
+        TextCompletions(server, name, encoding),
+        plain,
+    ):
         try:
             job = backend.job(prompt, Sampling(max_tokens=4, temperature=0))
             async with aclosing(backend.generate(job)) as steps:
@@ -189,7 +197,7 @@ async def _by_trying(server: Server, name: str, encoding: HarmonyEncoding) -> Re
         if _LIKE_HARMONY.match(encoding.decode(tokens)):
             return backend
         doubtful = doubtful or (backend if tokens else None)
-    chat = ChatBackend(server, name)
+    chat = ChatBackend(server, name, encoding)
     chat.speaks_harmony = bool(_GPT_OSS.search(name))
     try:
         await chat.check_health()

@@ -14,6 +14,7 @@ from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.inference.backends.base import PENALTY_WINDOW, Chat, ChatTemplate, Job, Step
 from harmony.inference.backends.llama_grammar import for_llama, is_enforced
+from harmony.inference.backends.logprobs import from_entries
 from harmony.inference.backends.server import RemoteBackend, Server
 from harmony.inference.errors import EngineError
 from harmony.json_schema import Schema
@@ -41,9 +42,8 @@ class LlamaBackend(RemoteBackend):
     server_name = "llama-server"
 
     def __init__(self, server: Server, model_name: str, encoding: HarmonyEncoding) -> None:
-        super().__init__(server, model_name)
+        super().__init__(server, model_name, encoding)
         self.model_name = PurePath(model_name).name.removesuffix(".gguf")
-        self._encoding = encoding
 
     async def inspect(self) -> None:
         # In router mode, this question loads the model; only then does the list describe it.
@@ -109,11 +109,12 @@ class LlamaBackend(RemoteBackend):
                     if held:
                         yield held
                     tokens, text = event["tokens"], event["content"]
-                    if generated != len(tokens):
+                    if not (are_exact := generated == len(tokens)):
                         # Ids that end inside a character are left out of the stream; text is not.
                         tokens = await self._recover_ids(text, tokens)
                     texts.append(text)
-                    step = Step(tokens, text, generated=generated, cached=cached)
+                    logprobs = from_entries(event.get("completion_probabilities"), job.logprobs)
+                    step = Step(tokens, text, None, generated, cached, logprobs, are_exact)
                     held = step if tokens and not text else None
                     if not held:
                         yield step
@@ -125,7 +126,9 @@ class LlamaBackend(RemoteBackend):
             whole, seen = broken[1], "".join(texts)
             text = whole[len(seen) :] if whole.startswith(seen) else whole
             controls = [id_ for spelling, id_ in _CONTROLS.items() if text.endswith(spelling)]
-            yield Step(await self._recover_ids(text, controls), text, cached=cached)
+            yield Step(
+                await self._recover_ids(text, controls), text, cached=cached, are_exact=False
+            )
 
     async def _recover_ids(self, text: str, last: Sequence[int]) -> list[int]:
         if self.template:
@@ -156,6 +159,8 @@ class LlamaBackend(RemoteBackend):
             request["preserved_tokens"] = list(_CONTROLS)
         if job.schema is not None:
             request["json_schema"] = for_llama(job.schema)
+        if job.logprobs is not None:
+            request["n_probs"] = max(job.logprobs, 1)
         if job.choices:
             texts = (json.dumps(choice, ensure_ascii=False) for choice in job.choices)
             request["grammar"] = f"root ::= {' | '.join(texts)}"

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from harmony.inference.backends.base import PENALTY_WINDOW, Job
+from harmony.inference.backends.logprobs import from_entries
 from harmony.inference.backends.text import Piece, TextBackend
 
 SMALLEST_CONTEXT = 8192
@@ -40,13 +41,15 @@ class OllamaBackend(TextBackend):
             }
             if job.schema is not None:
                 body["format"] = job.schema
+            if job.logprobs is not None:
+                body |= {"logprobs": True, "top_logprobs": job.logprobs}
             written = []
             async with aclosing(self._stream("/api/generate", body, len(job.prompt))) as events:
                 async for event in events:
                     written.append(event.get("response") or "")
                     if event.get("done"):
                         break
-                    yield Piece(written[-1])
+                    yield Piece(written[-1], logprobs=from_entries(event.get("logprobs")))
             reason = "length" if event.get("done_reason") == "length" else "stop"
             goes_on = reason == "length" and limit < job.max_tokens - count
             total = count + event["eval_count"] if "eval_count" in event else None

@@ -12,6 +12,7 @@ from contextlib import aclosing, contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.host import IN_BROWSER
 from harmony.inference.backends.base import Backend, Job
@@ -207,9 +208,11 @@ class RemoteBackend(Backend):
     server_name = "the server"
     # It batches its jobs, or has a queue of its own.
     concurrency = 64
+    gives_logprobs = True
 
-    def __init__(self, server: Server, model_name: str) -> None:
+    def __init__(self, server: Server, model_name: str, encoding: HarmonyEncoding) -> None:
         self.server = server
+        self._encoding = encoding
         self.model_name = model_name
         # The name by which the server knows the model.
         self.remote_name = model_name

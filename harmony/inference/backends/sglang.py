@@ -6,10 +6,14 @@ import json
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from itertools import zip_longest
+from typing import Any
 
 from harmony.inference.backends.base import Job, Step
+from harmony.inference.backends.logprobs import score
 from harmony.inference.backends.server import RemoteBackend
 from harmony.inference.errors import EngineError
+from harmony.inference.events import Logprob
 from harmony.openai.reply import Json
 from harmony.tokens import END_OF_TEXT, VOCABULARY_SIZE
 
@@ -27,6 +31,8 @@ class SglangBackend(RemoteBackend):
             "sampling_params": self._settings(job),
             "stream": True,
         }
+        if job.logprobs is not None:
+            body |= {"return_logprob": True, "top_logprobs_num": job.logprobs}
         count = 0
         async with aclosing(self._stream("/generate", body, len(job.prompt))) as events:
             async for event in events:
@@ -38,7 +44,14 @@ class SglangBackend(RemoteBackend):
                     finish = facts.get("finish_reason") or {}
                 if finish.get("type") == "abort":
                     raise EngineError(f"SGLang gave up on the request: {finish.get('message')}")
-                step = Step(tokens, "", None, new, facts.get("cached_tokens") or 0)
+                step = Step(
+                    tokens,
+                    "",
+                    None,
+                    new,
+                    facts.get("cached_tokens") or 0,
+                    self._logprobs(facts, new),
+                )
                 step = step.cut_at(job.stop_tokens)
                 if finish.get("type") == "stop" and step.stop_token is None:
                     matched = finish.get("matched")
@@ -48,6 +61,13 @@ class SglangBackend(RemoteBackend):
                 yield step
                 if finish or step.stop_token is not None:
                     return
+
+    def _logprobs(self, facts: Json, new: int) -> list[Logprob]:
+        def read(entry: list[Any], top: Any = None) -> Logprob:
+            return score(self._encoding.decode_bytes([entry[1]]), entry[0], map(read, top or ()))
+
+        own, tops = (facts.get(f"output_{name}_logprobs") or [] for name in ("token", "top"))
+        return [read(*row) for row in zip_longest(own[-new:], tops[-new:])] if new else []
 
     def _settings(self, job: Job) -> Json:
         settings = job.settings._asdict()

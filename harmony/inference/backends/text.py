@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from harmony.encoding import HarmonyEncoding
 from harmony.inference.backends.base import Job, Step
-from harmony.inference.backends.server import RemoteBackend, Server
+from harmony.inference.backends.server import RemoteBackend
+from harmony.inference.events import Logprob
 from harmony.inference.threads import in_thread
 from harmony.tokens import END_OF_TEXT, FIRST_SPECIAL
 
@@ -27,6 +28,7 @@ class Piece(NamedTuple):
     finish_reason: str | None = None
     # How many tokens the server has written in all, where it says.
     total: int | None = None
+    logprobs: Sequence[Logprob] = ()
 
 
 class TextReader:
@@ -50,10 +52,6 @@ class TextReader:
 class TextBackend(RemoteBackend):
     takes = "text"
 
-    def __init__(self, server: Server, model_name: str, encoding: HarmonyEncoding) -> None:
-        super().__init__(server, model_name)
-        self._encoding = encoding
-
     @abstractmethod
     def _complete(self, prompt: str, job: Job) -> AsyncGenerator[Piece, None]: ...
 
@@ -65,7 +63,9 @@ class TextBackend(RemoteBackend):
                 tokens = reader.read(piece.text) + (reader.flush() if piece.finish_reason else [])
                 generated = len(tokens) if piece.total is None else piece.total - count
                 count += generated
-                step = Step(tokens, generated=generated).cut_at(job.stop_tokens)
+                step = Step(tokens, generated=generated, logprobs=piece.logprobs).cut_at(
+                    job.stop_tokens
+                )
                 if step.stop_token is None and piece.finish_reason == "stop":
                     step = step._replace(stop_token=END_OF_TEXT)  # The server keeps the real one.
                 yield step

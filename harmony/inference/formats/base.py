@@ -13,7 +13,7 @@ from harmony.chat import Conversation, Message, Role
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.inference.backends.base import Backend, Job, Step
-from harmony.inference.events import Notice
+from harmony.inference.events import Logprob, Notice
 from harmony.inference.request import ANY_OBJECT, Request, Tool, text_of
 from harmony.inference.sampling import NEUTRAL, Sampling
 from harmony.inference.threads import in_thread
@@ -23,6 +23,15 @@ from harmony.openai.reply import Kind, Usage
 from harmony.tokens import CHANNEL, END, FIRST_SPECIAL, MESSAGE, START
 
 MAX_NAME_TOKENS = 48
+
+
+class Batch(NamedTuple):
+    """More of the reply, in Harmony tokens."""
+
+    tokens: Sequence[int]
+    # Whether these are the very ids that the model sampled.
+    are_exact: bool = False
+    logprobs: Sequence[Logprob] = ()
 
 
 class Constraint(NamedTuple):
@@ -131,6 +140,8 @@ class Format(ABC):
     async def prepare(self) -> None:
         """Render the prompt, and refuse a request that cannot be run."""
         request = self.request
+        if request.logprobs is not None and not self.backend.gives_logprobs:
+            raise InputError(f"{self.backend.model_name} gives no logprobs here.", field="logprobs")
         for schema in (request.answer_schema, *map(request.strict_schema, request.callable)):
             if schema is not None:
                 await in_thread(self.backend.check_schema, schema)
@@ -147,9 +158,7 @@ class Format(ABC):
     async def _render(self) -> list[int]: ...
 
     @abstractmethod
-    def sample(
-        self, constraint: Constraint | None, pauses: bool
-    ) -> AsyncGenerator[Sequence[int], None]:
+    def sample(self, constraint: Constraint | None, pauses: bool) -> AsyncGenerator[Batch, None]:
         """Continue `reply` to the end of the turn or a limit; with `pauses`, to the next header."""
 
     @abstractmethod
@@ -183,6 +192,7 @@ class Format(ABC):
             return
         before = self.completion_tokens
         options["stop_tokens"] = self.backend.stop_tokens.union(options.get("stop_tokens", ()))
+        options.setdefault("logprobs", self.request.logprobs)
         job = self.backend.job(
             context, self._next_sampling(), reply_start=self.prompt_tokens, **options
         )
@@ -209,13 +219,31 @@ class Format(ABC):
         """What the model would write next, which does not become part of the reply."""
         tokens: list[int] = []
         text, end = "", self.completion_tokens + limit
-        async with aclosing(self._run(context, **options)) as steps:
+        async with aclosing(self._run(context, logprobs=None, **options)) as steps:
             async for step in steps:
                 tokens += step.tokens
                 text += step.text
                 if self.completion_tokens >= end:
                     break
         return Step(tokens, text)
+
+
+class TranslatedFormat(Format):
+    """The model's text is put into Harmony tokens for it, so it cannot be paused at a header."""
+
+    # Those of the model's own tokens, whose text is about to be yielded.
+    _logprobs: tuple[Logprob, ...] = ()
+
+    async def sample(
+        self, constraint: Constraint | None, pauses: bool
+    ) -> AsyncGenerator[Batch, None]:
+        async with aclosing(self._translate()) as batches:
+            async for tokens in batches:
+                logprobs, self._logprobs = self._logprobs, ()
+                yield Batch(tokens, logprobs=logprobs)
+
+    @abstractmethod
+    def _translate(self) -> AsyncGenerator[Sequence[int], None]: ...
 
 
 def _bound(job: Job, constraint: Constraint | None) -> Job:

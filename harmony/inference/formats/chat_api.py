@@ -10,7 +10,7 @@ from harmony.errors import InputError
 from harmony.inference.backends.chat import ChatBackend, Delta
 from harmony.inference.backends.text import TextReader
 from harmony.inference.events import Notice, with_text
-from harmony.inference.formats.base import Constraint, Format, header_for
+from harmony.inference.formats.base import TranslatedFormat, header_for
 from harmony.inference.formats.messages import chat_messages, functions
 from harmony.inference.request import Tool
 from harmony.inference.threads import in_thread
@@ -20,7 +20,7 @@ from harmony.parse.recipients import PREFIX
 from harmony.tokens import CALL, END, RETURN
 
 
-class ChatApiFormat(Format):
+class ChatApiFormat(TranslatedFormat):
     backend: ChatBackend
 
     async def count(self) -> int:
@@ -41,6 +41,8 @@ class ChatApiFormat(Format):
             reply.tokens = reply.header(reply.open) + reply.encode(text)
             self._body["messages"].append({"role": "assistant", "content": text})
             self._body["continue_final_message"] = True
+        if request.logprobs is not None:
+            self._body |= {"logprobs": True, "top_logprobs": request.logprobs}
         if request.answer_schema is not None:
             shape = {"name": "response", "schema": request.answer_schema}
             self._body["response_format"] = {"type": "json_schema", "json_schema": shape}
@@ -50,9 +52,7 @@ class ChatApiFormat(Format):
                     self._body["reasoning_effort"] = part.reasoning_effort.lower()
         return []
 
-    async def sample(
-        self, constraint: Constraint | None, pauses: bool
-    ) -> AsyncGenerator[Sequence[int], None]:
+    async def _translate(self) -> AsyncGenerator[Sequence[int], None]:
         request, reply = self.request, self.reply
         # A header that the loop has written stands for a choice of tool, or of none.
         forced = reply.open
@@ -76,6 +76,7 @@ class ChatApiFormat(Format):
                     if delta.channel != channel:
                         yield [END, *reply.start] if channel else []
                         yield reply.header(header_for(None).with_channel(channel := delta.channel))
+                    self._logprobs = tuple(delta.logprobs)
                     yield reply.encode(delta.text)
         if leaked:
             yield leaked.flush()

@@ -13,7 +13,7 @@ from functools import cached_property
 
 from harmony.inference.backends.base import Chat, merge_roles
 from harmony.inference.events import with_text
-from harmony.inference.formats.base import MAX_NAME_TOKENS, Constraint, Format, header_for
+from harmony.inference.formats.base import MAX_NAME_TOKENS, Constraint, TranslatedFormat, header_for
 from harmony.inference.formats.messages import chat_messages, functions, parameters, to_json
 from harmony.inference.request import Tool
 from harmony.inference.stops import StopScanner
@@ -31,7 +31,7 @@ _TOOLS = (
 _FORMAT = "Answer with JSON that follows this schema:\n{schema}"
 
 
-class ChatTemplateFormat(Format):
+class ChatTemplateFormat(TranslatedFormat):
     async def _render(self) -> list[int]:
         self._prefilled = ""
         if self.request.prefill:
@@ -41,9 +41,7 @@ class ChatTemplateFormat(Format):
             self.reply.tokens += self.reply.encode(self._prefilled)
         return await self._context(self._prefilled)
 
-    async def sample(
-        self, constraint: Constraint | None, pauses: bool
-    ) -> AsyncGenerator[Sequence[int], None]:
+    async def _translate(self) -> AsyncGenerator[Sequence[int], None]:
         request, reply = self.request, self.reply
         tool = request.tools.get(reply.open.recipient or "") if reply.open else None
         if tool is None and (reply.open or not await self._begins_with_call()):
@@ -101,6 +99,7 @@ class ChatTemplateFormat(Format):
     ) -> AsyncGenerator[Sequence[int], None]:
         async with aclosing(self._run(context, constraint)) as steps:
             async for step in steps:
+                self._logprobs += tuple(step.logprobs) * (step.stop_token is None)
                 if text := scanner.feed(step.text):
                     yield self.reply.encode(text)
                 if scanner.found:

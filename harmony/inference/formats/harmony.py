@@ -6,8 +6,9 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from harmony.inference.events import Notice
-from harmony.inference.formats.base import MAX_NAME_TOKENS, Constraint, Format
+from harmony.inference.formats.base import MAX_NAME_TOKENS, Batch, Constraint, Format
 from harmony.inference.request import Tool
+from harmony.inference.sampled import with_sampled
 from harmony.inference.threads import in_thread
 from harmony.parse.recipients import PREFIX
 from harmony.tokens import CALL, CHANNEL, CONSTRAIN, END, FIRST_SPECIAL, MESSAGE, RETURN
@@ -16,27 +17,39 @@ from harmony.tokens import CALL, CHANNEL, CONSTRAIN, END, FIRST_SPECIAL, MESSAGE
 class HarmonyFormat(Format):
     async def _render(self) -> list[int]:
         request = self.request
-        prompt = await in_thread(self.reply.render_prompt, request.conversation, request.prefill)
+        if request.sampled and not request.prefill:
+            rendered = await in_thread(request.encoding.render_prompt, request.conversation)
+            messages, opening = request.conversation.messages, len(self.reply.start)
+            prompt = await in_thread(with_sampled, rendered, messages, request.sampled, opening)
+        else:
+            prompt = await in_thread(
+                self.reply.render_prompt, request.conversation, request.prefill
+            )
         if change := await in_thread(self.backend.changes_to, prompt):
             self.notices.append(Notice("changed-prompt", change, is_repair=False))
         return prompt
 
     async def sample(
         self, constraint: Constraint | None, pauses: bool
-    ) -> AsyncGenerator[Sequence[int], None]:
-        reply = self.reply
+    ) -> AsyncGenerator[Batch, None]:
+        reply, are_exact = self.reply, self.backend.takes == "tokens"
         is_enforced = constraint is not None and self.backend.enforces(constraint.schema)
         stop_tokens = [MESSAGE] if pauses and not constraint else []
         context = self.prompt + reply.tokens
         async with aclosing(self._run(context, constraint, stop_tokens=stop_tokens)) as steps:
             async for step in steps:
+                count = len(step.tokens) if step.stop_token is not None else len(step.logprobs)
                 if is_enforced and max(step.tokens, default=0) >= FIRST_SPECIAL:
                     # llama.cpp's grammar lets a control token into a JSON string, as its spelling.
-                    yield reply.encode(self.request.encoding.decode(step.tokens))
+                    yield Batch(reply.encode(self.request.encoding.decode(step.tokens)))
                 else:
-                    yield step.tokens
+                    yield Batch(step.tokens, are_exact and step.are_exact, step.logprobs[:count])
                 if step.stop_token is not None:
-                    yield [self._closer(step.stop_token, constraint is not None)]
+                    closer = self._closer(step.stop_token, constraint is not None)
+                    is_own = are_exact and closer == step.stop_token
+                    yield Batch(
+                        [closer], is_own, step.logprobs[count:] if closer == step.stop_token else ()
+                    )
 
     def _closer(self, stop_token: int, is_constrained: bool) -> int:
         """Grammars and servers end with a token of their own, or with none: the header tells."""

@@ -6,7 +6,7 @@ import asyncio
 import codecs
 import secrets
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from itertools import groupby
 
@@ -14,6 +14,7 @@ from starlette.responses import Response
 
 from harmony.errors import InputError
 from harmony.inference.backends.base import Job
+from harmony.inference.events import Logprob
 from harmony.inference.raw import check_prompt
 from harmony.inference.stops import StopScanner
 from harmony.openai.declarations import Declarations
@@ -35,10 +36,12 @@ FIELDS = f.Fields(
         "response_format": f.FORMAT,
         "structured_outputs": f.shaped("choice", choice=f.list_of(f.TEXT)),
         "n": f.CHOICES,
+        "logprobs": f.TOP_LOGPROBS,
         "stream": f.FLAG,
         "stream_options": f.OBJECT,
     },
     required=["prompt"],
+    harmless=f.HARMLESS | {"return_tokens_as_token_ids"},
     neutral={
         "logit_bias": {},
         "top_logprobs": 0,
@@ -99,11 +102,15 @@ async def _read(language: Language, body: Json) -> list[Job]:
         raise InputError("stop_token_ids must hold token ids.", field="stop_token_ids")
     choices = [text.text() for text in request.get("structured_outputs").get("choice").items()]
     sampling = f.read_sampling(body).over(backend.sampling)
-    options = {
+    options: Json = {
         "schema": schema,
         "choices": choices,
         "stop_tokens": backend.stop_tokens | {*stop_tokens},
     }
+    if "logprobs" in body:
+        if not backend.gives_logprobs:
+            raise f.unsupported("logprobs", " on this model")
+        options["logprobs"] = int(body["logprobs"])
     count = int(body.get("n", 1))
     return [backend.job(prompt, for_choice(sampling, at), **options) for at in range(count)]
 
@@ -124,6 +131,8 @@ async def _chunks(language: Language, jobs: list[Job]) -> AsyncGenerator[Json, N
                 if backend.template is None:  # The control tokens are what a caller parses.
                     text = characters.decode(language.encoding.decode_bytes(tokens))
                 choice = _choice(index, scanner.feed(text), tokens)
+                if job.logprobs is not None:
+                    choice["logprobs"] = _columns(step.logprobs)
                 if scanner.found or step.stop_token is not None:
                     last = choice | {"finish_reason": "stop"}
                     break
@@ -144,6 +153,22 @@ def _choice(index: int, text: str, tokens: list[int], finish_reason: str | None 
     }
 
 
+def _columns(logprobs: Sequence[Logprob]) -> Json:
+    def name(token: bytes) -> str:
+        """As OpenAI writes a token that is part of a character."""
+        text = token.decode(errors="replace")
+        return text if text.encode() == token else "bytes:" + "".join(f"\\x{b:02x}" for b in token)
+
+    return {
+        "tokens": [name(found.token) for found in logprobs],
+        "token_logprobs": [found.logprob for found in logprobs],
+        "top_logprobs": [{name(o.token): o.logprob for o in found.top} for found in logprobs],
+    }
+
+
 def _joined(pieces: list[Json]) -> Json:
     text = "".join(piece["text"] for piece in pieces)
-    return pieces[-1] | {"text": text, "token_ids": [t for p in pieces for t in p["token_ids"]]}
+    columns = [piece["logprobs"] for piece in pieces if piece["logprobs"]]
+    logprobs = {key: [v for part in columns for v in part[key]] for key in next(iter(columns), ())}
+    tokens = [token for piece in pieces for token in piece["token_ids"]]
+    return pieces[-1] | {"text": text, "token_ids": tokens, "logprobs": logprobs or None}

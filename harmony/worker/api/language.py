@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from harmony.encoding import HarmonyEncoding
 from harmony.inference.backends.base import Backend
-from harmony.inference.events import End, Finish
+from harmony.inference.events import Finish
 from harmony.inference.formats import format_for
 from harmony.inference.generate import generate
 from harmony.inference.raw import continue_prompt
@@ -35,7 +35,7 @@ TOKEN_FIELDS = f.Fields(
         **{name: schema for name, schema in f.SAMPLING.items() if name != "reasoning_budget"},
     },
     required=["prompt"],
-    neutral=f.NEUTRAL | {"n": 1},
+    neutral={"logit_bias": {}, "logprobs": False, "top_logprobs": 0, "n": 1},
 )
 
 
@@ -55,6 +55,7 @@ class Language:
             "engine": backend.kind,
             "context_length": backend.context_length,
             "takes": backend.takes,
+            "logprobs": backend.gives_logprobs,
             "enforces_schemas": backend.enforces({"not": {}}),
             "stop_tokens": sorted(backend.stop_tokens),
             "default_prompt": backend.defaults.instructions,
@@ -121,7 +122,9 @@ class Language:
         return Stream(lines(), "application/x-ndjson", lambda error: _line(error.to_dict()))
 
     async def _read(self, read: Callable[..., Request], body: Json) -> Request:
-        return await asyncio.to_thread(read, body, self.encoding, self.store.reasoning)
+        if body.get("return_token_ids") and self.backend.format != "harmony":
+            raise f.unsupported("return_token_ids", " for a model that is not given Harmony")
+        return await asyncio.to_thread(read, body, self.encoding, self.store.call)
 
     async def _run(
         self,
@@ -132,18 +135,15 @@ class Language:
     ) -> AsyncGenerator[list[Json], None]:
         last_sent = time.monotonic()
         for choice in range(choices):
-            thoughts: list[str] = []
             turn = replace(request, sampling=for_choice(request.sampling, choice))
             async with aclosing(generate(turn, self.backend)) as events:
                 async for event in events:
                     records = writer.write(event)
-                    if isinstance(event, End) and event.kind == "reasoning":
-                        thoughts.append(event.message.text)
-                    elif isinstance(event, End) and event.kind == "call" and thoughts:
-                        self.store.keep_reasoning(writer.last_call_id, "\n".join(thoughts))
-                        thoughts.clear()
-                    elif isinstance(event, Finish) and on_finish:
-                        on_finish()
+                    if isinstance(event, Finish):
+                        for call_id, reply in writer.calls().items():
+                            self.store.keep_call(call_id, reply)
+                        if on_finish:
+                            on_finish()
                     if records or time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
                         last_sent = time.monotonic()
                         yield records or writer.keep_alive()

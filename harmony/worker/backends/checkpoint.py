@@ -17,3 +17,5 @@ class Checkpoint:
     weights: Sequence[Path]
     config: dict[str, Any]
     generation: dict[str, Any]
+    # A LoRA adapter, in the format of the engine.
+    adapter: Path | None = None

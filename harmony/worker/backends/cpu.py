@@ -7,6 +7,7 @@ import json
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import torch
 import transformers
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
+from harmony.errors import MissingExtraError
 from harmony.inference.backends.base import PENALTY_WINDOW, Job, Settings
 from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.backends.grammar import Grammar
@@ -61,6 +63,7 @@ class TorchNetwork(Network):
         pending = job.prompt[len(self.tokens) :]
         while True:
             logits = self._feed(pending)
+            scores = None if job.logprobs is None else logits[0].log_softmax(0)
             if grammar:
                 logits.masked_fill_(torch.from_numpy(~grammar.allowed(logits.shape[1])), -torch.inf)
             if settings.frequency_penalty or settings.presence_penalty:
@@ -75,6 +78,9 @@ class TorchNetwork(Network):
             token = _draw(logits[0], random) if settings.temperature else int(logits.argmax())
             if grammar:
                 grammar.accept(token)
+            if scores is not None:
+                ids = [token, *scores.topk(job.logprobs or 0).indices.tolist()]
+                self.logprobs = list(zip(ids, scores[ids].tolist(), strict=True))
             yield token
             pending = [token]
 
@@ -108,10 +114,14 @@ def _load(checkpoint: Checkpoint) -> Any:
     kind = checkpoint.config.get("model_type")
     if kind not in library.CONFIG_MAPPING:
         raise ModelError(f'transformers does not know the model type "{kind}".')
+    config = dict(checkpoint.config)
+    if (quantisation := config.get("quantization_config") or {}).get("quant_method") == "mxfp4":
+        # Where triton is installed, transformers would fetch kernels from the hub instead.
+        config["quantization_config"] = quantisation | {"dequantize": True}
     with _standard_folder(checkpoint) as folder, _quiet():
         model, report = library.AutoModelForCausalLM.from_pretrained(
             folder,
-            config=library.CONFIG_MAPPING[kind].from_dict(dict(checkpoint.config)),
+            config=library.CONFIG_MAPPING[kind].from_dict(config),
             generation_config=library.GenerationConfig(),  # The sampling is ours.
             dtype="auto",
             use_safetensors=True,
@@ -125,7 +135,20 @@ def _load(checkpoint: Checkpoint) -> Any:
         surplus=report["unexpected_keys"],
         misshapen=report["mismatched_keys"],
     )
-    return model.eval()
+    return (_with_adapter(model, checkpoint.adapter) if checkpoint.adapter else model).eval()
+
+
+def _with_adapter(model: Any, folder: Path) -> Any:
+    if not find_spec("peft"):
+        raise MissingExtraError("An adapter", "cpu")
+    import peft
+
+    adapted: Any = peft.PeftModel(model, peft.PeftConfig.from_pretrained(str(folder)))
+    report = adapted.load_adapter(str(folder), "default", torch_device="cpu")
+    check_weights(
+        str(folder), missing=report.missing_keys, surplus=report.unexpected_keys, misshapen=()
+    )
+    return adapted.merge_and_unload()
 
 
 @contextmanager

@@ -76,6 +76,9 @@ class HfTemplate(ChatTemplate):
             stream.step(backend, token)
         return lambda token: stream.step(backend, token) or ""
 
+    def spell(self, tokens: Sequence[int]) -> bytes:
+        return str(self._tokenizer.decode(tokens)).encode()
+
     def grammar_tokenizer(self, size: int, stop_tokens: Sequence[int]) -> LLTokenizer:
         described = self._tokenizer.backend_tokenizer.to_str()
         size = max(size, len(self._tokenizer))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import os
 import secrets
 import shutil
@@ -23,6 +24,7 @@ from harmony.inference.backends.llama import LlamaBackend
 from harmony.inference.backends.server import Server
 from harmony.inference.errors import EngineError
 from harmony.inference.threads import wait_for
+from harmony.worker import capacity, extras
 from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.errors import ModelError
 
@@ -35,6 +37,8 @@ INSTALL_HINT = (
 )
 START_SECONDS = 900
 STOP_SECONDS = 3
+# For the KV cache and the compute buffers.
+_METAL_HEADROOM = 2_500_000_000
 
 # Its input ends when we do, however we die, so that gigabytes of model are never left behind.
 _WATCHDOG = """
@@ -48,14 +52,27 @@ def find_program() -> str | None:
     return shutil.which(os.environ.get(PROGRAM_VARIABLE) or "llama-server")
 
 
+def flags_for(checkpoint: Checkpoint) -> list[str]:
+    flags = ["--parallel", "1"]
+    if checkpoint.adapter:
+        flags += ["--lora", str(checkpoint.adapter)]
+    size = sum(path.stat().st_size for path in checkpoint.weights)
+    excess = size + _METAL_HEADROOM - capacity.metal_limit()
+    if extras.APPLE_SILICON and excess > 0 and "LLAMA_ARG_N_CPU_MOE" not in os.environ:
+        # Experts are nearly all of gpt-oss, whose two sizes have 24 and 36 layers.
+        layers = 24 if size < 40e9 else 36
+        flags += ["--n-cpu-moe", str(min(math.ceil(layers * excess / size), layers))]
+    return flags
+
+
 class ManagedLlama(LlamaBackend):
     kind = "cpu"
 
     def __init__(self, checkpoint: Checkpoint, encoding: HarmonyEncoding) -> None:
-        self._file = checkpoint.weights[0]
+        self._file, self._flags = checkpoint.weights[0], flags_for(checkpoint)
         self._lock = threading.Lock()
         self._closed = False
-        self._process = _Process(self._file)
+        self._process = _Process(self._file, self._flags)
         try:
             super().__init__(self._process.server, checkpoint.name, encoding)
             wait_for(self.inspect())
@@ -83,12 +100,12 @@ class ManagedLlama(LlamaBackend):
             if not self._process.running:
                 log.warning("llama-server stopped, and is started again.\n%s", self._process.tail())
                 self._process.stop()
-                self._process = _Process(self._file)
+                self._process = _Process(self._file, self._flags)
                 self.server = self._process.server
 
 
 class _Process:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, flags: list[str]) -> None:
         program = find_program()
         if program is None:
             raise ModelError(INSTALL_HINT)
@@ -99,7 +116,7 @@ class _Process:
         self.server = Server(f"http://127.0.0.1:{port}", key)
         address = ["--host", "127.0.0.1", "--port", str(port)]
         self._child = subprocess.Popen(
-            [program, "--model", str(file), *address, "--parallel", "1"],
+            [program, "--model", str(file), *address, *flags],
             env=os.environ | {"LLAMA_API_KEY": key},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -21,6 +21,8 @@ from harmony.inference.backends.base import (
     Job,
     Step,
 )
+from harmony.inference.backends.logprobs import score
+from harmony.inference.events import Logprob
 from harmony.inference.threads import iterate_in_thread
 from harmony.json_schema import Schema
 from harmony.worker.backends.checkpoint import Checkpoint
@@ -32,6 +34,7 @@ from harmony.worker.errors import ModelError
 
 class LocalBackend(Backend):
     template: HfTemplate | None
+    gives_logprobs = True
 
     def __init__(
         self,
@@ -104,13 +107,19 @@ class LocalBackend(Backend):
             with closing(self._network.generate(job, grammar, cancelled.is_set)) as tokens:
                 for _, token in zip(range(job.max_tokens), tokens, strict=False):
                     self._check_open()
+                    logprobs = [] if job.logprobs is None else [self._logprob()]
                     if token in stop_tokens:
-                        yield Step((), stop_token=token, cached=cached)
+                        yield Step((), stop_token=token, cached=cached, logprobs=logprobs)
                         return
-                    yield Step((token,), decode(token), cached=cached)
+                    yield Step((token,), decode(token), cached=cached, logprobs=logprobs)
         except Exception:
             self._network.reset()  # Some layers may hold a token that the others lack.
             raise
+
+    def _logprob(self) -> Logprob:
+        spell = self.template.spell if self.template else self._encoding.decode_bytes
+        own, *top = (score(spell([token]), value) for token, value in self._network.logprobs)
+        return score(own.token, own.logprob, top)
 
     def _check_open(self) -> None:
         if self._closed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
@@ -61,18 +62,32 @@ class MlxNetwork(Network):
 
     def _sample(self, job: Job, grammar: Grammar | None) -> Generator[int, None, None]:
         pending = list(job.prompt[len(self.tokens) :])
+        raw: deque[mx.array] = deque()
+
+        def remember(_: mx.array, logits: mx.array) -> mx.array:
+            raw.append(logits[0].astype(mx.float32) + 0)
+            return logits
+
         steps: Any = generate_step(
             mx.array(pending),
             self._model,
             max_tokens=-1,
             sampler=_sampler(job.settings),
-            logits_processors=[_processor(job, len(pending), grammar)],
+            logits_processors=[
+                *[remember] * (job.logprobs is not None),
+                _processor(job, len(pending), grammar),
+            ],
             prompt_cache=self._layers,
         )
         self.tokens += pending
         with wired_limit(self._model, _STREAMS):
             for token, _ in steps:
                 self.tokens.append(token)  # mlx-lm works one step ahead: it has fed this token.
+                if raw:
+                    scores = (logits := raw.popleft()) - mx.logsumexp(logits)
+                    count = job.logprobs or 0
+                    best: Any = mx.argpartition(-scores, count)[:count].tolist()
+                    self.logprobs = [(at, float(scores[at])) for at in (token, *best)]
                 yield token
 
 

@@ -13,6 +13,7 @@ import mlx.core as mx
 from mlx.nn.layers.quantized import quantize
 from mlx.utils import tree_flatten
 from mlx_lm.models.switch_layers import SwitchLinear
+from mlx_lm.tuner.utils import load_adapters
 from mlx_lm.utils import MODEL_REMAPPING, infer_quant_config
 
 from harmony.worker.backends.checkpoint import Checkpoint
@@ -34,6 +35,8 @@ def load_mlx_model(checkpoint: Checkpoint) -> Any:
     check_shapes(checkpoint.name, expected, {name: value.shape for name, value in weights.items()})
     _check_types(checkpoint.name, model, weights)
     model.load_weights(list(weights.items()))
+    if checkpoint.adapter:
+        load_adapters(model, str(checkpoint.adapter))
     if not mx.metal.is_available() and any(type(part) is SwitchLinear for part in model.modules()):
         model.set_dtype(mx.float32)  # MLX's CPU code for unquantised experts has no other type.
     del weights  # Or the arrays as read would stay in memory beside the sanitised ones.

@@ -32,6 +32,9 @@ class Network(ABC):
     # A cancelled job is noticed between two chunks of its prompt.
     chunk_size: int
     vocabulary_size: int
+    # If the job asks: the last token's id and logprob, then the likeliest ones. They are the
+    # model's own, before any penalty, grammar or temperature.
+    logprobs: Sequence[tuple[int, float]] = ()
 
     def __init__(self) -> None:
         self.reset()
