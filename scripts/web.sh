@@ -77,5 +77,5 @@ web_bench() {
 web_fuzz() {
   web_ready
   HARMONY_FUZZ_EXAMPLES=${HARMONY_FUZZ_EXAMPLES:-5000} \
-    "$BIN/pytest" -q tests/browser tests/web/test_share_format.py
+    "$BIN/pytest" -q tests/browser tests/web/test_{share_format,random_walk}.py
 }

@@ -90,7 +90,14 @@ fs.writeFileSync(path.join(site, "index.html"), html);
 await bundle({ harmony: "src/embed/index.ts", bridge: "src/bridge/worker.ts" });
 fs.copyFileSync("src/embed/harmony.d.ts", path.join(site, "harmony.d.ts"));
 
-facts.offline = ["index.html", "harmony.js", "bridge.js", ...listed("assets"), ...startFiles];
+facts.offline = [
+  "index.html",
+  "harmony.js",
+  "bridge.js",
+  ...listed("assets"),
+  ...startFiles,
+  facts.later,
+];
 facts.release = digest(facts.offline.map((file) => path.join(site, file)));
 await bundle({ "service-worker": "src/offline/service-worker.ts" }, { format: "iife" });
 writeLicences();

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from statistics import median
 
 from benchmarks.browser.bench import ROUNDS, Bench, row
-from tests.web.hosting import SUB_PATH
+from harmony.site.wheel import LATER_NAME
+from tests.web.hosting import SUB_PATH, not_found
 
 WATCH = """
 const firstSeen = selector => new Promise(done => {
@@ -63,9 +64,16 @@ def measure(bench: Bench) -> Iterator[str]:
 
 def _bytes_before_the_first_prompt(bench: Bench) -> int:
     bench.host.requests.clear()
+    # The page asks for this just after the first prompt. Refusing it shows that it is not needed.
+    bench.host.answers[LATER_NAME] = not_found
     with bench.new_browser(service_workers="block") as page:
         page.goto(bench.host.url)
         page.wait_for_selector(".prompt .control")
+    del bench.host.answers[LATER_NAME]
     paths = {path.removeprefix(SUB_PATH) or "index.html" for _, path in bench.host.requests}
-    files = [(bench.site / path).read_bytes() for path in paths if not path.endswith(PYODIDE_FILES)]
+    files = [
+        (bench.site / path).read_bytes()
+        for path in paths
+        if not path.endswith((*PYODIDE_FILES, LATER_NAME))
+    ]
     return sum(min(len(data), len(gzip.compress(data))) for data in files)

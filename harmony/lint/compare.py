@@ -1,21 +1,66 @@
-"""Explains the first place where a prompt made elsewhere departs from ours."""
+"""Explains each place where a prompt made elsewhere departs from ours.
+
+Nothing is tidied first. The two are lined up message by message, then line by line, then word by
+word, so that one fault is one difference and hides no other.
+"""
 
 import json
 import re
-from collections.abc import Sequence
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 from harmony.chat import Conversation, Role
 from harmony.encoding import HarmonyEncoding
-from harmony.parse.header import split_fields
+from harmony.errors import HarmonyError
+from harmony.lint.alignment import align, shared_start
+from harmony.lint.prompt_text import (
+    MESSAGE_START,
+    OPEN_HEADER,
+    MessageText,
+    PlacedTokens,
+    Text,
+    joined,
+    paired,
+    start_of,
+    trimmed,
+    where_cut,
+)
 from harmony.render.options import DIALECTS, SCHEMA_MODES
 from harmony.render.prompt import RenderedPrompt
 from harmony.render.settings import DATE_LABEL
-from harmony.tokens import FIRST_SPECIAL, MESSAGE, SPELLINGS, START, STOP_TOKENS
+from harmony.render.tools import TOOLS_HEADING
+from harmony.tokens import FIRST_SPECIAL, SPELLINGS
 
-_START = SPELLINGS[START]
-_STOP = re.compile("|".join(re.escape(SPELLINGS[token]) for token in STOP_TOKENS))
+_HEADER_FIELD = re.compile(r" to=[^\s<]*|<\|\w+\|>[^\s<]*|\s+|[^\s<]+|<")
+_LINE_END = re.compile(r"(\r\n|\n|\r|\\r\\n|\\n)")
+_WORD = re.compile(r"[A-Za-z0-9_]+ ?|.", re.DOTALL)
+_LINE_ENDS = {
+    "\n": "a line feed",
+    "\r\n": "CRLF",
+    "\r": "a carriage return",
+    "\\n": "the two characters \\n",
+    "\\r\\n": "the four characters \\r\\n",
+}
+_TOKENS = ("control-token-as-text", "text-as-control-token", "token-boundaries")
 _EXCERPT = 48
+# Changed words with fewer shared characters than this between them are one difference.
+_NEAR = 12
+
+
+class Difference(NamedTuple):
+    """One place. `ours` and `theirs` are its characters in each text; either may be empty.
+
+    `message_index` is None after our last message.
+    """
+
+    code: str
+    message: str
+    message_index: int | None
+    ours: range
+    theirs: range
 
 
 class PromptDifference(NamedTuple):
@@ -32,26 +77,19 @@ class PromptDifference(NamedTuple):
         return self._asdict()
 
 
-class _Message(NamedTuple):
-    """The text of one message."""
+def prompt_differences(
+    encoding: HarmonyEncoding,
+    conversation: Conversation,
+    other: str | Sequence[int],
+    *,
+    mode: str = "completion",
+    names: tuple[str, str] = ("ours", "theirs"),
+) -> list[Difference]:
+    """Every difference between the prompt of `conversation` and `other`, as text or token ids.
 
-    header: str
-    body: str
-    stop: str
-
-    @classmethod
-    def at(cls, text: str, start: int) -> "_Message":
-        stop = _STOP.search(text, start)
-        header, _, body = text[start : stop.start() if stop else None].partition(SPELLINGS[MESSAGE])
-        return cls(header, body, stop[0] if stop else "")
-
-    @property
-    def author(self) -> str:
-        return re.split(r" |<\|", self.header.removeprefix(_START), maxsplit=1)[0]
-
-    @property
-    def is_reasoning(self) -> bool:
-        return "<|channel|>analysis" in self.header
+    `names` are what the explanations call the two.
+    """
+    return list(_Comparison(encoding, encoding.render_prompt(conversation, mode), other, names))
 
 
 def compare_prompt(
@@ -61,110 +99,322 @@ def compare_prompt(
     *,
     mode: str = "completion",
 ) -> PromptDifference | None:
-    """None if `other`, as text or token ids, is the prompt that `conversation` renders to."""
-    prompt = encoding.render_prompt(conversation, mode)
-    ours, theirs = prompt.text, other if isinstance(other, str) else encoding.decode(other)
-    if ours == theirs and (isinstance(other, str) or list(other) == prompt.tokens):
-        return None
-    if ours == theirs:
-        offset, code, sentence = _token_difference(encoding, prompt.tokens, list(other))
-        index, _ = _message_at(encoding, prompt, offset)
-    else:
-        offset = shared_start(ours, theirs)
-        index, start = _message_at(encoding, prompt, offset)
-        code, sentence = _text_difference(ours, theirs, offset, start)
-        sentence += _matching_options(encoding, conversation, mode, theirs)
-    return PromptDifference(code, sentence, offset, index, ours, theirs)
-
-
-def shared_start(ours: Sequence[object], theirs: Sequence[object]) -> int:
-    """How many items two sequences start with in common."""
-    pairs = enumerate(zip(ours, theirs, strict=False))
-    return next((at for at, (a, b) in pairs if a != b), min(len(ours), len(theirs)))
-
-
-def _message_at(
-    encoding: HarmonyEncoding, prompt: RenderedPrompt, offset: int
-) -> tuple[int | None, int]:
-    """The index of our message that holds a character, and where in the text it starts."""
-    start = 0
-    for index, span in enumerate(prompt.spans):
-        length = len(encoding.decode(prompt.tokens[span.start : span.end]))
-        if offset < start + length:
-            return index, start
-        start += length
-    return None, start
-
-
-def _token_difference(
-    encoding: HarmonyEncoding, ours: list[int], theirs: list[Any]
-) -> tuple[int, str, str]:
-    at = shared_start(ours, theirs)
-    offset = len(encoding.decode(ours[:at], errors="ignore"))
-    if ours[at] >= FIRST_SPECIAL:
-        sentence = f"Their tokenizer encoded {SPELLINGS[ours[at]]} as plain text."
-        return offset, "control-token-as-text", sentence
-    if theirs[at] >= FIRST_SPECIAL:
-        sentence = f"Their tokenizer made a real {SPELLINGS[theirs[at]]} of a message's own text."
-        return offset, "text-as-control-token", sentence
-    sentence = (
-        f"The text is the same, but token {at} is {theirs[at]} there and {ours[at]} here. "
-        "Harmony tokenises each part of a header, and each content item, on its own."
+    """The first of `prompt_differences`, or None if `other` is the conversation's prompt."""
+    comparison = _Comparison(encoding, encoding.render_prompt(conversation, mode), other)
+    ours, theirs = comparison.ours, comparison.theirs
+    first = next(
+        (found for found in comparison if ours == theirs or found.code not in _TOKENS), None
     )
-    return offset, "token-boundaries", sentence
+    if first is None:
+        return None
+    offset, sentence = first.ours.start, first.message
+    if ours != theirs:
+        offset = shared_start(ours, theirs)
+        if options := matching_options(encoding, conversation, theirs, [mode]):
+            sentence += (
+                ' With dialect="{dialect}" and schemas="{schemas}", ours is the same.'.format(
+                    **options
+                )
+            )
+    return PromptDifference(first.code, sentence, offset, comparison.index_at(offset), ours, theirs)
 
 
-def _text_difference(ours: str, theirs: str, offset: int, start: int) -> tuple[str, str]:
-    our_rest, their_rest = ours[offset:], theirs[offset:]
-    contrast = f"theirs has {_excerpt(their_rest)} where ours has {_excerpt(our_rest)}."
-    if not their_rest:
-        if our_rest == _START + Role.ASSISTANT.value:
-            return "no-reply-header", f"Theirs lacks the closing {our_rest} that asks for a reply."
-        return "ends-early", f"Theirs ends early: ours goes on with {_excerpt(our_rest)}."
-    if not our_rest:
-        return "extra-text", f"Theirs goes on after the end of ours, with {_excerpt(their_rest)}."
-    mine, other = _Message.at(ours, start), _Message.at(theirs, start)
-    if "".join("".join(mine).split()) == "".join("".join(other).split()):
-        return "white-space", f"Only white space differs in this message: {contrast}"
-    if mine.header != other.header:
-        code, sentence = _header_difference(mine, other)
-        return code, sentence or f"The headers differ: {contrast}"
-    if mine.body == other.body:
-        return "stop-token", f"Theirs ends this message with {other.stop}, ours with {mine.stop}."
-    if other.body in (json.dumps(mine.body), json.dumps(mine.body, ensure_ascii=False)):
-        return "quoted-twice", "Theirs wraps this text in JSON quotes, as Jinja's tojson does."
-    line = slice(ours.rfind("\n", 0, offset) + 1, offset + 1 + len(DATE_LABEL))
-    if DATE_LABEL in ours[line] + theirs[line]:
-        return "date", f"The current date differs; templates often add today's: {contrast}"
-    if mine.author in (Role.SYSTEM, Role.DEVELOPER) and "# Tools" in ours[start:offset]:
-        return "tools", f"The tools, or what follows them, are written differently: {contrast}"
-    return "text", f"The text of the {mine.author} message differs: {contrast}"
+def matching_options(
+    encoding: HarmonyEncoding,
+    conversation: Conversation,
+    other: str | Sequence[int],
+    modes: Sequence[str],
+) -> dict[str, str] | None:
+    """The mode, dialect and schemas with which the conversation renders to `other`, if any.
+
+    Those that the encoding has are tried first.
+    """
+    ends_with_assistant = [m.author.role for m in conversation.messages[-1:]] == [Role.ASSISTANT]
+    for mode, dialect, schemas in product(
+        (mode for mode in dict.fromkeys(modes) if mode != "prefill" or ends_with_assistant),
+        dict.fromkeys((encoding.dialect, *DIALECTS)),
+        dict.fromkeys((encoding.schemas, *SCHEMA_MODES)),
+    ):
+        chosen = encoding.with_options(dialect=dialect, schemas=schemas)
+        try:
+            prompt = chosen.render_prompt(conversation, mode)
+        except HarmonyError:  # The chat template refuses some conversations.
+            continue
+        if prompt.text == other if isinstance(other, str) else prompt.tokens == list(other):
+            return {"mode": mode, "dialect": dialect, "schemas": schemas}
+    return None
 
 
-def _header_difference(mine: _Message, other: _Message) -> tuple[str, str]:
-    if not other.header.startswith(_START):
-        return "extra-text", f"Theirs has {_excerpt(other.header)} where a message should start."
-    if other.is_reasoning != mine.is_reasoning and other.body != mine.body:
-        verbs = ("keeps", "drops") if other.is_reasoning else ("drops", "keeps")
-        return "reasoning", "Theirs {} reasoning here that ours {}.".format(*verbs)
-    if mine.author != other.author:
-        return "author", f'Theirs has a message by "{other.author}" here, ours by "{mine.author}".'
-    fields = [sorted(map(str, split_fields(message.header))) for message in (mine, other)]
-    if fields[0] == fields[1]:
-        return "header-order", "Theirs writes the recipient and the channel in the other order."
-    return "header", ""
+_Found = tuple[str, str, range, range]
 
 
-def _matching_options(
-    encoding: HarmonyEncoding, conversation: Conversation, mode: str, theirs: str
-) -> str:
-    for dialect in DIALECTS:
-        for schemas in SCHEMA_MODES:
-            other = encoding.with_options(dialect=dialect, schemas=schemas)
-            if other.render_prompt(conversation, mode).text == theirs:
-                return f' With dialect="{dialect}" and schemas="{schemas}", ours is the same.'
-    return ""
+class _Comparison:
+    def __init__(
+        self,
+        encoding: HarmonyEncoding,
+        prompt: RenderedPrompt,
+        other: str | Sequence[int],
+        names: tuple[str, str] = ("ours", "theirs"),
+    ) -> None:
+        self.ours = prompt.text
+        self.theirs = other if isinstance(other, str) else encoding.decode(other)
+        self._us, self._them = names
+        lengths = (len(encoding.decode(prompt.tokens[s.start : s.end])) for s in prompt.spans)
+        self._message_ends = list(accumulate(lengths))
+        self._tokens = None
+        if not isinstance(other, str) and list(other) != prompt.tokens:
+            self._tokens = PlacedTokens(encoding, prompt.tokens), PlacedTokens(encoding, other)
+
+    def index_at(self, offset: int) -> int | None:
+        index = bisect_right(self._message_ends, offset)
+        return index if index < len(self._message_ends) else None
+
+    def __iter__(self) -> Iterator[Difference]:
+        for code, sentence, ours, theirs in self._prompts():
+            sentence = sentence[0].upper() + sentence[1:]
+            yield Difference(code, sentence, self.index_at(ours.start), ours, theirs)
+
+    def _prompts(self) -> Iterator[_Found]:
+        our_lead, *ours = Text(self.ours, 0).pieces(MESSAGE_START.split(self.ours))
+        their_lead, *theirs = Text(self.theirs, 0).pieces(MESSAGE_START.split(self.theirs))
+        if lead := their_lead.text:
+            code = "white-space" if lead.isspace() else "extra-text"
+            sentence = f"{self._them} has {_name(lead)} where the first message should start."
+            yield code, sentence, our_lead.place, their_lead.place
+        cut = where_cut(ours, theirs)
+        if cut is not None:
+            ours = [*ours[:cut], ours[cut].part(0, len(theirs[-1].text))]
+        for is_same, left, right in align([t.text for t in ours], [t.text for t in theirs]):
+            if is_same:
+                for a, b in zip(left, right, strict=True):
+                    yield from self._same_text(ours[a], theirs[b])
+            else:
+                a, b = start_of(ours, left.start, 0), start_of(theirs, right.start, len(lead))
+                mine = [MessageText.of(ours[at]) for at in left]
+                yield from self._messages(mine, [MessageText.of(theirs[at]) for at in right], a, b)
+        if cut is not None:
+            missing = Text(self.ours, 0).part(ours[-1].place.stop)
+            sentence = f"{self._them} ends early: {self._us} goes on with {_excerpt(missing.text)}."
+            yield "ends-early", sentence, missing.place, range(len(self.theirs), len(self.theirs))
+
+    def _messages(
+        self, ours: list[MessageText], theirs: list[MessageText], a: int, b: int
+    ) -> Iterator[_Found]:
+        """Messages that are not the same on both sides, which start at `a` and `b`."""
+        for mine, other in paired(ours, theirs):
+            if mine and other:
+                yield from self._message(mine, other)
+            elif mine:
+                yield *self._lone(mine, is_ours=True), mine.whole.place, range(b, b)
+            elif other:
+                yield *self._lone(other, is_ours=False), range(a, a), other.whole.place
+            a = mine.whole.place.stop if mine else a
+            b = other.whole.place.stop if other else b
+
+    def _lone(self, message: MessageText, *, is_ours: bool) -> tuple[str, str]:
+        us, them, text = self._us, self._them, _excerpt(message.body.text)
+        if message.is_reasoning:
+            verbs = ("drops", "keeps") if is_ours else ("keeps", "drops")
+            return "reasoning", f"{them} {verbs[0]} reasoning here that {us} {verbs[1]}."
+        if message.header.text == OPEN_HEADER and is_ours:
+            sentence = f"{them} lacks the closing {OPEN_HEADER} that asks for a reply."
+            return "no-reply-header", sentence
+        if message.header.text == OPEN_HEADER:
+            return "extra-text", f"{them} has a {OPEN_HEADER} that {us} lacks."
+        if is_ours:
+            return "missing-message", f'{them} lacks this message by "{message.author}": {text}.'
+        return (
+            "extra-message",
+            f'{them} has a message by "{message.author}" that {us} lacks: {text}.',
+        )
+
+    def _message(self, mine: MessageText, other: MessageText) -> Iterator[_Found]:
+        us, them = self._us, self._them
+        if mine.header.text != other.header.text:
+            ours, theirs = trimmed(mine.header, other.header)
+            yield *self._header(mine, other), ours.place, theirs.place
+        else:
+            yield from self._same_text(mine.header, other.header)
+        body = mine.body.text
+        if body == other.body.text:
+            yield from self._same_text(mine.body, other.body)
+        elif other.body.text in (json.dumps(body), json.dumps(body, ensure_ascii=False)):
+            sentence = f"{them} wraps this text in JSON quotes, as Jinja's tojson does."
+            yield "quoted-twice", sentence, mine.body.place, other.body.place
+        else:
+            yield from self._lines(mine, other.body)
+        if mine.stop.text != other.stop.text:
+            their_end, our_end = (m.stop.text or "no stop token" for m in (other, mine))
+            sentence = f"{them} ends this message with {their_end}, {us} with {our_end}."
+            yield "stop-token", sentence, mine.stop.place, other.stop.place
+        if mine.rest.text != other.rest.text:
+            ours, theirs = trimmed(mine.rest, other.rest)
+            if ours.text:
+                code, sentence = "text", f"the text differs: {self._contrast(ours, theirs)}"
+            elif ours.start == len(self.ours):
+                code = "extra-text"
+                sentence = f"{them} goes on after the end of {us}, with {_name(theirs.text)}."
+            else:
+                code = "white-space" if theirs.text.isspace() else "extra-text"
+                sentence = f"{them} has {_name(theirs.text)} where a message should start."
+            yield code, sentence, ours.place, theirs.place
+
+    def _header(self, mine: MessageText, other: MessageText) -> tuple[str, str]:
+        us, them = self._us, self._them
+        ours, theirs = mine.header.text, other.header.text
+        contrast = f"{them} has {_quoted(theirs)} where {us} has {_quoted(ours)}."
+        if "".join(ours.split()) == "".join(theirs.split()):
+            return "white-space", f"only white space differs in this header: {contrast}"
+        if mine.author != other.author:
+            sentence = f'{them} has a message by "{other.author}" here, {us} by "{mine.author}".'
+            return "author", sentence
+        if sorted(_HEADER_FIELD.findall(ours)) == sorted(_HEADER_FIELD.findall(theirs)):
+            return (
+                "header-order",
+                f"{them} writes the recipient and the channel in the other order.",
+            )
+        return "header", f"the headers differ: {contrast}"
+
+    def _lines(self, mine: MessageText, their_body: Text) -> Iterator[_Found]:
+        # Lines alternate with their ends, so that a wrong kind of end does not hide a line.
+        ours = mine.body.pieces(_LINE_END.split(mine.body.text))
+        theirs = their_body.pieces(_LINE_END.split(their_body.text))
+        our_keys, their_keys = (
+            [(line.text, line is lines[-1]) for line in lines[::2]] for lines in (ours, theirs)
+        )
+        for is_same, left, right in align(our_keys, their_keys):
+            if len(left) != len(right):
+                yield from self._words(
+                    mine,
+                    joined(ours, 2 * left.start, 2 * left.stop),
+                    joined(theirs, 2 * right.start, 2 * right.stop),
+                )
+                continue
+            for a, b in zip(left, right, strict=True):
+                if not is_same:
+                    yield from self._words(mine, ours[2 * a], theirs[2 * b])
+                our_end, their_end = (
+                    joined(*at, at[1] + 1) for at in ((ours, 2 * a + 1), (theirs, 2 * b + 1))
+                )
+                if our_end.text != their_end.text:
+                    yield self._change(mine, our_end, their_end)
+
+    def _words(self, mine: MessageText, our_text: Text, their_text: Text) -> Iterator[_Found]:
+        ours = our_text.pieces(_WORD.findall(our_text.text))
+        theirs = their_text.pieces(_WORD.findall(their_text.text))
+        changes: list[tuple[int, int, int, int]] = []
+        for is_same, left, right in align([w.text for w in ours], [w.text for w in theirs]):
+            if not is_same:
+                a0, a1 = (start_of(ours, at, our_text.start) for at in (left.start, left.stop))
+                b0, b1 = (
+                    start_of(theirs, at, their_text.start) for at in (right.start, right.stop)
+                )
+                if changes and a0 - changes[-1][1] < _NEAR:
+                    a0, _, b0, _ = changes.pop()
+                changes.append((a0, a1, b0, b1))
+        for a0, a1, b0, b1 in changes:
+            yield self._change(mine, Text(self.ours[a0:a1], a0), Text(self.theirs[b0:b1], b0))
+
+    def _change(self, mine: MessageText, ours: Text, theirs: Text) -> _Found:
+        us, them = self._us, self._them
+        if ours.text in _LINE_ENDS and theirs.text in _LINE_ENDS:
+            their_end, our_end = _LINE_ENDS[theirs.text], _LINE_ENDS[ours.text]
+            sentence = f"{them} has {their_end} where {us} has {our_end}."
+            return (
+                "white-space" if (ours.text + theirs.text).isspace() else "escaped-line-break",
+                sentence,
+                ours.place,
+                theirs.place,
+            )
+        contrast = self._contrast(ours, theirs)
+        words = ours, theirs
+        ours, theirs = trimmed(ours, theirs)
+        is_setting = mine.author in (Role.SYSTEM, Role.DEVELOPER)
+        if "".join(ours.text.split()) == "".join(theirs.text.split()):
+            contrast = self._contrast(ours, theirs)
+            code, sentence = "white-space", f"only white space differs here: {contrast}"
+        elif len({unicodedata.normalize("NFKC", side.text) for side in words}) == 1 or _unseen(
+            ours.text + theirs.text
+        ):
+            contrast = (
+                f"{them} has {_code_points(theirs.text)} where {us} has {_code_points(ours.text)}."
+            )
+            code, sentence = "unicode", f"the text looks the same but is not: {contrast}"
+        elif is_setting and DATE_LABEL in _line_to(self.ours, words[0]) + _line_to(
+            self.theirs, words[1]
+        ):
+            code = "date"
+            sentence = f"the current date differs; templates often add today's: {contrast}"
+        elif is_setting and self.ours.find(TOOLS_HEADING, mine.body.start, ours.start) >= 0:
+            code = "tools"
+            sentence = f"the tools, or what follows them, are written differently: {contrast}"
+        else:
+            code, sentence = "text", f"the text of the {mine.author} message differs: {contrast}"
+        return code, sentence, ours.place, theirs.place
+
+    def _contrast(self, ours: Text, theirs: Text) -> str:
+        if not ours.text:
+            return f"{self._them} adds {_name(theirs.text)}."
+        if not theirs.text:
+            return f"{self._them} lacks {_name(ours.text)}."
+        return f"{self._them} has {_name(theirs.text)} where {self._us} has {_name(ours.text)}."
+
+    def _same_text(self, our_text: Text, their_text: Text) -> Iterator[_Found]:
+        """Where text that is the same was cut into other tokens."""
+        if self._tokens is None:
+            return
+        us, them = self._us, self._them
+        ours, theirs = self._tokens[0].within(our_text), self._tokens[1].within(their_text)
+        for is_same, left, right in align(ours, theirs):
+            if is_same:
+                continue
+            mine, other = [ours[at] for at in left], [theirs[at] for at in right]
+            spans = [span for _, *span in mine + other]
+            start, end = min(span[0] for span in spans), max(span[1] for span in spans)
+            our_ids, their_ids = [token for token, *_ in mine], [token for token, *_ in other]
+            if lost := [token for token in our_ids if token >= FIRST_SPECIAL]:
+                code, sentence = _TOKENS[0], f"{them} has {SPELLINGS[lost[0]]} as plain text."
+            elif made := [token for token in their_ids if token >= FIRST_SPECIAL]:
+                code = _TOKENS[1]
+                sentence = f"{them} has a real {SPELLINGS[made[0]]} for a message's own text."
+            else:
+                code = _TOKENS[2]
+                sentence = (
+                    f"the text is the same, but {them} has the tokens {_few(their_ids)} where {us} "
+                    f"has {_few(our_ids)}. Harmony tokenises each part of a header, and each "
+                    "content item, on its own."
+                )
+            yield code, sentence, our_text.part(start, end).place, their_text.part(start, end).place
+
+
+def _line_to(whole: str, text: Text) -> str:
+    """The text, with as much before it as could be the start of a date's line."""
+    before = whole[max(0, text.start - 2 * len(DATE_LABEL)) : text.start]
+    return before.rpartition("\n")[2] + text.text
+
+
+def _unseen(text: str) -> bool:
+    return all(unicodedata.category(character) == "Cf" for character in text)
+
+
+def _code_points(text: str) -> str:
+    return " ".join(f"U+{ord(character):04X}" for character in text[:8]) or "nothing"
+
+
+def _few(tokens: list[int]) -> str:
+    return " ".join(map(str, tokens[:8])) + " …" * (len(tokens) > 8) or "none"
+
+
+def _name(text: str) -> str:
+    """Words for what cannot be seen, and other text in quotes."""
+    if text and len(text) < 4 and not text.isascii() and (text.isspace() or _unseen(text)):
+        return _code_points(text)
+    return {**_LINE_ENDS, " ": "a space", "\t": "a tab"}.get(text) or _excerpt(text)
 
 
 def _excerpt(text: str) -> str:
-    return json.dumps(text[:_EXCERPT] + "…" * (len(text) > _EXCERPT), ensure_ascii=False)
+    return _quoted(text, _EXCERPT)
+
+
+def _quoted(text: str, length: int = 4 * _EXCERPT) -> str:
+    return json.dumps(text[:length] + "…" * (len(text) > length), ensure_ascii=False)

@@ -5,7 +5,7 @@ takes the request chooses them.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from harmony.chat import (
@@ -15,11 +15,13 @@ from harmony.chat import (
     ResponseFormat,
     Role,
     SystemContent,
+    ToolDescription,
     ToolNamespaceConfig,
 )
+from harmony.chat.message import is_call
 from harmony.chat.tools import FUNCTIONS
 from harmony.errors import InputError
-from harmony.openai.declarations import ANY_JSON_FORMAT
+from harmony.openai.declarations import ANY_JSON_FORMAT, FREE_TEXT
 from harmony.openai.reply import DEFAULT_MODEL, Json, kind_of, tool_of
 
 _BUILT_IN_TOOLS: dict[str, Json] = {
@@ -33,18 +35,20 @@ class _Step(NamedTuple):
     text: str
     message: Message
     call_id: str = ""
+    is_custom: bool = False  # A call to a tool that takes free text, or its result.
 
 
 class _Declarations(NamedTuple):
     effort: str | None
-    functions: list[Json]
+    namespaces: dict[str, ToolNamespaceConfig]
     built_in: list[Json]
     response_format: Json | None
 
 
 def to_chat_request(conversation: Conversation, *, model: str = DEFAULT_MODEL) -> Json:
+    declared = _declarations(conversation)
     messages: list[Json] = []
-    for step in _steps(conversation):
+    for step in _steps(conversation, declared):
         name = {"name": step.message.author.name} if step.message.author.name else {}
         if step.kind == "result":
             messages.append({"role": "tool", "tool_call_id": step.call_id, "content": step.text})
@@ -54,18 +58,23 @@ def to_chat_request(conversation: Conversation, *, model: str = DEFAULT_MODEL) -
             if not messages or not _can_join(messages[-1], step.kind):
                 messages.append({"role": "assistant", **name, "content": None})
             if step.kind == "call":
-                call = {"id": step.call_id, "type": "function", "function": _function(step)}
+                kind = "custom" if step.is_custom else "function"
+                call = {"id": step.call_id, "type": kind, kind: _call(step)}
                 messages[-1].setdefault("tool_calls", []).append(call)
             else:
                 messages[-1]["content" if step.kind == "answer" else "reasoning"] = step.text
-    declared = _declarations(conversation)
     wanted = declared.response_format
     if wanted and "schema" in wanted:
         wanted = {"type": wanted.pop("type"), "json_schema": wanted}
-    functions = [{"type": "function", "function": function} for function in declared.functions]
+    tools = []
+    for key, namespace in declared.namespaces.items():
+        for kind, tool in map(_tool, namespace.tools):
+            # Chat Completions has no namespaces, so the name carries it.
+            tool["name"] = tool["name"] if key == FUNCTIONS else f"{key}.{tool['name']}"
+            tools.append({"type": kind, kind: tool})
     return _without_empty(
         {"model": model, "messages": messages},
-        tools=declared.built_in + functions,
+        tools=declared.built_in + tools,
         reasoning_effort=declared.effort,
         response_format=wanted,
     )
@@ -73,13 +82,45 @@ def to_chat_request(conversation: Conversation, *, model: str = DEFAULT_MODEL) -
 
 def to_responses_request(conversation: Conversation, *, model: str = DEFAULT_MODEL) -> Json:
     declared = _declarations(conversation)
-    functions = [{"type": "function", **function} for function in declared.functions]
+    tools = []
+    for key, namespace in declared.namespaces.items():
+        members = [{"type": kind, **tool} for kind, tool in map(_tool, namespace.tools)]
+        if key == FUNCTIONS:
+            tools += members
+        elif members:
+            about = namespace.description or ""
+            tools.append({"type": "namespace", "name": key, "description": about, "tools": members})
+    steps = enumerate(_steps(conversation, declared))
     return _without_empty(
-        {"model": model, "input": [_item(*step) for step in enumerate(_steps(conversation))]},
-        tools=declared.built_in + functions,
+        {"model": model, "input": [_item(position, step, declared) for position, step in steps]},
+        tools=declared.built_in + tools,
         reasoning=declared.effort and {"effort": declared.effort},
         text=declared.response_format and {"format": declared.response_format},
     )
+
+
+def calls_answered(messages: Sequence[Message]) -> dict[int, int]:
+    """From the index of each tool result to that of its call.
+
+    Harmony has no call ids, so the results of one tool stand in the order of its calls. A call
+    that an earlier turn left open takes no result from a call that was made since.
+    """
+    waiting: dict[str | None, list[tuple[int, deque[int]]]] = defaultdict(list)
+    answered, turn = {}, 0
+    for index, message in enumerate(messages):
+        role = message.author.role
+        if is_call(role, message.recipient):
+            turns = waiting[message.recipient]
+            if not turns or turns[-1][0] != turn:
+                turns.append((turn, deque()))
+            turns[-1][1].append(index)
+        elif role == Role.TOOL and (turns := waiting[message.author.name]):
+            answered[index] = turns[-1][1].popleft()
+            if not turns[-1][1]:
+                turns.pop()
+        elif role == Role.USER or message.channel == "final":
+            turn += 1
+    return answered
 
 
 def _can_join(last: Json, kind: str) -> bool:
@@ -89,37 +130,60 @@ def _can_join(last: Json, kind: str) -> bool:
     return kind == "call" or (last["content"] is None and "tool_calls" not in last)
 
 
-def _item(position: int, step: _Step) -> Json:
+def _item(position: int, step: _Step, declared: _Declarations) -> Json:
+    call_type = "custom_tool_call" if step.is_custom else "function_call"
     if step.kind == "call":
-        return {"type": "function_call", "call_id": step.call_id, **_function(step)}
+        call = _call(step)
+        namespace, _, name = (step.message.recipient or "").partition(".")
+        if name and namespace != FUNCTIONS and namespace in declared.namespaces:
+            call |= {"namespace": namespace, "name": name}
+        return {"type": call_type, "call_id": step.call_id, **call}
     if step.kind == "result":
-        return {"type": "function_call_output", "call_id": step.call_id, "output": step.text}
+        return {"type": f"{call_type}_output", "call_id": step.call_id, "output": step.text}
     if step.kind == "reasoning":
         content = [{"type": "reasoning_text", "text": step.text}]
         return {"type": "reasoning", "id": f"rs_{position}", "summary": [], "content": content}
-    return {"role": "assistant" if step.kind == "answer" else step.kind, "content": step.text}
+    if step.kind == "answer":
+        phase = {"phase": "commentary"} if step.message.channel == "commentary" else {}
+        return {"role": "assistant", **phase, "content": step.text}
+    return {"role": step.kind, "content": step.text}
 
 
-def _function(step: _Step) -> Json:
-    return {"name": tool_of(step.message.recipient), "arguments": step.text}
+def _call(step: _Step) -> Json:
+    name = tool_of(step.message.recipient)
+    return {"name": name, "input" if step.is_custom else "arguments": step.text}
 
 
-def _steps(conversation: Conversation) -> Iterator[_Step]:
-    waiting: dict[str | None, deque[str]] = defaultdict(deque)
-    for index, message in enumerate(conversation.messages):
+def _tool(tool: ToolDescription) -> tuple[str, Json]:
+    """Its type and its other fields."""
+    if tool.parameters == FREE_TEXT:
+        return "custom", {"name": tool.name, "description": tool.description}
+    return "function", tool.model_dump(exclude_none=True)
+
+
+def _steps(conversation: Conversation, declared: _Declarations) -> Iterator[_Step]:
+    messages = conversation.messages
+    answered = calls_answered(messages)
+    custom = {
+        f"{key}.{tool.name}"
+        for key, namespace in declared.namespaces.items()
+        for tool in namespace.tools
+        if tool.parameters == FREE_TEXT
+    }
+    for index, message in enumerate(messages):
         role = Role(message.author.role)
         if role == Role.ASSISTANT:
             kind = kind_of(role, message.channel, message.recipient) or "answer"
-            if kind == "call":
-                waiting[message.recipient].append(f"call_{index}")
-            yield _Step(kind, message.text, message, f"call_{index}")
+            yield _Step(kind, message.text, message, f"call_{index}", message.recipient in custom)
         elif role == Role.TOOL:
-            if not waiting[message.author.name]:
+            if index not in answered:
                 raise InputError(
                     f'messages[{index}]: the result from "{message.author.name}" answers no '
-                    "earlier call, and an OpenAI request must name one. Add the call."
+                    "earlier call, and an OpenAI request must name one. Add the call.",
+                    message_index=index,
                 )
-            yield _Step("result", message.text, message, waiting[message.author.name].popleft())
+            is_custom = message.author.name in custom
+            yield _Step("result", message.text, message, f"call_{answered[index]}", is_custom)
         else:
             instructions = (getattr(part, "instructions", None) or "" for part in message.content)
             if (text := "".join(instructions) + message.text) or role == Role.USER:
@@ -139,15 +203,9 @@ def _declarations(conversation: Conversation) -> _Declarations:
             namespaces |= part.tools or {}
     if len(formats) > 1:
         raise InputError("An OpenAI request takes one response format, but this has several.")
-    functions = [
-        tool.model_dump(exclude_none=True)
-        | {"name": tool.name if name == FUNCTIONS else f"{name}.{tool.name}"}
-        for name, namespace in namespaces.items()
-        if name not in _BUILT_IN_TOOLS
-        for tool in namespace.tools
-    ]
+    declared = {name: tools for name, tools in namespaces.items() if name not in _BUILT_IN_TOOLS}
     built_in = [dict(tool) for name, tool in _BUILT_IN_TOOLS.items() if name in namespaces]
-    return _Declarations(effort, functions, built_in, _format(formats[0]) if formats else None)
+    return _Declarations(effort, declared, built_in, _format(formats[0]) if formats else None)
 
 
 def _format(wanted: ResponseFormat) -> Json:

@@ -13,7 +13,13 @@ from pathlib import Path
 from harmony import vocab
 from harmony.site import runtime, store, tools
 from harmony.site.lite import build_lite
-from harmony.site.wheel import PACKAGE, legal_text, write_browser_wheel
+from harmony.site.wheel import (
+    LATER_NAME,
+    PACKAGE,
+    legal_text,
+    write_browser_wheel,
+    write_page_archives,
+)
 from harmony.version import __version__
 
 # The wheel holds the web sources inside the package; a checkout has them beside it.
@@ -65,11 +71,10 @@ def _build(
     wheel = write_browser_wheel(site / "wheels")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "wheel")
-        folder.mkdir()
-        shutil.copy(wheel, folder)
+        write_page_archives(folder)
         runtime.precompile(folder, compiler)
-        (compiled,) = folder.iterdir()
-        page_wheel = f"{_publish(folder, site)}/{compiled.name}"
+        (compiled,) = folder.glob("*.whl")
+        library = _publish(folder, site)
 
     ranks = site / vocab.SITE_PATH
     ranks.parent.mkdir()
@@ -82,7 +87,8 @@ def _build(
     facts = {
         "version": __version__,
         "pyodide": pyodide,
-        "wheel": page_wheel,
+        "wheel": f"{library}/{compiled.name}",
+        "later": f"{library}/{LATER_NAME}",
         "vocabulary": vocab.SITE_PATH,
         "notebooks": bool(jupyter_lite),
     }

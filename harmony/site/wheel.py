@@ -13,8 +13,26 @@ from harmony.version import __version__
 
 PACKAGE = Path(__file__).resolve().parent.parent
 WHEEL_NAME = f"harmony_kit-{__version__}-py3-none-any.whl"
+LATER_NAME = "harmony-later.zip"
 
 _NATIVE_ONLY = {"__main__.py", "cli", "dataset", "site", "web", "worker"}
+# The page fetches these only after its first prompt, but for the few modules that render it.
+_LATER = {
+    "anthropic.py",
+    "browser",
+    "doctor",
+    "doctor.py",
+    "files",
+    "inference",
+    "json_schema.py",
+    "lint",
+    "openai",
+    "protocols",
+}
+_RENDERING = {"browser/__init__.py"} | {
+    f"browser/page/{name}.py"
+    for name in ("__init__", "cards", "pieces", "prompt", "service", "session", "wording")
+}
 _DIST_INFO = f"harmony_kit-{__version__}.dist-info"
 _METADATA = f"""\
 Metadata-Version: 2.4
@@ -31,25 +49,47 @@ _WHEEL = "Wheel-Version: 1.0\nGenerator: harmony\nRoot-Is-Purelib: true\nTag: py
 
 def write_browser_wheel(folder: Path) -> Path:
     """Write the wheel, the same bytes for the same sources, and return its path."""
-    contents = {
+    return _write_wheel(folder, _sources())
+
+
+def write_page_archives(folder: Path) -> None:
+    """The same modules in two parts: a wheel for the first prompt, and `LATER_NAME`."""
+    sources = _sources()
+    later = {
+        name: data
+        for name, data in sources.items()
+        if name.split("/")[1] in _LATER and name.partition("/")[2] not in _RENDERING
+    }
+    _write_wheel(folder, {name: data for name, data in sources.items() if name not in later})
+    _write_zip(folder / LATER_NAME, later)
+
+
+def _sources() -> dict[str, bytes]:
+    return {
         file.relative_to(PACKAGE.parent).as_posix(): file.read_bytes()
         for file in files_in(PACKAGE)
         if file.relative_to(PACKAGE).parts[0] not in _NATIVE_ONLY and file.suffix != ".ranks"
     }
+
+
+def _write_wheel(folder: Path, contents: dict[str, bytes]) -> Path:
     contents[f"{_DIST_INFO}/METADATA"] = _METADATA.encode()
     contents[f"{_DIST_INFO}/WHEEL"] = _WHEEL.encode()
     for name in ("LICENSE", "NOTICE"):
         contents[f"{_DIST_INFO}/licenses/{name}"] = legal_text(name).encode()
     record = [f"{name},sha256={_checksum(data)},{len(data)}\n" for name, data in contents.items()]
     contents[f"{_DIST_INFO}/RECORD"] = "".join([*record, f"{_DIST_INFO}/RECORD,,\n"]).encode()
+    return _write_zip(folder / WHEEL_NAME, contents)
 
-    folder.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(folder / WHEEL_NAME, "w") as wheel:
+
+def _write_zip(path: Path, contents: dict[str, bytes]) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
         for name, data in contents.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o100644 << 16
-            wheel.writestr(entry, data, zipfile.ZIP_DEFLATED)
-    return folder / WHEEL_NAME
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+    return path
 
 
 def legal_text(name: str) -> str:

@@ -1,12 +1,26 @@
+import asyncio
+import itertools
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harmony.browser.page.service import Service
+from tests.browser.samples import OPTIONS
 
 
 class Refused(Exception):
     pass
+
+
+class Blob:
+    """As much of JavaScript's Blob, and of its ArrayBuffer, as Pyodide lets Python use."""
+
+    def __init__(self, data):
+        self.size, self.to_bytes = len(data), lambda: data
+
+    async def arrayBuffer(self):
+        return self
 
 
 @pytest.fixture
@@ -17,12 +31,25 @@ def ask(encoding):
         encoding, lambda _, kind, payload: replies.append((kind, json.loads(payload)))
     )
 
-    def call(method, **params):
-        service.handle(1, method, json.dumps(params))
+    keys, thread = itertools.count(), ThreadPoolExecutor(1)
+
+    async def handle(method, params, files):
+        service.handle(1, method, json.dumps(params), files)
+        while not replies:
+            await asyncio.sleep(0)
+
+    def call(method, files=None, **params):
+        # Playwright, if it has been started, holds this thread's event loop.
+        thread.submit(asyncio.run, handle(method, params, files)).result()
         kind, payload = replies.pop()
         if kind == "error":
             raise Refused(payload)
         return payload
 
-    call.Refused = Refused
+    def open_file(data, name="file", **params):
+        data = data.encode() if isinstance(data, str) else data
+        params = {"key": next(keys), "row": 0, "options": OPTIONS, **params}
+        return call("files.open", {name: Blob(data)}, **params)
+
+    call.Refused, call.open = Refused, open_file
     return call

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -59,11 +61,38 @@ def test_a_failed_render_names_its_message_and_forgets_nothing(ask, schema, prob
     assert ask("prompt.render", messages=[0], options=OPTIONS) == [0, 1]
 
 
-def test_a_diff_shows_the_first_difference_however_long_the_prompts_are(ask, encoding):
+def test_a_comparison_gathers_what_repeats_and_names_the_switch_that_would_match(ask, encoding):
     messages = [user("same line\n" * 20_000 + "cat\n" + "same line\n" * 20_000)]
     ask("prompt.render", messages=cards_of(messages), options=OPTIONS)
-    theirs = rendered(encoding, messages, OPTIONS).text.replace("cat", "cut")
-    rows = ask("prompt.compare", text=theirs)["rows"]
-    changed = [(row["side"], row["parts"]) for row in rows if row["side"] in ("ours", "theirs")]
-    assert changed == [("ours", ["c", "a", "t\n"]), ("theirs", ["c", "u", "t\n"])]
-    assert len(rows) < 20
+    theirs = rendered(encoding, messages, OPTIONS).text.replace("cat", "cut").replace("\n", "\r\n")
+    line_ends, word = ask("compare.compare", text=theirs, unwrap=False, limit=9)["groups"]
+    assert (line_ends["count"], len(line_ends["places"])) == (40_001, 3)
+    place = {"before": "c", "ours": "a", "theirs": "u", "after": "t"}
+    assert word["places"] == [{**place, "message_index": 0, "line": 20_001}]
+
+    training = rendered(encoding, messages, {**OPTIONS, "mode": "training"}).text
+    remedy = ask("compare.compare", text=training, unwrap=False, limit=9)["remedy"]
+    assert remedy == {"options": {"mode": "training"}, "words": "Mode set to Training"}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"role": "tool"}, "Fill in its name"),
+        (
+            {
+                "content": cards_of(
+                    [Message.from_role_and_content("developer", DeveloperContent())]
+                )[0]["content"]
+            },
+            "Change the role back",
+        ),
+    ],
+)
+def test_an_error_is_in_the_pages_words_with_its_place_as_data(ask, change, words):
+    cards = cards_of([user("a"), user("b")])
+    with pytest.raises(ask.Refused) as refusal:
+        ask("prompt.render", messages=[cards[0], cards[1] | change], options=OPTIONS)
+    failure = refusal.value.args[0]
+    assert (failure["message_index"], words in failure["message"]) == (1, True)
+    assert not re.search(r"Content\b|Author|messages\[", failure["message"])

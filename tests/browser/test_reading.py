@@ -1,31 +1,89 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harmony import tokens
-from tests.browser.samples import cards_of, fuzz
+from harmony.browser.page.cards import to_conversation
+from tests.browser.samples import OPTIONS, cards_of, fuzz, rendered
+from tests.support import assistant, tool_chat, user
 
 CONTROLS = [tokens.START, tokens.CHANNEL, tokens.MESSAGE, tokens.END, tokens.RETURN, tokens.CALL]
 # "assistant", "final", "analysis", "a", and two halves of an emoji.
 WORDS = [173781, 17196, 35644, 64, 4103, 99]
 STREAMS = st.lists(st.sampled_from(CONTROLS + WORDS), min_size=1, max_size=20)
+READING = {"tools": [], "as_pasted": False, "choice": 0}
+
+
+def parse(ask, text, **changes):
+    return ask("reading.parse", text=text, options=OPTIONS, **{**READING, **changes})
+
+
+def without_kind(card):
+    return {name: value for name, value in card.items() if name != "kind"}
 
 
 @fuzz
 @given(STREAMS)
 def test_any_ids_are_spelt_as_the_parser_reads_them_with_repairs_on_real_tokens(ask, encoding, ids):
-    reading = ask("reading.parse", text=json.dumps(ids), tools=[])
+    reading = parse(ask, json.dumps(ids))
     expected = encoding.parse(ids)
     assert "".join(reading["tokens"]["pieces"]) == expected.text
-    assert reading["messages"] == cards_of(expected.messages)
+    assert list(map(without_kind, reading["messages"])) == list(
+        map(without_kind, cards_of(expected.messages))
+    )
     assert len(reading["repairs"]) == len(expected.diagnostics)
     assert all(0 <= r["place"][0] < r["place"][1] <= len(ids) for r in reading["repairs"])
 
 
 @fuzz
 @given(STREAMS, st.integers(0, 20))
-def test_a_replay_never_shows_text_that_the_result_lacks(ask, encoding, ids, position):
-    moment = ask("reading.replay", text=json.dumps(ids), tools=[], position=position)
+def test_a_replay_shows_only_text_and_channels_that_the_result_has(ask, encoding, ids, position):
+    moment = ask("reading.replay", text=json.dumps(ids), position=position, **READING)
     for card, message in zip(moment["messages"], encoding.parse(ids).messages, strict=False):
         assert message.text.startswith("".join(part["text"] for part in card["content"]))
+        assert (card["channel"], card["recipient"]) == (message.channel, message.recipient)
+
+
+@pytest.mark.parametrize("as_ids", [False, True])
+@pytest.mark.parametrize(
+    ("switches", "last"),
+    [
+        ({"dialect": "oss"}, [user("More?")]),
+        ({"mode": "prefill"}, [user("More?"), assistant("Yes, and", "final")]),
+        ({"mode": "prefill"}, [user("More?"), assistant("", "analysis")]),
+        ({"mode": "training"}, []),
+    ],
+)
+def test_a_prompt_comes_back_with_the_switches_that_render_it(
+    ask, encoding, switches, last, as_ids
+):
+    prompt = rendered(encoding, tool_chat().messages + last, {**OPTIONS, **switches})
+    restored = parse(ask, str(prompt.tokens) if as_ids else prompt.text)["prompt"]
+    draft = restored["draft"]
+    again = rendered(encoding, to_conversation(draft["messages"]).messages, draft["options"])
+    assert (again.tokens, restored["differences"]) == (prompt.tokens, [])
+
+
+KEPT = (
+    "<|start|>assistant<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final"
+)
+
+
+@pytest.mark.parametrize(
+    ("change", "listed"),
+    [
+        (lambda text: " " + text, "has a space where the first message should start"),
+        (lambda text: "<|startoftext|>" + text, 'has "<|startoftext|>" where the first'),
+        (lambda text: text + "\n", "with a line feed"),
+        (lambda text: text.replace("<|start|>assistant<|channel|>final", KEPT), "keeps reasoning"),
+    ],
+)
+def test_what_a_conversation_cannot_render_again_is_listed(ask, encoding, change, listed):
+    text = change(rendered(encoding, [user("a"), assistant("b", "final"), user("c")], OPTIONS).text)
+    restored = parse(ask, text)["prompt"]
+    (difference,) = restored["differences"]
+    assert listed in difference
+    assert restored["draft"]["theirs"] == text
+    assert ask.open(text)["draft"]["messages"] == restored["draft"]["messages"]

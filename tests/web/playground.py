@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 import harmony
 
+MODEL_FIELD = "Model: a hub id or a URL"
+
 
 def user(text):
     return {"role": "user", "content": text}
@@ -29,6 +31,11 @@ class Playground:
         self.panel = page.get_by_role("tabpanel")
         self.dialog = page.get_by_role("dialog")
         self.notices = page.get_by_label("Notifications")
+        self.problems = page.locator(".problems")
+        self.aside = page.get_by_role("group", name="Set aside")
+        self.name = page.get_by_label("Name of the conversation")
+        self.saved = page.get_by_label("Saved conversations").get_by_role("listitem")
+        self.runs = page.get_by_role("region", name="Runs").get_by_role("listitem")
         self.token_count = page.get_by_test_id("token-count")
 
     def _note(self, message):
@@ -42,7 +49,7 @@ class Playground:
 
     def wait(self):
         """Until Python has rendered and checked the conversation."""
-        self.page.wait_for_selector(".problems:not(:has-text('Not checked'))", state="attached")
+        self.page.wait_for_selector(".problems[aria-busy=false]", state="attached")
         return self
 
     def button(self, name, within=None):
@@ -85,6 +92,18 @@ class Playground:
         expect(self.notices).to_contain_text("Opened test.json.")
         self.click("Dismiss")
 
+    def show(self, title):
+        """Go to a saved conversation."""
+        self.click("Conversations")
+        self.saved.filter(has_text=title).first.get_by_role("button").first.click()
+
+    def paste(self, text):
+        self.page.evaluate("text => navigator.clipboard.writeText(text)", text)
+        self.page.keyboard.press("ControlOrMeta+v")
+
+    def texts(self):
+        return [message.text for message in self.messages()]
+
     def export(self, name):
         self.click("Export")
         self.dialog.get_by_role("radio", name=name, exact=True).check()
@@ -118,6 +137,17 @@ class Playground:
 
     def run(self):
         self.click("Run", self.page.get_by_role("banner"))
+
+    def set_sampling(self, **values):
+        for label, value in values.items():
+            self.field(label.replace("_", " ").capitalize()).fill(str(value))
+
+    def use_model(self, host, model="tiny"):
+        """One of onnx_models.py, in the browser."""
+        self.tab("Run")
+        self.choose("In this browser")
+        self.field(MODEL_FIELD).fill(f"{host.origin}/models/{model}")
+        self.set_sampling(temperature=0, top_p="", seed="", max_tokens=100_000)
 
     def expect_run(self, status):
         expect(self.reply.get_by_role("status")).to_have_text(status)

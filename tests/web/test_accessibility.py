@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 
 from tests.web.playground import prompt_of, user
 from tests.web.tools import ROOT
+from tests.worker.script import SCENES
 
 AXE = (ROOT / "web/node_modules/axe-core/axe.min.js").read_text(encoding="utf-8")
 
@@ -38,12 +39,25 @@ def tour(app, model_url):
     app.example("A template that is slightly off")
     expect(app.field("Differences")).to_be_visible()
     yield "compare"
-    app.load([user("What is the weather in Paris?")])
+    app.load(SCENES["call"].conversation.to_dict()["messages"])
     show("Run")
     app.field("Model: a hub id or a URL").fill(model_url)
     app.run()
     app.expect_run("Called a tool")
     yield "run"
+    app.click("Run again")
+    show("Compose")
+    app.aside.locator("summary").click()
+    yield "set aside"
+    app.click("Conversations")
+    app.click("Duplicate test.json")
+    app.click("Delete test.json (copy)")
+    app.page.get_by_text("Recently deleted (1)").click()
+    yield "conversations"
+    app.page.keyboard.press("Escape")
+    app.choose_file("chats.jsonl", '{"input": "Hi", "stop": "x"}\n{broken')
+    expect(app.button("1 bad row")).to_be_visible()
+    yield "dataset"
     for name in ("Examples", "Open", "Export", "Share", "More"):
         app.click(name)
         yield name.lower()

@@ -5,17 +5,13 @@ from playwright.sync_api import expect
 from tests.web.playground import prompt_of, user
 
 
-def texts(app):
-    return [message.text for message in app.messages()]
-
-
 def test_cards_are_added_edited_moved_duplicated_and_deleted(app):
     app.load([user("one"), user("two")])
     app.click("Add answer message")
     expect(app.text_of(3)).to_be_focused()
     app.page.keyboard.type("three")
     app.click("Move up", app.cards.nth(2))
-    assert texts(app) == ["one", "three", "two"]
+    assert app.texts() == ["one", "three", "two"]
     app.click("Duplicate", app.cards.nth(0))
     app.click("Delete", app.cards.nth(3))
     app.cards.nth(2).locator(".grip").drag_to(app.cards.nth(0))
@@ -129,7 +125,7 @@ def test_editing_a_message_keeps_its_carriage_returns(app):
     app.text_of(1).click()
     app.page.keyboard.press("ControlOrMeta+End")
     app.page.keyboard.type("c")
-    assert texts(app) == ["a\r\nbc"]
+    assert app.texts() == ["a\r\nbc"]
 
 
 def test_a_message_that_cannot_be_rendered_is_named_and_linked(app):
@@ -138,3 +134,74 @@ def test_a_message_that_cannot_be_rendered_is_named_and_linked(app):
     app.field("Problems").get_by_role("button", name="Message 6").click()
     expect(app.text_of(6)).to_be_focused()
     expect(app.panel.get_by_role("alert")).to_contain_text("last prompt that could be rendered")
+
+
+def test_a_double_click_acts_once(app):
+    app.load([user("one"), user("two"), user("three")])
+    app.button("Delete", app.cards.first).dblclick()
+    app.button("Add user message").dblclick()
+    app.tab("Parse")
+    app.field("Model output").fill("<|channel|>final<|message|>Parsed<|return|>")
+    app.button("Add to the conversation").dblclick()
+    assert app.texts() == ["two", "three", "", "Parsed"]
+    app.button("Export").dblclick()
+    expect(app.dialog).to_be_visible()
+
+
+def test_a_new_role_brings_its_own_header(app):
+    thought = {"role": "assistant", "channel": "analysis", "content": "Mine now"}
+    answer = {"role": "assistant", "channel": "final", "content": "Yes"}
+    app.load([thought, answer])
+    app.field("Role", app.cards.first).select_option("user")
+    app.expect_prompt(prompt_of([user("Mine now"), answer]).text)
+
+
+def test_a_new_result_answers_the_first_call_that_has_none(app):
+    call = {"role": "assistant", "channel": "commentary", "content": "{}"}
+    app.load([user("Go"), *({**call, "recipient": f"functions.{name}"} for name in "ab")])
+    for count in (4, 5):
+        app.click("Add tool result message")
+        expect(app.cards).to_have_count(count)
+    assert [m.author.name for m in app.messages()[3:]] == ["functions.a", "functions.b"]
+
+
+def expect_everything_to_wait(app, reason):
+    expect(app.problems).to_contain_text(reason)
+    for name in ("Share", "Export"):
+        app.click(name)
+        expect(app.dialog.get_by_role("alert")).to_contain_text(reason)
+        expect(app.dialog.locator("input[readonly], .editor, .primary:enabled")).to_have_count(0)
+        app.click("Close", app.dialog)
+    app.run()
+    expect(app.panel.get_by_role("alert")).to_contain_text(reason)
+    expect(app.reply).to_be_hidden()
+    app.tab("Prompt")
+
+
+def test_json_with_an_error_is_kept_and_nothing_falls_back_on_the_older_cards(app):
+    typed = '{"messages": [precious'
+    app.choose("JSON")
+    app.type_into(app.field("Conversation as JSON"), typed)
+    app.choose("Cards")
+    expect(app.page.get_by_text("these cards are older than it")).to_be_visible()
+    expect_everything_to_wait(app, "this is not JSON")
+    expect(app.token_count).to_have_text("–")
+    app.click("Back to the JSON")
+    expect(app.field("Conversation as JSON")).to_have_text(typed)
+
+    app.choose("Cards")
+    app.text_of(3).fill("The cards after all")
+    expect(app.problems).to_have_text("No problems found")
+    app.click("Put back", app.aside)
+    expect(app.field("Conversation as JSON")).to_have_text(typed)
+
+
+def test_a_context_length_is_read_as_people_write_it_or_refused(app):
+    limit = app.field("Context length")
+    for typed, read in [("8k", "8,000"), ("1.5M", "1,500,000"), ("32 768", "32,768")]:
+        limit.fill(typed)
+        limit.blur()
+        expect(limit).to_have_value(read)
+    limit.fill("4,09")
+    expect_everything_to_wait(app, "must be a whole number")
+    expect(limit).to_have_value("4,09")

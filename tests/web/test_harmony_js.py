@@ -98,3 +98,62 @@ def test_its_types_accept_right_use_and_refuse_wrong_use(site, tmp_path):
         "es2022",
     ]
     subprocess.run([ROOT / "web/node_modules/.bin/tsc", *flags, "use.ts"], cwd=tmp_path, check=True)
+
+
+def events_of(*records):
+    return "".join(f"data: {json.dumps(record)}\r\n\r\n" for record in records) + "data: [DONE]\n\n"
+
+
+def lines_of(*records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+# A body that arrives three bytes at a time, which cuts the crab in two.
+STREAM_A_BODY = """async ([text, whole]) => {
+    const bytes = new TextEncoder().encode(text);
+    let at = 0;
+    const pull = (c) => (at < bytes.length ? c.enqueue(bytes.slice(at, (at += 3))) : c.close());
+    const response = new Response(new ReadableStream({ pull }));
+    return Array.fromAsync(encoding.stream(whole ? response : response.body)).catch(String);
+}"""
+
+
+def test_it_streams_the_body_of_a_fetch(page, encoding):
+    pieces = [OUTPUT[at : at + 20] for at in range(0, len(OUTPUT), 20)]
+    ids = encoding.encode(OUTPUT, allowed_special="all")
+    for body in (
+        OUTPUT,
+        ": hello\n\n" + events_of(*({"choices": [{"index": 0, "text": text}]} for text in pieces)),
+        lines_of(*({"response": text, "done": False} for text in pieces)),
+        lines_of({"tokens": ids[:5]}, {"tokens": ids[5:]}, {"finish_reason": "stop"}),
+        json.dumps({"choices": [{"text": OUTPUT}]}, indent=2),
+    ):
+        for whole in (False, True):
+            events = page.evaluate(STREAM_A_BODY, [body, whole])
+            ends = [e["message"]["content"][0]["text"] for e in events if "message" in e]
+            assert (body, ends) == (body, ["Hm 🦀", "Yes."])
+    parsed = events_of({"choices": [{"index": 0, "delta": {"reasoning": "Hm"}}]})
+    assert "has already parsed this reply" in page.evaluate(STREAM_A_BODY, [parsed, True])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("encoding.render()", "render: conversation must be an object or a string, not undefined"),
+        ("encoding.render([], 'training')", "render: options must be an object"),
+        ("encoding.render([], { mode: 'poetry' })", "mode must be one of"),
+        ("encoding.parse(42)", "parse: output must be a string or token ids, not 42"),
+        ("encoding.parse('x', { tools: 'f' })", "parse: tools must be an array of names"),
+        ("encoding.parse('x', { role: 'bot' })", "parse: role must be one of assistant"),
+        ("encoding.encode([1])", "encode: text must be a string"),
+        ("encoding.decode(encoding.encode('x'))", "not a Promise (await it first)"),
+        ("encoding.stream(null).next()", "stream: chunks must be an iterable"),
+        ("encoding.stream([{}]).next()", "stream: each chunk must be"),
+        ("encoding.stream(new Response('No', { status: 401 })).next()", "answered 401. No"),
+        ("module.loadHarmonyEncoding({ onProgress: 1 })", "onProgress must be a function"),
+    ],
+)
+def test_a_wrong_argument_is_named(page, call, message):
+    error = page.evaluate(f"{call}.catch(e => `${{e.name}}: ${{e.message}}`)")
+    assert error.startswith("HarmonyError: ")
+    assert message in error

@@ -7,23 +7,13 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.web import hosting
-from tests.web.playground import user
+from tests.web.playground import MODEL_FIELD, user
 from tests.worker.script import SCENES
-
-MODEL_FIELD = "Model: a hub id or a URL"
-
-
-def set_sampling(app, **values):
-    for label, value in values.items():
-        app.field(label.replace("_", " ").capitalize()).fill(str(value))
-    app.page.keyboard.press("Tab")
 
 
 def ask(app, host, text, model="tiny"):
     app.load([user(text)])
-    app.tab("Run")
-    app.field(MODEL_FIELD).fill(f"{host.origin}/models/{model}")
-    set_sampling(app, temperature=0, top_p="", seed="", max_tokens=100_000)
+    app.use_model(host, model)
 
 
 def last_text(app):
@@ -58,7 +48,7 @@ def test_stop_keeps_what_was_generated_and_the_model_runs_again(app, host):
     app.expect_run("Stopped")
     assert app.messages()[-1].text.startswith("Counting: one two three one two three")
 
-    set_sampling(app, max_tokens=7)
+    app.set_sampling(max_tokens=7)
     app.click("Run again")
     app.expect_run("Reached the limit")
     assert [message.text for message in app.messages()] == ["Count for ever.", "Counting: one two"]
@@ -88,7 +78,7 @@ def test_a_prefilled_message_is_continued(app, host):
 def test_sampling_settings_reach_the_model(app, host):
     def toss(**settings):
         app.load([user("Toss a coin.")])
-        set_sampling(app, **settings)
+        app.set_sampling(**settings)
         app.run()
         expect(app.cards).to_have_count(2)
         return last_text(app).input_value()
@@ -98,10 +88,10 @@ def test_sampling_settings_reach_the_model(app, host):
     assert "tails" in seeded
     assert toss(seed=1) == seeded != toss(seed=2)
     assert "tails" not in toss(top_p=0.5)
-    set_sampling(app, temperature=7)
+    app.set_sampling(temperature=7)
     app.run()
     expect(app.panel.get_by_role("alert")).to_contain_text(
-        "temperature must be a number from 0 to 2"
+        "Temperature must be a number from 0 to 2"
     )
 
 
@@ -202,6 +192,7 @@ def test_a_large_download_is_asked_for_shown_cancelled_cached_and_deleted(fresh,
     expect(app.page.get_by_role("region", name="Runs").get_by_role("listitem")).to_have_count(2)
 
     app.click(f"Delete the download of {host.origin}/models/tiny/")
+    app.click("Delete the download")
     expect(app.field("Downloaded models")).to_be_hidden()
     assert app.page.evaluate("caches.keys()") == []
 
@@ -209,7 +200,7 @@ def test_a_large_download_is_asked_for_shown_cancelled_cached_and_deleted(fresh,
 def test_earlier_runs_outlast_a_reload_with_their_prompt_and_settings(fresh, host):
     app = fresh
     ask(app, host, "Hello!")
-    set_sampling(app, seed=41)
+    app.set_sampling(seed=41)
     app.run()
     app.expect_run("Finished")
     ask(app, host, "Say something odd.")
@@ -221,9 +212,21 @@ def test_earlier_runs_outlast_a_reload_with_their_prompt_and_settings(fresh, hos
     expect(runs).to_contain_text(["Odd.", "seed 41"])
     runs.last.get_by_role("button").first.click()
     expect(app.reply).to_contain_text("The user greets me.")
+    app.field(MODEL_FIELD).fill("someone/else")
     app.click("Restore this run's prompt and settings", runs.last)
+    expect(app.field(MODEL_FIELD)).to_have_value(f"{host.origin}/models/tiny")
     expect(app.text_of(1)).to_have_value("Hello!")
     expect(app.field("Seed")).to_have_value("41")
+    app.click("Undo", app.notices)
+    expect(app.text_of(1)).to_have_value("Say something odd.")
+    expect(app.field(MODEL_FIELD)).to_have_value("someone/else")
+
+    app.click("Delete all runs")
+    app.click("Cancel")
+    expect(runs).to_have_count(2)
+    app.click("Delete all runs")
+    app.click("Delete the runs")
+    expect(runs).to_have_count(0)
 
 
 def test_python_dying_in_a_run_keeps_what_was_generated(fresh, host):

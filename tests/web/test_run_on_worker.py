@@ -1,6 +1,9 @@
 """Run and Speak, against real native workers on tiny models."""
 
 import json
+import re
+import shutil
+import socket
 
 from playwright.sync_api import expect
 
@@ -9,7 +12,7 @@ from tests.web.hosting import Host
 from tests.web.links import contents_of
 from tests.web.playground import user
 from tests.web.workers import KEY
-from tests.worker.script import SCENES
+from tests.worker.script import GREETING, SCENES
 
 
 def prepare(app, scene, url=None, key=KEY):
@@ -26,6 +29,9 @@ def test_a_tool_call_round_trip_and_the_key_stays_out_of_links(app, worker):
     prepare(app, "call", worker.url)
     app.click("Connect")
     expect(app.panel).to_contain_text("Connected to tiny-gpt-oss")
+    app.field("Worker URL").fill("http://127.0.0.1")
+    expect(app.panel).to_contain_text("Not connected.")
+    app.field("Worker URL").fill(worker.url)
     app.run()
     app.expect_run("Called a tool")
     app.field("Tool result").fill('{"celsius":21}')
@@ -70,23 +76,59 @@ def test_a_refused_origin_gets_the_flag_that_allows_it(new_playground, site, wor
 
 
 def test_the_worker_that_serves_the_page_is_found_and_its_death_loses_nothing(
-    new_playground, site, host
+    new_playground, site, host, tmp_path
 ):
     with workers.language_worker(site, host.origin) as worker:
         app = new_playground(service_workers="allow").visit(worker.url)
         app.page.wait_for_function("() => navigator.serviceWorker.controller")
         app.page.reload()
-        prepare(app, "endless")
+        prepare(app, "greeting")
         expect(app.field("Worker URL")).to_have_value(worker.url)
+        app.run()
+        app.expect_run("Finished")
+        app.name.fill("Greeted")
+        prepare(app, "endless")
         app.field("Max tokens").fill("100000")
         app.run()
         expect(app.reply).to_contain_text("Counting: one two")
-    expect(app.reply.get_by_role("alert")).to_contain_text("went away in the middle of its reply")
+    expect(app.reply.get_by_role("alert")).to_be_visible()
+    app.expect_run("Failed")
     assert app.messages()[-1].text.startswith("Counting: one two")
+    status = app.panel.get_by_role("alert").filter(has_text="Not connected")
+    port = worker.url.rstrip("/").rpartition(":")[2]
+    expect(status).to_contain_text(re.compile(r"harmony serve .*--engine cpu.*--api-key"))
+    expect(status).not_to_contain_text(KEY)
 
-    app.click("Run again")
-    expect(app.reply.get_by_role("alert")).to_contain_text("Either it is not running")
-    assert app.messages()[-1].text.startswith("Counting: one two")
+    app.show("Greeted")
+    expect(app.cards.last.get_by_role("textbox")).to_have_value(GREETING)
+    app.wait().click("Run again")
+    expect(app.button("Stop")).to_be_hidden()
+    expect(status).to_be_visible()
+    assert app.texts()[-1] == GREETING
+
+    other = tmp_path / "another-model"
+    shutil.copytree(workers.MODEL, other)
+    with workers.language_worker(site, host.origin, "--port", port, "--model", other):
+        app.click("Run again")
+        app.expect_run("Finished")
+        expect(app.runs.first).to_contain_text("another-model")
+        expect(app.panel).to_contain_text("Connected to another-model")
+        app.click("Restore this run's prompt and settings", app.runs.last)
+        expect(app.panel).to_contain_text("was made by another model, tiny-gpt-oss")
+    expect(status).to_contain_text("has stopped answering")
+
+
+def test_a_port_that_never_answers_can_be_cancelled_and_times_out(app):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        prepare(app, "greeting", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        app.click("Connect")
+        app.click("Cancel")
+        expect(app.panel).to_contain_text("Not connected. Start one")
+        app.run()
+        app.click("Stop")
+        expect(app.panel).to_contain_text("Not connected. Start one")
+        app.click("Connect")
+        expect(app.panel.get_by_role("alert")).to_contain_text("did not answer")
 
 
 def test_only_a_final_answer_is_spoken_in_a_picked_or_uploaded_voice(

@@ -115,3 +115,28 @@ def test_while_python_is_busy_the_page_takes_edits_and_the_newest_wins(fresh):
     seen = [number for number in fresh.page.evaluate("seen") if number]
     assert seen == sorted(seen)
     assert seen[-1] == "7"
+
+
+def test_the_first_prompt_needs_only_part_of_the_library_and_a_lack_of_the_rest_is_said(
+    new_playground, host
+):
+    host.answers["later.zip"] = hosting.web_page
+    app = new_playground().visit(host.url)
+    expect(app.prompt).to_contain_text("<|start|>system")
+    expect(app.problems).to_contain_text("later.zip could not be loaded")
+    host.answers.clear()
+    app.text_of(3).fill("Once more")
+    expect(app.problems).to_have_text("No problems found")
+
+
+def test_a_start_that_stalls_ends_with_a_message(new_playground, host):
+    release = threading.Event()
+    host.answers[".asm.wasm"] = lambda handler: release.wait(60) and None
+    app = new_playground()
+    app.page.clock.install()
+    app.page.goto(host.url)
+    expect(app.text_of(3)).to_be_visible()
+    while not app.button("Try again").is_visible():
+        app.page.clock.fast_forward("03:00")
+    release.set()
+    expect(app.page.get_by_role("alert")).to_contain_text("made no progress for 120 seconds")

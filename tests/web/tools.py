@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PATIENCE_MS = 90_000
+PATIENCE_MS = int(os.environ.get("HARMONY_PATIENCE_MS", "90000"))
 
 # Nothing but loopback resolves, so a request to another host fails here as it would offline.
 CHROMIUM_FLAGS = [

@@ -30,10 +30,10 @@ def _serve(programs, site, *flags):
             process.kill()
 
 
-def language_worker(site, origin):
+def language_worker(site, origin, *overrides):
     programs = _programs("HARMONY_WORKER_BIN")
     flags = ["--model", MODEL, "--engine", "cpu", "--allow-origin", origin, "--api-key", KEY]
-    return _serve(programs, site, *flags)
+    return _serve(programs, site, *flags, *overrides)
 
 
 @contextmanager

@@ -5,6 +5,8 @@ declare const BUILD: {
   release: string;
   pyodide: string;
   wheel: string;
+  /** The modules that the first prompt does not need. */
+  later: string;
   vocabulary: string;
   /** The size of each file that is fetched to start Python. */
   sizes: Record<string, number>;

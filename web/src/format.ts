@@ -9,3 +9,6 @@ export const formatNumber = (value: number) => String(value).replace(/\B(?=(\d{3
 
 export const count = (value: number, noun: string) =>
   `${formatNumber(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export const formatTime = (time: number) =>
+  new Date(time).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });

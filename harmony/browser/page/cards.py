@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 
-from harmony.browser.page.session import Json, PlacedError
+from harmony.browser.page.session import Json
 from harmony.chat import (
     Content,
     Conversation,
     DeveloperContent,
     Message,
     ResponseFormat,
+    Role,
     SystemContent,
     ToolDescription,
     ToolNamespaceConfig,
@@ -18,9 +19,25 @@ from harmony.chat import (
 from harmony.errors import HarmonyError, InputError
 from harmony.nesting import load_json
 
+_KINDS_BY_ROLE = {
+    Role.SYSTEM: "system",
+    Role.DEVELOPER: "system",
+    Role.USER: "user",
+    Role.TOOL: "call",
+}
+
+
+def kind_so_far(message: Message) -> str | None:
+    """None for the assistant's text with no channel, whose kind depends on what follows."""
+    from harmony.openai.reply import kind_of  # It arrives after the first prompt.
+
+    role = Role(message.author.role)
+    return _KINDS_BY_ROLE.get(role) or kind_of(role, message.channel, message.recipient)
+
 
 def to_card(message: Message) -> Json:
     return {
+        "kind": kind_so_far(message),
         "role": message.author.role,
         "name": message.author.name,
         "channel": message.channel,
@@ -34,7 +51,7 @@ def from_card(card: Json, index: int) -> Message:
     try:
         return Message.from_dict({**card, "content": list(map(_from_part, card["content"]))})
     except (HarmonyError, ValueError) as error:
-        raise PlacedError(str(error), message_index=index) from error
+        raise InputError(str(error), message_index=index) from error
 
 
 def to_conversation(cards: list[Json]) -> Conversation:
@@ -109,7 +126,7 @@ def _schema_of(definition: Json) -> Json | None:
     try:
         schema = load_json(text)
     except json.JSONDecodeError as error:
-        raise PlacedError(
+        raise InputError(
             f"{subject} is not JSON at line {error.lineno}, column {error.colno}: {error.msg}.",
             line=error.lineno,
             column=error.colno,

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from harmony.browser.page.body import Body
 from harmony.browser.page.session import Call, Json
 from harmony.chat import Role
-from harmony.errors import HarmonyError
+from harmony.errors import HarmonyError, InputWarning
 from harmony.files import read_conversation
 from harmony.parse import StreamableParser
 
 
-class _Streams(dict[int, StreamableParser]):
+class _Streams(dict[int, tuple[StreamableParser, Body]]):
     pass
 
 
@@ -20,9 +21,13 @@ def check(call: Call, **options: str) -> None:
 
 
 def render(call: Call, text: str, mode: str, **options: str) -> Json:
-    conversation = read_conversation(text, "The conversation", schemas=options["schemas"])
+    warnings: list[InputWarning] = []
+    conversation = read_conversation(
+        text, "The conversation", schemas=options["schemas"], on_warning=warnings.append
+    )
     prompt = call.session.encoding_for(options).render_prompt(conversation, mode)
-    return {"text": prompt.text, "tokens": prompt.tokens, "mask": prompt.mask}
+    rendered = {"text": prompt.text, "tokens": prompt.tokens, "mask": prompt.mask}
+    return rendered | ({"warnings": list(map(str, warnings))} if warnings else {})
 
 
 def parse(
@@ -46,15 +51,19 @@ def open_stream(
     call: Call, stream: int, role: str = "assistant", tools: list[str] | None = None
 ) -> None:
     parser = StreamableParser(call.session.encoding, Role(role), strict=False, tools=tools)
-    call.session.state(_Streams)[stream] = parser
+    call.session.state(_Streams)[stream] = parser, Body()
 
 
-def feed_stream(call: Call, stream: int, chunk: Any) -> list[Json]:
-    """The events of a chunk, or with None, those of the stream's end."""
-    parser = call.session.state(_Streams).get(stream)
-    if parser is None:
+def feed_stream(
+    call: Call, stream: int, chunk: Any = None, body: str = "", is_last: bool = False
+) -> list[Json]:
+    """The events of a chunk, or of some more of a reply's body."""
+    if stream not in call.session.state(_Streams):
         raise HarmonyError("Python was restarted in the middle of this stream. Start it again.")
-    return [event.to_dict() for event in (parser.finish() if chunk is None else parser.feed(chunk))]
+    parser, reader = call.session.state(_Streams)[stream]
+    pieces = reader.feed(body, is_last=is_last) if chunk is None else [chunk]
+    events = [event for piece in pieces if piece != "" for event in parser.feed(piece)]
+    return [event.to_dict() for event in events + (parser.finish() if is_last else [])]
 
 
 def close_stream(call: Call, stream: int) -> None:

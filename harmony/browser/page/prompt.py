@@ -1,4 +1,4 @@
-"""The Prompt view: renders as the user types, and lints or compares what it rendered last.
+"""The Prompt view: renders as the user types, and lints what it rendered last.
 
 Only changes cross to the page and back. In a request, a number stands for the message at that
 index in the last one; in a reply, for the segment at that index in the last one.
@@ -6,17 +6,15 @@ index in the last one; in a reply, for the segment at that index in the last one
 
 from __future__ import annotations
 
-import re
 from typing import Any, NamedTuple
 
 from harmony.browser.page.cards import from_card
 from harmony.browser.page.pieces import Speller
-from harmony.browser.page.session import Call, Json, PlacedError
+from harmony.browser.page.session import Call, Json
+from harmony.browser.page.wording import finding_in_page_words
 from harmony.chat import Conversation, Message
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
-
-_MESSAGE_PLACE = re.compile(r" \(in messages\[(\d+)\]\)$")
 
 
 class _Segment(NamedTuple):
@@ -58,12 +56,7 @@ def render(call: Call, messages: list[Json | int], options: Json) -> list[Json |
 
 def _segments(encoding: HarmonyEncoding, conversation: Conversation, mode: str) -> list[_Segment]:
     """One for each message, and one for the open header after them."""
-    try:
-        prompt = encoding.render_prompt(conversation, mode)
-    except HarmonyError as error:
-        if place := _MESSAGE_PLACE.search(text := str(error)):
-            raise PlacedError(text[: place.start()], message_index=int(place[1])) from error
-        raise
+    prompt = encoding.render_prompt(conversation, mode)
     tokens, segments, end = prompt.tokens, [], 0
     for start, body_start, end, dropped in prompt.spans:
         learned = mode == "training" and start < end and prompt.mask[end - 1]
@@ -105,29 +98,12 @@ def lint(call: Call) -> list[dict[str, Any]]:
         last.conversation,
         context_length=last.options["context_length"],
     )
-    return [finding.to_dict() for finding in findings]
+    return [f.to_dict() | {"message": finding_in_page_words(f.message)} for f in findings]
 
 
-def compare(call: Call, text: str) -> Json | None:
-    from harmony.browser.page.diff import diff_rows
-    from harmony.files import read_output
-    from harmony.lint import compare_prompt
-
+def last_rendered(call: Call) -> tuple[Conversation, Json]:
+    """The conversation on the page, and its switches."""
     last = call.session.state(_Last)
     if not last.options:
         raise HarmonyError("The conversation has not been rendered yet.")
-    difference = compare_prompt(
-        call.session.encoding_for(last.options),
-        last.conversation,
-        read_output(text, "The other prompt"),
-        mode=last.options["mode"],
-    )
-    if difference is None:
-        return None
-    return {
-        "code": difference.code,
-        "message": difference.message,
-        "message_index": difference.message_index,
-        "offset": difference.offset,
-        "rows": diff_rows(difference.ours, difference.theirs, difference.offset),
-    }
+    return last.conversation, last.options

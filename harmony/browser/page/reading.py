@@ -6,20 +6,48 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate
 
 from harmony.browser.page.cards import to_card
+from harmony.browser.page.outline import sorted_cards
+from harmony.browser.page.pasted import read_pasted
 from harmony.browser.page.pieces import Speller
+from harmony.browser.page.restoring import listed, restore, without_lead
 from harmony.browser.page.session import Call, Json
 from harmony.chat import Message, Role
 from harmony.encoding import HarmonyEncoding
-from harmony.files import read_output
-from harmony.parse import MessageEnd, MessageStart, StreamableParser, StreamEvent
-from harmony.tokens import START
+from harmony.parse import (
+    MessageEnd,
+    MessageStart,
+    StreamableParser,
+    StreamEvent,
+    StreamState,
+    TextDelta,
+)
+
+_NAME = "The text"
+_STATES = {
+    StreamState.EXPECT_START: "Between messages",
+    StreamState.HEADER: "Header",
+    StreamState.CONTENT: "Content",
+}
 
 
-def parse(call: Call, text: str, tools: list[str]) -> Json:
-    tokens = _tokens_of(call.session.encoding, text)
-    reading = read_tokens(call.session.encoding, tokens, tools)
-    roles = {card["role"] for card in reading["messages"]}
-    return {**reading, "whole_prompt": tokens[:1] == [START] and roles != {Role.ASSISTANT}}
+def parse(
+    call: Call, text: str, tools: list[str], as_pasted: bool, choice: int, options: Json
+) -> Json:
+    """See `Parsed` in web/src/page/debug/ParsePane.tsx."""
+    encoding = call.session.encoding
+    pasted = read_pasted(text, _NAME, unwrap=not as_pasted, choice=choice)
+    value = pasted.output.value
+    reading = read_tokens(encoding, pasted.output.tokens(encoding), tools)
+    prompt = None
+    roles = {card["role"] for card in reading["messages"]} - {Role.ASSISTANT}
+    if roles and without_lead(encoding, value):
+        restored = restore(call.session, value, options)
+        prompt = {
+            "draft": restored.draft(value),
+            "differences": listed(restored.differences),
+        }
+    facts = {"unwrapping": pasted.unwrapping, "labels": pasted.labels, "choice": pasted.choice}
+    return {**reading, **facts, "prompt": prompt}
 
 
 def read_tokens(encoding: HarmonyEncoding, tokens: list[int], tools: list[str]) -> Json:
@@ -44,32 +72,46 @@ def read_tokens(encoding: HarmonyEncoding, tokens: list[int], tools: list[str]) 
     ]
     return {
         "tokens": spelt,
-        "messages": [to_card(message) for message in result.messages],
+        "messages": sorted_cards(result.messages),
         "repairs": repairs,
         "finish_reason": result.finish_reason,
+        "closed": result.stop is not None,
     }
 
 
-def replay(call: Call, text: str, tools: list[str], position: int) -> Json:
-    """The streaming parser's state and messages after the first `position` tokens."""
+def replay(
+    call: Call, text: str, tools: list[str], as_pasted: bool, choice: int, position: int
+) -> Json:
+    """The streaming parser's state after `position` tokens, and the messages as far as they go.
+
+    Each has the header that it ends up with, which a repair may settle only later.
+    """
     encoding = call.session.encoding
-    tokens = _tokens_of(encoding, text)
-    role = None if tokens[:1] == [START] else Role.ASSISTANT
-    parser = StreamableParser(encoding, role, strict=False, tools=tools or None)
-    messages: dict[int, Json] = {}
-    for change in changes_of(parser.feed(tokens[:position])):
-        if "message" in change:
-            messages[change["index"]] = change["message"]
+    tokens = read_pasted(text, _NAME, unwrap=not as_pasted, choice=choice).output.tokens(encoding)
+    whole = sorted_cards(encoding.parse(tokens, tools=tools or None).messages)
+    parser = StreamableParser(encoding, Role.ASSISTANT, strict=False, tools=tools or None)
+    cards: dict[int, Json] = {}
+    pieces: dict[int, list[str]] = {}
+    for event in parser.feed(tokens[:position]):
+        if isinstance(event, MessageStart):
+            pieces[event.index] = []
+        elif isinstance(event, TextDelta):
+            pieces[event.index].append(event.text)
         else:
-            messages[change["index"]]["content"][0]["text"] += change["text"]
+            cards[event.index] = whole[event.index]
+            del pieces[event.index]
+    header = {"role": parser.current_role}
+    for index, texts in pieces.items():
+        header = cards[index] = {
+            **whole[index],
+            "content": [{"type": "text", "text": "".join(texts)}],
+        }
     state = {
-        "state": parser.state.value,
-        "role": parser.current_role,
-        "channel": parser.current_channel,
-        "recipient": parser.current_recipient,
-        "type": parser.current_content_type,
+        "state": _STATES[parser.state],
+        **{name: header.get(name) for name in ("role", "channel", "recipient")},
+        "type": header.get("content_type"),
     }
-    return {"position": position, "parser": state, "messages": list(messages.values())}
+    return {"position": position, "parser": state, "messages": list(cards.values())}
 
 
 def changes_of(events: list[StreamEvent]) -> list[Json]:
@@ -86,8 +128,3 @@ def changes_of(events: list[StreamEvent]) -> list[Json]:
         else:
             changes.append({"index": event.index, "text": event.text})
     return changes
-
-
-def _tokens_of(encoding: HarmonyEncoding, text: str) -> list[int]:
-    output = read_output(text, "The output")
-    return encoding.encode(output, allowed_special="all") if isinstance(output, str) else output

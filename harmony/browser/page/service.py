@@ -8,12 +8,17 @@ from __future__ import annotations
 
 import asyncio
 import importlib
+import io
 import json
 import traceback
+import zipfile
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import Any
 
-from harmony.browser.page.session import Call, PlacedError, Session
+import harmony
+from harmony.browser.page.session import Call, Session
+from harmony.browser.page.wording import in_page_words
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
 from harmony.loading import load_harmony_encoding_sync
@@ -32,6 +37,12 @@ class Service:
     def start(cls, vocabulary: bytes, reply: Reply) -> Service:
         return cls(load_harmony_encoding_sync(source=vocabulary), reply)
 
+    def add_modules(self, archive: Any) -> None:
+        """Installs the rest of the package, from a JavaScript buffer that holds it zipped."""
+        with zipfile.ZipFile(io.BytesIO(archive.to_bytes())) as modules:
+            modules.extractall(Path(harmony.__file__).parents[1])
+        importlib.invalidate_caches()
+
     def handle(self, request: int, method: str, params: str, files: Any = None) -> None:
         call = Call(self._session, lambda event: self._send(request, "event", event), files)
         try:
@@ -44,7 +55,7 @@ class Service:
             else:
                 self._send(request, "result", result)
         except Exception as error:
-            self._send(request, "error", _failure(error))
+            self._send(request, "error", _failure(error, method.startswith("embed.")))
 
     def cancel(self, request: int) -> None:
         if task := self._tasks.get(request):
@@ -62,15 +73,17 @@ class Service:
         self._reply(request, kind, json.dumps(payload, separators=(",", ":"), allow_nan=False))
 
 
-def _failure(error: Exception) -> dict[str, Any]:
+def _failure(error: Exception, is_library: bool = False) -> dict[str, Any]:
+    """Callers of harmony.js are programmers, and get the library's own words."""
     if isinstance(error, MemoryError):
         return {"message": "The browser ran out of memory. Work on a smaller part."}
     if not isinstance(error, HarmonyError | ValueError):
         traceback.print_exception(error)
-        return {"message": f"Unexpected {type(error).__name__}: {error}"}
+        cause = f"{type(error).__name__}: {error}"
+        return {"message": f"The playground has a fault of its own here. Please report: {cause}"}
     return {
-        "message": str(error),
+        "message": str(error) if is_library else in_page_words(error),
         "line": getattr(error, "line", None),
         "column": getattr(error, "column", None),
-        "message_index": error.message_index if isinstance(error, PlacedError) else None,
+        "message_index": getattr(error, "message_index", None),
     }

@@ -6,28 +6,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from harmony.encoding import HarmonyEncoding
-from harmony.errors import InputError
 from harmony.limits import check_input_size
 
 Json = dict[str, Any]
 T = TypeVar("T")
-
-
-class PlacedError(InputError):
-    """An error that the page can show at its place: in a message, or in an editor's text."""
-
-    def __init__(
-        self,
-        message: str,
-        *,
-        message_index: int | None = None,
-        line: int | None = None,
-        column: int | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.message_index = message_index
-        self.line = line
-        self.column = column
 
 
 class Session:

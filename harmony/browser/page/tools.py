@@ -15,6 +15,19 @@ def built_in(call: Call, name: str) -> Json:
     return namespace_card(name, _BUILT_IN[name]())
 
 
+def add_as_text(call: Call, namespace: Json, definition: Json) -> Json:
+    """A namespace whose tools are kept as text, with one more declared in that text."""
+    text, closing = namespace["description"], f"}} // namespace {namespace['name']}"
+    before, found, after = text.rpartition(closing)
+    if not found:
+        return {**namespace, "tools": [definition]}
+    name = definition["name"]
+    while f"type {name} " in text:
+        name += "_2"
+    declaration = tool_to_typescript(to_tool({**definition, "name": name}))
+    return {**namespace, "description": f"{before}{declaration}\n\n{closing}{after}"}
+
+
 def preview(call: Call, kind: str, definition: Json, schemas: str) -> str:
     """A tool or a response format as the model sees it."""
     if kind == "tool":

@@ -26,6 +26,8 @@ export interface RenderedPrompt {
   tokens: number[];
   /** 1 on each token that the model itself would write. */
   mask: number[];
+  /** What the input held that does not reach the prompt, if anything. */
+  warnings?: string[];
 }
 
 export interface ParseResult {
@@ -61,8 +63,15 @@ export interface ParseOptions {
   tools?: string[];
 }
 
-/** Text cut anywhere, a token id, or several ids. */
-export type Chunk = string | number | readonly number[];
+/** Text cut anywhere, a token id, several ids, or bytes of a reply's body. */
+export type Chunk = string | number | readonly number[] | Uint8Array;
+
+/** Chunks, the body of a `fetch`, or its whole `Response`. */
+export type Source =
+  | AsyncIterable<Chunk>
+  | Iterable<Chunk>
+  | { getReader(): unknown }
+  | { body: { getReader(): unknown } | null };
 
 /** Every method rejects with an `Error` named "HarmonyError" when the input is wrong. */
 export interface HarmonyEncoding {
@@ -76,10 +85,8 @@ export interface HarmonyEncoding {
   ): Promise<RenderedPrompt>;
   /** Reads model output or a whole prompt, repairing what is malformed. */
   parse(output: string | readonly number[], options?: ParseOptions): Promise<ParseResult>;
-  stream(
-    chunks: AsyncIterable<Chunk> | Iterable<Chunk>,
-    options?: ParseOptions,
-  ): AsyncGenerator<StreamEvent, void>;
+  /** A body may hold plain output, or raw text or ids as server-sent events or JSON Lines. */
+  stream(chunks: Source, options?: ParseOptions): AsyncGenerator<StreamEvent, void>;
   /** Text that spells a control token stays text, unless `allowSpecial` is set. */
   encode(text: string, options?: { allowSpecial?: boolean }): Promise<number[]>;
   decode(tokens: readonly number[]): Promise<string>;
@@ -88,7 +95,7 @@ export interface HarmonyEncoding {
 }
 
 export interface LoadOptions {
-  dialect?: "reference" | "oss";
+  dialect?: "reference" | "oss" | "template";
   schemas?: "reference" | "full";
   onProgress?: (fraction: number, step: string) => void;
 }

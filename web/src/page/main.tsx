@@ -3,13 +3,17 @@ import { site } from "./state/python";
 
 import { effect } from "@preact/signals";
 import { render } from "preact";
-import { startJsonReader } from "./compose/JsonView";
 import { startDiscovery } from "./run/worker";
 import { App } from "./shell/App";
 import { listenForInput } from "./shell/input";
+import { startJsonReader } from "./state/json";
+import { startOutline } from "./state/outline";
 import { prompt, startPrompt } from "./state/prompt";
-import { startStorage } from "./state/storage";
+import { startDocuments } from "./state/start";
 import { PANES, showPane, theme } from "./state/view";
+
+/** Long enough for the first prompt to be drawn. */
+const OUTLINE_DELAY_MS = 50;
 
 effect(() => void (document.documentElement.dataset.theme = theme.value));
 
@@ -19,7 +23,7 @@ if (linkedView) {
   history.replaceState(null, "", location.pathname + location.hash);
 }
 
-await startStorage();
+await startDocuments();
 startPrompt();
 startJsonReader();
 startDiscovery();
@@ -29,10 +33,11 @@ const root = document.getElementById("app") as HTMLElement;
 root.replaceChildren();
 render(<App />, root);
 
-// The offline copy is made after the first prompt, so that it never competes with the start.
+// These download more, so they wait for the first prompt and never compete with it.
 const stopWaiting = effect(() => {
   if (!prompt.value.value && !prompt.value.failure) return;
   queueMicrotask(stopWaiting);
+  setTimeout(startOutline, OUTLINE_DELAY_MS);
   if (!("serviceWorker" in navigator)) return;
   // It fails in private windows, where the page works all the same.
   navigator.serviceWorker.register(new URL("service-worker.js", site)).catch(() => undefined);

@@ -23,6 +23,7 @@ interface Pending {
 }
 
 const MAX_RESTARTS_A_MINUTE = 3;
+const STALL_SECONDS = 120;
 
 export class PythonClient {
   private worker: Worker | null = null;
@@ -30,6 +31,7 @@ export class PythonClient {
   private lastId = 0;
   private deaths: number[] = [];
   private reasonStopped = "";
+  private stalling: ReturnType<typeof setTimeout> | undefined;
 
   constructor(
     private readonly site: URL,
@@ -55,7 +57,7 @@ export class PythonClient {
     const url = new URL(BUILD.worker, this.site);
     const worker = (this.worker = startWorker(url));
     let ready = false;
-    this.onStatus({ state: "loading", step: "Downloading Python", fraction: 0 });
+    this.report({ state: "loading", step: "Downloading Python", fraction: 0 });
 
     const died = (cause: string) => {
       if (this.worker !== worker) return;
@@ -80,17 +82,33 @@ export class PythonClient {
         this.fail(data.status.message);
       } else {
         ready = data.status.state === "ready";
-        this.onStatus(data.status);
+        this.report(data.status);
       }
     };
   }
 
   /** Ends the worker. Calls in flight, and later ones, fail with `reason`. */
   stop(reason: string): void {
+    clearTimeout(this.stalling);
     this.worker?.terminate();
     this.worker = null;
     this.reasonStopped = reason;
     for (const id of [...this.pending.keys()]) this.settle(id, "error", { message: reason });
+  }
+
+  /** Ends a job that takes too long. Only ending the worker can interrupt Python. */
+  cancel(): void {
+    this.fail("Python was stopped. Take out what made it slow, or undo it, and try again.");
+  }
+
+  private report(status: Status): void {
+    clearTimeout(this.stalling);
+    if (status.state === "loading") {
+      const message = `Python's start made no progress for ${STALL_SECONDS} seconds.`;
+      const giveUp = () => this.fail(`${message} Check the connection.`);
+      this.stalling = setTimeout(giveUp, STALL_SECONDS * 1000);
+    }
+    this.onStatus(status);
   }
 
   private fail(message: string): void {

@@ -54,7 +54,7 @@ export function startDownloads(site: URL, onProgress: (fraction: number) => void
   return { done, release: () => (self.fetch = browserFetch) };
 }
 
-function checked(response: Response): Response {
+export function checked(response: Response): Response {
   const type = response.headers.get("Content-Type");
   if (!response.ok) throw new Error(`the server answered ${response.status}`);
   if (type?.startsWith("text/html")) throw new Error("the server sent a web page in its place");

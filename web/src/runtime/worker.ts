@@ -1,17 +1,20 @@
 // Runs the Python library in Pyodide, and passes requests to harmony.browser.page.service.
 
 import type { loadPyodide } from "pyodide";
-import { compileFailure, startDownloads } from "./downloads";
+import { checked, compileFailure, startDownloads } from "./downloads";
 import { describe, type Files, type Notice, type Reply, type Request } from "./protocol";
 
 interface Service {
   handle(id: number, method: string, params: string, files?: Files): void;
   cancel(id: number): void;
+  add_modules(archive: ArrayBuffer): void;
 }
 
 const site = new URL("..", import.meta.url);
 const at = (path: string) => new URL(path, site).href;
 const post = (notice: Notice) => self.postMessage(notice);
+
+const LATER_LIMIT_MS = 60_000;
 
 const INSTALL = `
 import micropip
@@ -68,14 +71,45 @@ service.then(
   },
 );
 
+let isWhole = false;
+
+async function fetchTheRest(python: Service): Promise<void> {
+  const url = at(BUILD.later);
+  try {
+    const response = await fetch(url, { signal: AbortSignal.timeout(LATER_LIMIT_MS) });
+    python.add_modules(await checked(response).arrayBuffer());
+    isWhole = true;
+  } catch (error) {
+    await fetch(url, { cache: "reload", signal: AbortSignal.timeout(1000) }).catch(() => undefined);
+    const cause = describe(error).trim().split("\n").at(-1);
+    throw new Error(`${url} could not be loaded (${cause}). Reload the page.`, { cause: error });
+  }
+}
+
+async function answer(python: Service, request: Request): Promise<void> {
+  if ("cancel" in request) {
+    python.cancel(request.id);
+    return;
+  }
+  const { id, method, params, files } = request;
+  try {
+    if (!isWhole && method !== "prompt.render") await fetchTheRest(python);
+  } catch (error) {
+    post({ id, kind: "error", json: JSON.stringify({ message: describe(error) }) });
+    return;
+  }
+  python.handle(id, method, params, files);
+}
+
+// Requests are taken up in the order that they came.
+let queue = Promise.resolve();
 self.addEventListener("message", ({ data }: MessageEvent<Request>) => {
-  service
-    .then(
-      (python) => {
-        if ("cancel" in data) python.cancel(data.id);
-        else python.handle(data.id, data.method, data.params, data.files);
-      },
-      () => undefined,
+  queue = queue
+    .then(() =>
+      service.then(
+        (python) => answer(python, data),
+        () => undefined,
+      ),
     )
     // The service answers every Python exception, so what arrives here has broken Pyodide.
     .catch((error: unknown) => post({ crashed: describe(error) }));

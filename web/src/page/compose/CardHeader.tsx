@@ -5,7 +5,8 @@ import { ArrowDown, ArrowUp, Copy, GripVertical, Tags, Trash2, TriangleAlert } f
 import { useRef, useState } from "preact/hooks";
 import { count } from "../../format";
 import { ROLES, type Card, type Message, type Role } from "../state/draft";
-import { developerPart, systemPart } from "../state/messages";
+import { developerPart, systemPart, toolResult } from "../state/messages";
+import { openCalls } from "../state/outline";
 import { problemsByCard, segmentsByCard } from "../state/prompt";
 import { cards, editCard, insertCards, moveCard, removeCard } from "../state/store";
 import { revealCard, wanted } from "../state/view";
@@ -26,12 +27,17 @@ export interface CardProps {
   index: number;
 }
 
-/** An empty message takes the form that suits its new role. One with content keeps it. */
+/** A message takes the header that suits its new role, and if it is empty, the form too. */
 function withRole(card: Card, role: Role): Partial<Message> {
+  const header = { role, name: null, channel: null, recipient: null, content_type: null };
   const empty = card.content.every((part) => part.type === "text" && !part.text);
-  if (empty && role === "system") return { role, content: [systemPart()] };
-  if (empty && role === "developer") return { role, content: [developerPart(null)] };
-  return { role, channel: card.channel ?? (role === "assistant" ? "final" : null) };
+  if (empty && role === "system") return { ...header, content: [systemPart()] };
+  if (empty && role === "developer") return { ...header, content: [developerPart(null)] };
+  if (role === "assistant") return { ...header, channel: "final" };
+  if (role !== "tool") return header;
+  const call = openCalls.value.find(({ call }) => call !== card)?.call;
+  const { name, channel, recipient } = toolResult(call?.recipient ?? "", "", call?.channel);
+  return { ...header, name: name || null, channel, recipient };
 }
 
 export function CardHeader({ card, index }: CardProps) {
@@ -46,7 +52,7 @@ export function CardHeader({ card, index }: CardProps) {
   function move(step: number): void {
     moveCard(card.id, index + step);
     const button = document.activeElement as HTMLElement | null;
-    wanted.value = card.id;
+    wanted.value = { id: card.id, focus: true };
     // Moving an element in the document takes the focus from it.
     requestAnimationFrame(() => button?.focus());
   }
@@ -54,7 +60,7 @@ export function CardHeader({ card, index }: CardProps) {
   function remove(): void {
     removeCard(card.id);
     const neighbour = cards.value[index] ?? cards.value.at(-1);
-    if (neighbour) wanted.value = neighbour.id;
+    if (neighbour) wanted.value = { id: neighbour.id, focus: true };
   }
 
   return (
@@ -79,7 +85,10 @@ export function CardHeader({ card, index }: CardProps) {
           label="Role"
           value={card.role}
           choices={ROLE_CHOICES}
-          onChange={(role) => editCard(card.id, withRole(card, role))}
+          onChange={(role) => {
+            shown.clear();
+            editCard(card.id, withRole(card, role));
+          }}
         />
         {names
           .filter((name) => showAll || shown.has(name))
@@ -96,6 +105,11 @@ export function CardHeader({ card, index }: CardProps) {
             </label>
           ))}
       </div>
+      {card.cut && (
+        <span class="pill warning" title="The model did not get to the end of this message">
+          cut short
+        </span>
+      )}
       <Badges id={card.id} />
       <div class="card-actions">
         <Button

@@ -1,36 +1,68 @@
-import { ChevronLeft, ChevronRight, MessagesSquare, Plus, Redo2, Undo2, X } from "lucide-preact";
-import { count, formatNumber } from "../../format";
+import { useComputed } from "@preact/signals";
+import { Info, Library, MessagesSquare, Plus, Redo2, Undo2, X } from "lucide-preact";
+import { saveState } from "../state/database";
 import type { Message } from "../state/draft";
-import { dataset, showRow, type Dataset } from "../state/files";
+import { place } from "../state/files";
 import * as make from "../state/messages";
-import { canRedo, canUndo, cards, insertCards, redo, undo } from "../state/store";
-import { composeView, revealCard } from "../state/view";
-import { Alert, Button, Empty, Segmented, SettledInput } from "../ui/controls";
-import { JsonView } from "./JsonView";
+import { openCalls, outlined, withResults } from "../state/outline";
+import {
+  canRedo,
+  canUndo,
+  cards,
+  current,
+  draft,
+  edit,
+  insertCards,
+  redo,
+  undo,
+} from "../state/store";
+import { composeView, dialog, revealCard } from "../state/view";
+import { Button, Empty, Input, Segmented } from "../ui/controls";
+import { DatasetBar } from "./DatasetBar";
+import { JsonView, UnreadJson } from "./JsonView";
 import { CardSlot } from "./MessageCard";
 import { Problems } from "./Problems";
+import { SetAside } from "./SetAside";
 
 const EAGER_CARDS = 8;
+const SAVE_STATES = { saved: "Saved", saving: "Saving…", failed: "Not saved" };
 
 export function ConversationPane() {
+  const { id } = current.value;
   return (
-    <section class="pane conversation" id="panel-conversation" aria-labelledby="conversation-title">
+    <section class="pane conversation" id="panel-conversation" aria-label="Conversation">
       <Toolbar />
-      {dataset.value && <DatasetBar {...dataset.value} />}
-      {composeView.value === "cards" ? <Cards /> : <JsonView />}
+      {place.value && <DatasetBar {...place.value} />}
+      <Notes />
+      {composeView.value === "cards" && <UnreadJson />}
+      {composeView.value === "cards" ? <Cards key={id} /> : <JsonView key={id} />}
       <Problems />
     </section>
   );
 }
 
 function Toolbar() {
+  const doc = current.value;
   return (
     <div class="toolbar top">
-      <h2 id="conversation-title">Conversation</h2>
-      <span class="muted spare">{count(cards.value.length, "message")}</span>
-      <span class="spacer" />
-      <Button icon={Undo2} label="Undo" disabled={!canUndo.value} onClick={undo} />
-      <Button icon={Redo2} label="Redo" disabled={!canRedo.value} onClick={redo} />
+      <h2 class="unseen">Conversation</h2>
+      <Button
+        look="outline"
+        icon={Library}
+        label="Conversations"
+        onClick={() => (dialog.value = "conversations")}
+      />
+      <Input
+        class="title"
+        aria-label="Name of the conversation"
+        title="Rename"
+        placeholder={doc.title.value}
+        value={doc.name.value}
+        onChange={(name) => doc.rename(name ?? "")}
+      />
+      <SaveState />
+      <Button icon={Undo2} label="Undo" repeats disabled={!canUndo.value} onClick={undo} />
+      <Button icon={Redo2} label="Redo" repeats disabled={!canRedo.value} onClick={redo} />
       <Segmented
         label="Edit as"
         value={composeView.value}
@@ -41,7 +73,34 @@ function Toolbar() {
   );
 }
 
+function SaveState() {
+  const kept = current.value.isKept.value;
+  const title = kept ? "In this browser" : "It joins your conversations when you edit it";
+  return (
+    <span class="saved muted spare" data-testid="save-state" title={title}>
+      {kept ? SAVE_STATES[saveState.value] : "Preview"}
+    </span>
+  );
+}
+
+function Notes() {
+  const notes = useComputed(() => draft.value.notes).value;
+  if (!notes.length) return null;
+  return (
+    <div class="verdict warning notes" role="status" aria-label="Notes on what was opened">
+      <Info size={16} aria-hidden />
+      <ul tabIndex={0}>
+        {notes.map((note) => (
+          <li key={note}>{note}</li>
+        ))}
+      </ul>
+      <Button icon={X} label="Hide the notes" onClick={() => current.value.amend({ notes: [] })} />
+    </div>
+  );
+}
+
 function Cards() {
+  const aside = useComputed(() => draft.value.aside).value;
   return (
     <div class="scroll cards">
       {cards.value.length === 0 && (
@@ -53,6 +112,7 @@ function Cards() {
         <CardSlot key={card.id} card={card} index={index} eager={index < EAGER_CARDS} />
       ))}
       <AddMessage />
+      <SetAside items={aside} />
       <Suggestions />
     </div>
   );
@@ -60,17 +120,14 @@ function Cards() {
 
 const firstTool = () => make.recipientsIn(cards.value)[0] ?? "functions.my_function";
 
-const NEW_MESSAGES: Record<string, () => Message> = {
-  User: () => make.message("user", ""),
-  Answer: () => make.answer(""),
-  Reasoning: () => make.reasoning(""),
-  "Tool call": () => make.toolCall(firstTool(), "{}"),
-  "Tool result": () => {
-    const call = cards.value.findLast((card) => card.role === "assistant" && card.recipient);
-    return make.toolResult(call?.recipient ?? firstTool(), "", call?.channel);
-  },
-  System: () => make.message("system", make.systemPart()),
-  Developer: () => make.message("developer", make.developerPart(null)),
+const NEW_MESSAGES: Record<string, () => void> = {
+  User: () => add(make.message("user", "")),
+  Answer: () => add(make.answer("")),
+  Reasoning: () => add(make.reasoning("")),
+  "Tool call": () => add(make.toolCall(firstTool(), "{}")),
+  "Tool result": () => void addResult(),
+  System: () => add(make.message("system", make.systemPart())),
+  Developer: () => add(make.message("developer", make.developerPart(null))),
 };
 
 function add(message: Message): void {
@@ -78,6 +135,19 @@ function add(message: Message): void {
   const after = { system: ["system"], developer: ["system", "developer"] }[message.role as string];
   const index = after ? cards.value.findIndex(({ role }) => !after.includes(role)) : -1;
   revealCard(insertCards([message], index < 0 ? undefined : index)[0]?.id);
+}
+
+/** Answers the first call that has no result. */
+async function addResult(): Promise<void> {
+  await outlined().catch(() => undefined);
+  const first = openCalls.value[0];
+  if (!first) {
+    add(make.toolResult(firstTool(), ""));
+    return;
+  }
+  const { messages, results } = withResults([first]);
+  edit({ messages });
+  revealCard(results[0]?.id);
 }
 
 function AddMessage() {
@@ -89,7 +159,7 @@ function AddMessage() {
           look="outline"
           icon={Plus}
           label={`Add ${name.toLowerCase()} message`}
-          onClick={() => add(create())}
+          onClick={create}
         >
           {name}
         </Button>
@@ -111,39 +181,4 @@ function Suggestions() {
       ))}
     </datalist>
   ));
-}
-
-function DatasetBar({ file, rows, row, line, failure }: Dataset) {
-  return (
-    <div class="dataset" role="group" aria-label="Dataset">
-      <div class="toolbar">
-        <strong class="clipped">{file.name}</strong>
-        <span class="muted spare">line {formatNumber(line)}</span>
-        <span class="spacer" />
-        <Button
-          icon={ChevronLeft}
-          label="Previous row"
-          aria-disabled={row === 0}
-          onClick={() => void showRow(row - 1)}
-        />
-        <SettledInput
-          type="number"
-          aria-label="Row"
-          min={1}
-          max={rows}
-          value={String(row + 1)}
-          onChange={(text) => void showRow(Number(text) - 1)}
-        />
-        <span class="muted">of {formatNumber(rows)}</span>
-        <Button
-          icon={ChevronRight}
-          label="Next row"
-          aria-disabled={row === rows - 1}
-          onClick={() => void showRow(row + 1)}
-        />
-        <Button icon={X} label="Close the dataset" onClick={() => (dataset.value = null)} />
-      </div>
-      {failure && <Alert>{failure} The conversation below is the one from before.</Alert>}
-    </div>
-  );
 }

@@ -114,7 +114,8 @@ function Editor(props: { kind: Kind; item: Definition; onChange: (item: Definiti
       <div class="field">
         <span>{previewName}</span>
         <pre class="preview" role="region" aria-label={previewName} tabIndex={0}>
-          {value?.split(/(\/\/.*)/, 5000).map((text, at) => (at % 2 ? <i>{text}</i> : text))}
+          {!failure &&
+            value?.split(/(\/\/.*)/, 5000).map((text, at) => (at % 2 ? <i>{text}</i> : text))}
         </pre>
       </div>
       {failure && <Alert>{failure.message}</Alert>}

@@ -2,7 +2,8 @@ import { useComputed } from "@preact/signals";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Speak } from "../run/Speak";
 import type { Part } from "../state/draft";
-import { kindOf, textOf } from "../state/messages";
+import { textOf } from "../state/messages";
+import { kindOf } from "../state/outline";
 import { segmentsByCard } from "../state/prompt";
 import { editCard, moveCard } from "../state/store";
 import { pointed, wanted } from "../state/view";
@@ -13,7 +14,7 @@ import { CardHeader, DRAG_TYPE, type CardProps } from "./CardHeader";
 import { DeveloperSettings, SystemSettings } from "./settings";
 
 export const CardSlot = memo(({ card, index, eager }: CardProps & { eager: boolean }) => {
-  const isWanted = useComputed(() => wanted.value === card.id).value;
+  const isWanted = useComputed(() => wanted.value?.id === card.id).value;
   const height = 66 + Math.min(guessHeight(textOf(card)), 420);
   return (
     <Lazy height={height} eager={eager || isWanted} pinned={isWanted}>
@@ -26,17 +27,27 @@ function MessageCard({ card, index, isWanted }: CardProps & { isWanted: boolean 
   const ref = useRef<HTMLElement>(null);
   const lit = useComputed(() => pointed.value === card.id).value;
   const dropped = useComputed(() => segmentsByCard.value.get(card.id)?.dropped).value;
+  const kind = useComputed(() => kindOf(card)).value;
   const [dragOver, setDragOver] = useState(false);
 
   useLayoutEffect(() => {
     const element = ref.current;
     if (!isWanted || !element) return;
-    element.scrollIntoView({ block: "nearest" });
+    // The cards around it take their true heights as they are drawn, and push it aside.
+    let frame = 0;
+    (function follow() {
+      element.scrollIntoView({ block: "nearest" });
+      frame = requestAnimationFrame(follow);
+    })();
     const box = element.querySelector<HTMLElement>("textarea") ?? element;
-    if (!element.contains(document.activeElement)) box.focus({ preventScroll: true });
+    const takesFocus = wanted.peek()?.focus && !element.contains(document.activeElement);
+    if (takesFocus) box.focus({ preventScroll: true });
     // It stays pinned until the lazy list has seen it arrive.
-    const timer = setTimeout(() => wanted.peek() === card.id && (wanted.value = null), 300);
-    return () => clearTimeout(timer);
+    const timer = setTimeout(() => wanted.peek()?.id === card.id && (wanted.value = null), 300);
+    return () => {
+      clearTimeout(timer);
+      cancelAnimationFrame(frame);
+    };
   }, [isWanted, index]);
 
   const setPart = (at: number, part: Part) =>
@@ -46,7 +57,7 @@ function MessageCard({ card, index, isWanted }: CardProps & { isWanted: boolean 
   return (
     <article
       ref={ref}
-      class={`card ${kindOf(card)}`}
+      class={`card ${kind ?? card.role}`}
       aria-label={`Message ${index + 1}, ${card.role}`}
       tabIndex={-1}
       data-lit={lit || undefined}
@@ -83,14 +94,19 @@ function MessageCard({ card, index, isWanted }: CardProps & { isWanted: boolean 
             <TextBox
               label={`Text of message ${index + 1}`}
               placeholder="Write the message…"
-              code={kindOf(card) === "call"}
+              code={kind === "call"}
               value={part.text}
               onChange={(text) => editCard(card.id, { content: parts.with(at, { ...part, text }) })}
             />
           </div>
         ),
       )}
-      <Speak message={card} />
+      {card.result && (
+        <p class="unsent clipped" title={card.result.slice(0, 2000)}>
+          Result, not sent yet: <code>{card.result.slice(0, 200)}</code>
+        </p>
+      )}
+      <Speak message={card} kind={kind} />
     </article>
   );
 }

@@ -1,35 +1,51 @@
 import { CircleAlert, CircleCheck, TriangleAlert } from "lucide-preact";
 import { count } from "../../format";
-import { problems } from "../state/prompt";
+import { problems, problemsPending, type Problem } from "../state/prompt";
 import { status } from "../state/python";
-import { revealCard } from "../state/view";
+import { composeView, revealCard, showPane, showsConversation } from "../state/view";
 
 const MAX_SHOWN = 100;
 
+export function goTo({ field, card }: Pick<Problem, "field" | "card">): void {
+  if (field === "limit") {
+    showPane("prompt");
+    return;
+  }
+  if (field !== "json") {
+    revealCard(card?.id);
+    return;
+  }
+  composeView.value = "json";
+  showsConversation.value = true;
+}
+
 export function Problems() {
-  const all = problems.value;
+  const [all, pending] = [problems.value, problemsPending.value];
   if (!all?.length) {
+    const why = { loading: ": Python is starting", failed: ": Python has stopped", ready: "" };
+    const checking = all && status.value.state === "ready" && "Checking…";
     return (
-      <p class="problems none">
-        {all && <CircleCheck size={14} aria-hidden />}
-        {all
+      <p class="problems none" aria-busy={pending}>
+        {all && !pending && <CircleCheck size={14} aria-hidden />}
+        {all && !pending
           ? "No problems found"
-          : `Not checked yet${status.value.state === "loading" ? ": Python is starting" : ""}`}
+          : checking || `Not checked yet${why[status.value.state]}`}
       </p>
     );
   }
   return (
-    <details class="problems" open>
+    <details class="problems" open aria-busy={pending}>
       <summary>{count(all.length, "problem")}</summary>
       <ul aria-label="Problems">
-        {all.slice(0, MAX_SHOWN).map(({ severity, message, code, card, message_index }, at) => {
+        {all.slice(0, MAX_SHOWN).map((problem, at) => {
+          const { severity, message, code, message_index } = problem;
           const Icon = severity === "error" ? CircleAlert : TriangleAlert;
           return (
             <li key={at}>
-              <button type="button" class="finding" onClick={() => revealCard(card?.id)}>
+              <button type="button" class="finding" onClick={() => goTo(problem)}>
                 <Icon size={14} class={severity} role="img" aria-label={severity} />
                 <span>
-                  {message} <code>{code}</code>
+                  {message} {code && <code>{code}</code>}
                 </span>
                 {message_index !== null && <span class="place">Message {message_index + 1}</span>}
               </button>

@@ -1,16 +1,18 @@
 // The forms for the structured content of system and developer messages.
 
-import { Plus } from "lucide-preact";
-import { useRef } from "preact/hooks";
+import { Plus, Trash2 } from "lucide-preact";
+import { Fragment } from "preact";
+import { useRef, useState } from "preact/hooks";
 import type { Definition, DeveloperPart, Namespace, SystemPart } from "../state/draft";
 import { definition, functions } from "../state/messages";
 import { python } from "../state/python";
 import { complain } from "../state/view";
-import { Button, Checkbox, Field, Input, Select, SettledInput } from "../ui/controls";
+import { Button, Checkbox, Field, Input, Select } from "../ui/controls";
 import { TextBox } from "../ui/editors";
 import { Definitions } from "./Definitions";
 
 const BUILT_IN = ["browser", "python"];
+const isBuiltIn = (key: string) => BUILT_IN.includes(key);
 
 interface Props<Part> {
   part: Part;
@@ -23,6 +25,7 @@ export function SystemSettings(props: Props<SystemPart>) {
   latest.current = props;
   const set = (change: Partial<SystemPart>) =>
     latest.current.onChange({ ...latest.current.part, ...change });
+  const setTools = (tools: Namespace[]) => set({ tools });
   const channels = part.channel_config;
 
   async function setBuiltIn(name: string, on: boolean): Promise<void> {
@@ -77,10 +80,9 @@ export function SystemSettings(props: Props<SystemPart>) {
             />
           </Field>
           <Field label="Valid channels">
-            <SettledInput
-              value={channels?.valid_channels.join(", ") ?? ""}
-              onChange={(text) => {
-                const valid_channels = text.split(/[\s,]+/).filter(Boolean);
+            <ListInput
+              value={channels?.valid_channels ?? []}
+              onChange={(valid_channels) => {
                 const channel_required = channels?.channel_required ?? true;
                 set({ channel_config: { valid_channels, channel_required } });
               }}
@@ -93,10 +95,27 @@ export function SystemSettings(props: Props<SystemPart>) {
               set({ channel_config: { valid_channels: [], ...channels, channel_required } })
             }
           />
+          <Namespaces namespaces={part.tools} shows={isBuiltIn} onChange={setTools} />
         </div>
       </details>
-      <Namespaces namespaces={part.tools} hidden={BUILT_IN} onChange={(tools) => set({ tools })} />
+      <Namespaces namespaces={part.tools} shows={(key) => !isBuiltIn(key)} onChange={setTools} />
     </div>
+  );
+}
+
+const listIn = (text: string) => text.split(/[\s,]+/).filter(Boolean);
+
+/** Shows the text as it was typed for as long as that spells the list. */
+function ListInput({ value, onChange }: { value: string[]; onChange: (list: string[]) => void }) {
+  const [typed, setTyped] = useState("");
+  return (
+    <Input
+      value={listIn(typed).join() === value.join() ? typed : value.join(", ")}
+      onChange={(text) => {
+        setTyped(text ?? "");
+        onChange(listIn(text ?? ""));
+      }}
+    />
   );
 }
 
@@ -112,15 +131,23 @@ const STARTING_SCHEMA = {
   required: ["query"],
 };
 
-export function DeveloperSettings({ part, onChange }: Props<DeveloperPart>) {
-  const set = (change: Partial<DeveloperPart>) => onChange({ ...part, ...change });
+export function DeveloperSettings(props: Props<DeveloperPart>) {
+  const { part } = props;
+  const latest = useRef(props);
+  latest.current = props;
+  const set = (change: Partial<DeveloperPart>) =>
+    latest.current.onChange({ ...latest.current.part, ...change });
   const formats = part.response_formats;
 
-  function addTool(): void {
+  async function addTool(): Promise<void> {
     const at = part.tools.findIndex(({ key }) => key === "functions");
     const namespace = part.tools[at] ?? functions([]);
     const tool = definition(unusedName("new_tool", namespace.tools), "", STARTING_SCHEMA);
-    const next = { ...namespace, tools: [...namespace.tools, tool] };
+    // Tools that are kept as text would become a comment on the new one, so it joins them as text.
+    const next = isText(namespace)
+      ? await python.call<Namespace>("tools.add_as_text", { namespace, definition: tool })
+      : { ...namespace, tools: [...namespace.tools, tool] };
+    if (latest.current.part.tools !== part.tools) return;
     set({ tools: at < 0 ? [...part.tools, next] : part.tools.with(at, next) });
   }
 
@@ -147,7 +174,7 @@ export function DeveloperSettings({ part, onChange }: Props<DeveloperPart>) {
           onChange={(next) => set({ response_formats: next })}
         />
         <div class="row wide">
-          <Button icon={Plus} label="Add tool" onClick={addTool}>
+          <Button icon={Plus} label="Add tool" onClick={() => void addTool().catch(complain)}>
             Tool
           </Button>
           <Button icon={Plus} label="Add response format" onClick={addFormat}>
@@ -161,27 +188,42 @@ export function DeveloperSettings({ part, onChange }: Props<DeveloperPart>) {
 
 interface NamespacesProps {
   namespaces: Namespace[];
-  hidden?: string[];
+  shows?: (key: string) => boolean;
   onChange: (namespaces: Namespace[]) => void;
 }
 
-function Namespaces({ namespaces, hidden = [], onChange }: NamespacesProps) {
-  return namespaces.map(
-    (namespace, at) =>
-      !hidden.includes(namespace.key) && (
+/** A namespace with no tools is its description, which reaches the prompt as it stands. */
+const isText = ({ tools, description }: Namespace) => !tools.length && Boolean(description);
+
+function Namespaces({ namespaces, shows = () => true, onChange }: NamespacesProps) {
+  return namespaces.map((namespace, at) => {
+    if (!shows(namespace.key)) return null;
+    const { key, name, description, tools } = namespace;
+    const set = (change: Partial<Namespace>) =>
+      onChange(namespaces.with(at, { ...namespace, ...change }));
+    const remove = () => onChange(namespaces.toSpliced(at, 1));
+    const label = tools.length ? `About the tools in ${name}` : `The tools in ${name}, as text`;
+    return (
+      <Fragment key={key}>
+        {(description !== null || !tools.length) && (
+          <div class="field wide namespace">
+            <span>{label}</span>
+            <TextBox
+              code={!tools.length}
+              label={label}
+              value={description ?? ""}
+              onChange={(text) => set({ description: text })}
+            />
+            {!tools.length && <Button icon={Trash2} label={`Remove ${name}`} onClick={remove} />}
+          </div>
+        )}
         <Definitions
-          key={namespace.key}
           kind="tool"
-          prefix={`${namespace.name}.`}
-          definitions={namespace.tools}
-          onChange={(tools) =>
-            onChange(
-              tools.length
-                ? namespaces.with(at, { ...namespace, tools })
-                : namespaces.toSpliced(at, 1),
-            )
-          }
+          prefix={`${name}.`}
+          definitions={tools}
+          onChange={(next) => (next.length || description ? set({ tools: next }) : remove())}
         />
-      ),
-  );
+      </Fragment>
+    );
+  });
 }

@@ -1,34 +1,71 @@
-import { computed } from "@preact/signals";
-import { CircleCheck, GitCompareArrows, TriangleAlert } from "lucide-preact";
-import { formatNumber } from "../../format";
-import { prompt } from "../state/prompt";
+import { computed, useSignal } from "@preact/signals";
+import { FolderOpen, GitCompareArrows } from "lucide-preact";
+import { count, formatNumber } from "../../format";
+import type { Options } from "../state/draft";
+import { explain, prompt, promptPending } from "../state/prompt";
 import { python, useQuery } from "../state/python";
-import { cards, draft, edit } from "../state/store";
-import { revealCard } from "../state/view";
-import { Alert, Button, Empty } from "../ui/controls";
+import { cards, draft, edit, setOptions } from "../state/store";
+import { complain, revealCard } from "../state/view";
+import { Alert, Button, Empty, Verdict } from "../ui/controls";
 import { TextBox } from "../ui/editors";
+import { pickFiles } from "../ui/transfer";
+import { Unwrapping, type Wrapped } from "./Unwrapping";
 
-interface Difference {
-  code: string;
-  message: string;
+/** One place, with the text around it. See harmony/browser/page/compare.py. */
+interface Place {
   message_index: number | null;
-  offset: number;
-  /** `parts` alternate between text that both sides have and text that only this one has. */
-  rows: { side: "both" | "ours" | "theirs" | "gap"; parts: string[] }[];
+  line: number;
+  before: string;
+  ours: string;
+  theirs: string;
+  after: string;
 }
 
-const SIDES = { both: "", ours: "ours", theirs: "theirs", gap: "" };
-const VISIBLE = { "\n": "↵", "\r": "␍", "\t": "→", " ": "·", "\u00a0": "⍽" };
+/** The differences that have one explanation. */
+interface Group {
+  code: string;
+  message: string;
+  count: number;
+  places: Place[];
+}
+
+interface Comparison extends Wrapped {
+  as_ids: boolean;
+  count: number;
+  groups: Group[];
+  /** How many more groups there are than were asked for. */
+  more: number;
+  /** Switches with which ours would be the same, and their names. */
+  remedy: { options: Partial<Options>; words: string } | null;
+}
+
+const PAGE = 50;
+const VISIBLE: Record<string, string> = { "\n": "↵", "\r": "␍", "\t": "→", " ": "·" };
 
 const theirs = computed(() => draft.value.theirs);
+const unwrap = computed(() => draft.value.theirs_unwrapped);
+
+async function useFile([file]: File[]): Promise<void> {
+  // A byte order mark is a difference too.
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true, fatal: true });
+  try {
+    if (file) edit({ theirs: decoder.decode(await file.arrayBuffer()) });
+  } catch {
+    complain(`${file?.name} is not UTF-8 text.`);
+  }
+}
 
 export function ComparePane() {
-  const { value, failure } = useQuery(
+  const limit = useSignal(PAGE);
+  const { value, failure, pending } = useQuery(
     () =>
-      theirs.value && prompt.value.value && !prompt.value.failure ? { text: theirs.value } : null,
-    (params) => python.call<Difference | null>("prompt.compare", params),
+      theirs.value && prompt.value.value && !prompt.value.failure
+        ? { text: theirs.value, unwrap: unwrap.value, limit: limit.value }
+        : null,
+    (params) => python.call<Comparison>("compare.compare", params),
   );
   const fault = prompt.value.failure ?? failure;
+  const busy = pending || promptPending.value;
   return (
     <div class="scroll page">
       <div class="field source">
@@ -40,55 +77,121 @@ export function ComparePane() {
           value={theirs.value}
           onChange={(text) => edit({ theirs: text }, "theirs")}
         />
+        <Button
+          icon={FolderOpen}
+          label="Compare with a file"
+          onClick={() => pickFiles({}, (files) => void useFile(files))}
+        />
       </div>
       {!theirs.value ? (
         <Empty icon={GitCompareArrows} title="Does your server send the right prompt?">
           Paste what a Jinja template or a server's log shows, and see where it departs from ours.
         </Empty>
       ) : fault ? (
-        <Alert>{fault.message}</Alert>
-      ) : value === null ? (
-        <p class="verdict good" role="status">
-          <CircleCheck size={16} aria-hidden /> The two prompts are the same.
-        </p>
+        <Alert>{explain(fault)}</Alert>
+      ) : !value || (busy && !value.count) ? (
+        <p class="muted">Comparing…</p>
       ) : (
-        value && <Diff {...value} />
+        <div class="result" aria-busy={busy}>
+          <Unwrapping
+            wrapped={value}
+            on={unwrap.value}
+            onChange={(on) => edit({ theirs_unwrapped: on })}
+          />
+          <Result {...value} onMore={() => (limit.value += PAGE)} />
+        </div>
       )}
     </div>
   );
 }
 
-const showBlanks = (text: string) =>
-  text.replace(/[\n\r\t \u00a0]/g, (blank) => VISIBLE[blank as keyof typeof VISIBLE]);
-
-function Diff({ code, message, message_index, offset, rows }: Difference) {
+function Result(props: Comparison & { onMore: () => void }) {
+  const { groups, remedy, more } = props;
+  if (!props.count) {
+    const when = unwrap.value && props.unwrapping.length ? "Once unwrapped, the" : "The";
+    const how = props.as_ids ? "token for token" : "character for character";
+    return (
+      <Verdict tone="good">
+        {when} two prompts are the same. They match {how}.
+      </Verdict>
+    );
+  }
   return (
     <>
-      <div class="verdict warning" role="status">
-        <TriangleAlert size={16} aria-hidden />
-        <p>
+      <Verdict tone="warning">
+        <div class="row wraps">
+          <p>
+            <b>{count(props.count, "difference")}.</b>
+            {remedy && ` With ${remedy.words}, ours is the same.`}
+          </p>
+          {remedy && (
+            <Button look="outline" onClick={() => setOptions(remedy.options)}>
+              Switch to that
+            </Button>
+          )}
+        </div>
+      </Verdict>
+      <ul class="differences" aria-label="Differences">
+        {groups.map((group, at) => (
+          <Explained key={at} {...group} />
+        ))}
+      </ul>
+      {more > 0 && (
+        <Button look="outline" onClick={props.onMore}>
+          Show more ({formatNumber(more)} left)
+        </Button>
+      )}
+    </>
+  );
+}
+
+function Explained({ code, message, count: times, places }: Group) {
+  return (
+    <li class="box">
+      <p class="finding">
+        <span>
           {message} <code>{code}</code>
-        </p>
-      </div>
-      <div class="section-title">
-        <h3>From character {formatNumber(offset + 1)}</h3>
+        </span>
+        {times > 1 && <span class="pill warning">{formatNumber(times)} times</span>}
+      </p>
+      {places.map((place, at) => (
+        <Diff key={at} {...place} />
+      ))}
+      {times > places.length && (
+        <p class="finding muted">and in {count(times - places.length, "more place")}</p>
+      )}
+    </li>
+  );
+}
+
+const codePoint = (character: string) =>
+  `‹U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}›`;
+
+const showBlanks = (text: string) =>
+  text.replace(/[\p{Z}\p{Cc}\p{Cf}]/gu, (blank) => VISIBLE[blank] ?? codePoint(blank));
+
+function Diff({ message_index, line, before, after, ...sides }: Place) {
+  return (
+    <div class="diff">
+      {(["ours", "theirs"] as const).map((side) => (
+        <div key={side} class={side}>
+          <span class="side">{side}</span>
+          <span>
+            {before}
+            {sides[side] ? <mark>{showBlanks(sides[side])}</mark> : <i class="missing" />}
+            {after}
+          </span>
+        </div>
+      ))}
+      <p class="row muted">
+        Line {formatNumber(line)} of theirs
         <span class="spacer" />
         {message_index !== null && (
-          <Button look="outline" onClick={() => revealCard(cards.value[message_index]?.id)}>
+          <Button onClick={() => revealCard(cards.value[message_index]?.id)}>
             Go to message {message_index + 1}
           </Button>
         )}
-      </div>
-      <div class="box diff" role="group" aria-label="Differences">
-        {rows.map(({ side, parts }, row) => (
-          <div key={row} class={side}>
-            <span class="side">{SIDES[side]}</span>
-            <span>
-              {parts.map((text, at) => (at % 2 ? text && <mark>{showBlanks(text)}</mark> : text))}
-            </span>
-          </div>
-        ))}
-      </div>
-    </>
+      </p>
+    </div>
   );
 }

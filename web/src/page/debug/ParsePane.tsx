@@ -1,37 +1,61 @@
 import { computed, useSignal } from "@preact/signals";
 import { ArrowLeftToLine, ScanText } from "lucide-preact";
-import { useLayoutEffect } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { count } from "../../format";
-import { announceReplacement } from "../state/files";
+import { Doc } from "../state/documents";
+import { toMessage } from "../state/draft";
+import { draftOfRead, type Read } from "../state/files";
 import { recipientsIn } from "../state/messages";
 import { python, useQuery } from "../state/python";
-import { cards, draft, edit, insertCards, setMessages } from "../state/store";
-import { revealCard } from "../state/view";
-import { Alert, Button, Empty, Segmented } from "../ui/controls";
+import { announce, cards, draft, edit, insertCards, open, options } from "../state/store";
+import { revealCard, showsConversation } from "../state/view";
+import { Alert, Button, Empty, Segmented, Select, Verdict } from "../ui/controls";
 import { TextBox } from "../ui/editors";
 import type { TokenView } from "../ui/TokenFlow";
 import type { Reading } from "./reading";
 import { Messages, RawTokens } from "./ReadingView";
 import { Replay, type Moment } from "./Replay";
+import { Unwrapping, type Wrapped } from "./Unwrapping";
 
-type Parsed = Reading & { whole_prompt: boolean };
+/** See `parse` in harmony/browser/page/reading.py. */
+interface Parsed extends Reading, Wrapped {
+  /** The name of each output, where the text holds several. */
+  labels: string[];
+  choice: number;
+  /** For a whole prompt: its conversation, and how that fails to render to the same tokens. */
+  prompt: { draft: Read; differences: string[] } | null;
+}
 
 const ENDINGS = { stop: "complete", tool_calls: "waits for a tool", length: "ends mid-turn" };
 
 const output = computed(() => draft.value.output);
 // As text, so that an edit which leaves the tools alone does not parse again.
 const toolNames = computed(() => JSON.stringify(recipientsIn(cards.value)));
-const request = () => ({ text: output.value, tools: JSON.parse(toolNames.value) as string[] });
+const asPasted = computed(() => draft.value.output_as_pasted);
+
+const request = (choice: number) => ({
+  text: output.value,
+  tools: JSON.parse(toolNames.value) as string[],
+  as_pasted: asPasted.value,
+  choice,
+});
 
 export function ParsePane() {
-  const { value, failure } = useQuery(
-    () => (output.value.trim() ? request() : null),
+  const choice = useSignal(0);
+  const { value, failure, pending } = useQuery(
+    () => (output.value ? { ...request(choice.value), options: options.value } : null),
     (params) => python.call<Parsed>("reading.parse", params),
+  );
+  const parsed = failure ? undefined : value;
+  const readAsText = (
+    <Button look="outline" onClick={() => edit({ output_as_pasted: true })}>
+      Read it as it stands
+    </Button>
   );
   return (
     <div class="scroll page">
       <div class="field source">
-        <span>Model output, a prompt from a log, or token ids</span>
+        <span>Model output, a server's reply, a prompt from a log, or token ids</span>
         <TextBox
           code
           label="Model output"
@@ -40,9 +64,26 @@ export function ParsePane() {
           onChange={(text) => edit({ output: text }, "output")}
         />
       </div>
-      {failure && <Alert>{failure.message}</Alert>}
-      {value && !failure && <Result parsed={value} />}
-      {!output.value.trim() && (
+      <Unwrapping
+        wrapped={parsed}
+        on={!asPasted.value}
+        onChange={(on) => edit({ output_as_pasted: !on })}
+      />
+      {failure && <Alert action={asPasted.value ? undefined : readAsText}>{failure.message}</Alert>}
+      {parsed && parsed.labels.length > 1 && (
+        <Select
+          label="Which output"
+          value={String(parsed.choice)}
+          choices={Object.fromEntries(parsed.labels.entries())}
+          onChange={(next) => (choice.value = Number(next))}
+        />
+      )}
+      {parsed && (
+        <div class="result" aria-busy={pending}>
+          <Result parsed={parsed} pending={pending} />
+        </div>
+      )}
+      {!output.value && (
         <Empty icon={ScanText} title="Paste what the model wrote">
           It comes back as messages. Whatever is malformed is repaired, marked and explained.
         </Empty>
@@ -51,26 +92,38 @@ export function ParsePane() {
   );
 }
 
-function Result({ parsed }: { parsed: Parsed }) {
+function Result({ parsed, pending }: { parsed: Parsed; pending: boolean }) {
   const view = useSignal<TokenView>("text");
   /** How many tokens the replay has fed, or null for the whole result. */
   const position = useSignal<number | null>(null);
   useLayoutEffect(() => void (position.value = null), [parsed]);
+  const latest = useRef(parsed);
+  latest.current = parsed;
   const replayed = useQuery(
-    () => (position.value === null ? null : { ...request(), position: position.value }),
+    () =>
+      position.value === null
+        ? null
+        : { ...request(latest.current.choice), position: position.value },
     (params) => python.call<Moment>("reading.replay", params),
   ).value;
 
-  const { messages, repairs, tokens, whole_prompt } = parsed;
+  const { messages, repairs, tokens, prompt } = parsed;
+  const cut = !prompt && !parsed.closed;
   const moment = position.value === null ? undefined : replayed;
   const soFar = moment && repairs.filter(({ place }) => place[0] < moment.position);
 
   function use(): void {
-    if (whole_prompt) {
-      setMessages(messages);
-      announceReplacement("The conversation is now the parsed prompt.");
+    if (prompt) {
+      const { output, output_as_pasted } = draft.value;
+      open(new Doc({ ...draftOfRead(prompt.draft), output, output_as_pasted }).keep());
+      showsConversation.value = true;
+      announce("Opened the prompt as a new conversation.");
     } else {
-      revealCard(insertCards(messages).at(-1)?.id);
+      const added = messages.map((message, at) => ({
+        ...toMessage(message),
+        cut: (cut && at === messages.length - 1) || undefined,
+      }));
+      revealCard(insertCards(added).at(-1)?.id);
     }
   }
 
@@ -96,16 +149,32 @@ function Result({ parsed }: { parsed: Parsed }) {
         <span class={repairs.length ? "pill warning" : "pill good"}>
           {repairs.length ? count(repairs.length, "repair") : "well formed"}
         </span>
-        <span class="muted spare">{ENDINGS[parsed.finish_reason]}</span>
+        <span class="muted spare">{prompt ? "a whole prompt" : ENDINGS[parsed.finish_reason]}</span>
         <span class="spacer" />
-        <Button look="outline" icon={ArrowLeftToLine} disabled={!messages.length} onClick={use}>
-          {whole_prompt ? "Use as the conversation" : "Add to the conversation"}
+        <Button
+          look="outline"
+          icon={ArrowLeftToLine}
+          disabled={pending || !messages.length}
+          onClick={use}
+        >
+          {prompt ? "Use as the conversation" : "Add to the conversation"}
         </Button>
       </div>
+      {prompt && prompt.differences.length > 0 && (
+        <Verdict tone="warning">
+          <b>As a conversation, it does not render to quite these tokens</b>
+          <ul aria-label="What would differ" tabIndex={0}>
+            {prompt.differences.map((difference) => (
+              <li key={difference}>{difference}</li>
+            ))}
+          </ul>
+        </Verdict>
+      )}
       <Messages
         messages={moment?.messages ?? messages}
         repairs={soFar ?? repairs}
         complete={!moment}
+        cut={cut && !moment}
       />
     </>
   );

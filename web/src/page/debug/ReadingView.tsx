@@ -4,12 +4,12 @@ import { Bandage } from "lucide-preact";
 import { useMemo } from "preact/hooks";
 import { Speak } from "../run/Speak";
 import type { Message, Part } from "../state/draft";
-import { kindOf, recipientsIn, textOf } from "../state/messages";
+import { recipientsIn, textOf } from "../state/messages";
 import { memo } from "../ui/controls";
 import { guessHeight, Lazy } from "../ui/Lazy";
 import { TokenFlow, type Marker, type TokenView } from "../ui/TokenFlow";
 import { walkTokens } from "../ui/Tooltip";
-import type { Reading, Repair } from "./reading";
+import type { Reading, Repair, Sorted } from "./reading";
 
 const MAX_REPAIRS_SHOWN = 50;
 const PARAGRAPH_CHARACTERS = 4000;
@@ -50,8 +50,15 @@ export function RawTokens({ reading, view, position = Infinity }: RawProps) {
   );
 }
 
-export function Messages(props: { messages: Message[]; repairs: Repair[]; complete: boolean }) {
-  const { messages, repairs, complete } = props;
+interface MessagesProps {
+  messages: Sorted[];
+  repairs: Repair[];
+  complete: boolean;
+  /** Whether the last message lacks its end. */
+  cut?: boolean;
+}
+
+export function Messages({ messages, repairs, complete, cut = false }: MessagesProps) {
   const byMessage = useMemo(
     () => Map.groupBy(repairs, ({ message_index: at }) => (at !== null && messages[at] ? at : -1)),
     [repairs, messages.length],
@@ -59,7 +66,12 @@ export function Messages(props: { messages: Message[]; repairs: Repair[]; comple
   return (
     <div class="replies">
       {messages.map((message, index) => (
-        <Reply key={index} {...{ message, index, complete }} repairs={byMessage.get(index)} />
+        <Reply
+          key={index}
+          {...{ message, index, complete }}
+          repairs={byMessage.get(index)}
+          cut={cut && index === messages.length - 1}
+        />
       ))}
       <Repairs repairs={byMessage.get(-1)} />
     </div>
@@ -67,21 +79,21 @@ export function Messages(props: { messages: Message[]; repairs: Repair[]; comple
 }
 
 interface ReplyProps {
-  message: Message;
+  message: Sorted;
+  cut: boolean;
   index: number;
   repairs: Repair[] | undefined;
   complete: boolean;
 }
 
-const Reply = memo(({ message, index, repairs, complete }: ReplyProps) => {
-  const { role, name, channel, recipient, content_type } = message;
+const Reply = memo(({ message, index, repairs, complete, cut }: ReplyProps) => {
+  const { role, name, channel, recipient, content_type, kind } = message;
   const fields = Object.entries({ name, channel, to: recipient, type: content_type });
-  const kind = kindOf(message);
   const text = message.content.map((part) => describePart(part, message)).join("");
   return (
     <Lazy height={60 + guessHeight(textOf(message))} eager={index < 8}>
       {() => (
-        <article class={`card ${kind}`} aria-label={`Parsed message ${index + 1}, ${role}`}>
+        <article class={`card ${kind ?? role}`} aria-label={`Parsed message ${index + 1}, ${role}`}>
           <div class="card-header">
             <div class="card-fields">
               <span class="role">{role}</span>
@@ -95,6 +107,7 @@ const Reply = memo(({ message, index, repairs, complete }: ReplyProps) => {
                   ),
               )}
             </div>
+            {cut && <span class="pill warning">cut short</span>}
           </div>
           <div class={kind === "call" ? "reply-text code" : "reply-text"}>
             {paragraphs(text).map((paragraph, at) => (
@@ -104,7 +117,7 @@ const Reply = memo(({ message, index, repairs, complete }: ReplyProps) => {
             ))}
           </div>
           <Repairs repairs={repairs} />
-          {complete && <Speak message={message} />}
+          {complete && <Speak message={message} kind={kind} />}
         </article>
       )}
     </Lazy>
@@ -113,12 +126,13 @@ const Reply = memo(({ message, index, repairs, complete }: ReplyProps) => {
 
 function describePart(part: Part, message: Message): string {
   if (part.type === "text") return part.text;
+  const asText = part.tools.filter(({ tools }) => !tools.length).map((n) => n.description);
   const tools = recipientsIn([message]).join(", ");
   const lines =
     part.type === "system_content"
       ? [part.model_identity, part.reasoning_effort && `Reasoning: ${part.reasoning_effort}`]
       : [part.instructions];
-  return [...lines, tools && `Tools: ${tools}`].filter(Boolean).join("\n");
+  return [...lines, tools && `Tools: ${tools}`, ...asText].filter(Boolean).join("\n");
 }
 
 /** Cuts long text, after a line where it can, so that only the visible part is laid out. */

@@ -4,15 +4,15 @@ import type { Signal } from "@preact/signals";
 import { Pause, Play } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
 import { formatNumber } from "../../format";
-import type { Message } from "../state/draft";
 import { Button } from "../ui/controls";
+import type { Sorted } from "./reading";
 
 /** The parser after `position` tokens. */
 export interface Moment {
   position: number;
   /** Its properties by name: state, role, channel and so on. */
   parser: Record<string, string | null>;
-  messages: Message[];
+  messages: Sorted[];
 }
 
 const STEP_MS = 120;

@@ -2,6 +2,13 @@
 
 import * as v from "valibot";
 import { Message } from "../state/draft";
+import { KINDS, type Kind } from "../state/messages";
+
+/** A message with the kind that Python gave it. */
+const Sorted = v.object({
+  ...Message.entries,
+  kind: v.nullish(v.picklist(Object.keys(KINDS) as Kind[])),
+});
 
 const Repair = v.object({
   code: v.string(),
@@ -18,10 +25,13 @@ export const Reading = v.object({
     controls: v.array(v.number()),
     fragments: v.record(v.string(), v.string()),
   }),
-  messages: v.array(Message),
+  messages: v.array(Sorted),
   repairs: v.array(Repair),
   finish_reason: v.picklist(["stop", "tool_calls", "length"]),
+  /** Whether a stop token ends the last message. */
+  closed: v.optional(v.boolean()),
 });
 
+export type Sorted = v.InferOutput<typeof Sorted>;
 export type Repair = v.InferOutput<typeof Repair>;
 export type Reading = v.InferOutput<typeof Reading>;

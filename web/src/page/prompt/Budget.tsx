@@ -1,16 +1,19 @@
 // Where the tokens go, and how much of the context they take.
 
 import { formatNumber } from "../../format";
-import { kindOf, KINDS, type Kind } from "../state/messages";
-import { prompt, type Prompt } from "../state/prompt";
-import { options, setOptions } from "../state/store";
-import { SettledInput } from "../ui/controls";
+import { KINDS, type Kind } from "../state/messages";
+import { readNumber } from "../state/numbers";
+import { kindOf } from "../state/outline";
+import { CONTEXT_LENGTHS, limitFault, prompt, type Prompt } from "../state/prompt";
+import { current, draft, edit, options } from "../state/store";
+import { Input } from "../ui/controls";
 
 function sharesOf({ cards, segments }: Prompt): [Kind, number][] {
   const shares = { system: 0, tools: 0, user: 0, reasoning: 0, call: 0, answer: 0 };
   segments.forEach(({ ids, tool_tokens }, index) => {
     const card = cards[index];
-    shares[card ? kindOf(card) : "answer"] += ids.length - tool_tokens;
+    const kind = card ? kindOf(card) : "answer";
+    if (kind) shares[kind] += ids.length - tool_tokens;
     shares.tools += tool_tokens;
   });
   return (Object.entries(shares) as [Kind, number][]).filter(([, tokens]) => tokens > 0);
@@ -23,16 +26,17 @@ const learnedIn = ({ segments }: Prompt) =>
   );
 
 export function Budget() {
-  const rendered = prompt.value.value;
+  const rendered = prompt.value.failure ? undefined : prompt.value.value;
+  const [typed, fault] = [draft.value.limit, limitFault.value];
   const limit = options.value.context_length;
   const total = rendered?.total ?? 0;
   const shares = rendered ? sharesOf(rendered) : [];
   const percent = (100 * total) / limit;
 
   function setLimit(text: string): void {
-    const length = Number(text.replace(/[\s,_]/g, ""));
-    if (Number.isSafeInteger(length) && length > 0 && length !== limit)
-      setOptions({ context_length: length });
+    const context_length = readNumber(text, CONTEXT_LENGTHS) ?? limit;
+    const same = context_length === limit;
+    edit({ limit: text, ...(!same && { options: { ...options.value, context_length } }) }, "limit");
   }
 
   return (
@@ -42,18 +46,24 @@ export function Budget() {
           <strong data-testid="token-count">{rendered ? formatNumber(total) : "–"}</strong> tokens
         </span>
         <span class="spacer" />
-        <meter aria-label="Context used" value={total} max={limit} high={limit * 0.9} />
+        <meter aria-label="Context used" value={fault ? 0 : total} max={limit} high={limit * 0.9} />
         <span class={total > limit ? "error" : "muted"}>
-          {percent.toFixed(percent < 10 ? 1 : 0)}% of
+          {fault || !rendered ? "–" : percent.toFixed(percent < 10 ? 1 : 0)}% of
         </span>
-        <SettledInput
+        <Input
           aria-label="Context length"
           title="Context length"
-          inputMode="numeric"
-          value={formatNumber(limit)}
-          onChange={setLimit}
+          aria-invalid={Boolean(fault)}
+          value={typed ?? formatNumber(limit)}
+          onChange={(text) => setLimit(text ?? "")}
+          onBlur={() => typed === null || fault || current.value.amend({ limit: null })}
         />
       </div>
+      {fault && (
+        <p class="error" role="alert">
+          {fault.message}
+        </p>
+      )}
       <div class="budget-bar" aria-hidden>
         {shares.map(([kind, tokens]) => (
           <span key={kind} class={kind} style={{ flexGrow: tokens }} />

@@ -1,12 +1,20 @@
 import { useComputed } from "@preact/signals";
 import { Copy, EyeOff } from "lucide-preact";
 import type { Card } from "../state/draft";
-import { kindOf, textOf } from "../state/messages";
-import { prompt, type Segment } from "../state/prompt";
+import { textOf } from "../state/messages";
+import { kindOf } from "../state/outline";
+import {
+  currentPrompt,
+  explain,
+  prompt,
+  promptPending,
+  type Fault,
+  type Segment,
+} from "../state/prompt";
 import { status } from "../state/python";
 import { indexOfCard, options, setOptions } from "../state/store";
-import { pointed, promptView } from "../state/view";
-import { Alert, Button, memo, Segmented, Select } from "../ui/controls";
+import { complain, pointed, promptView } from "../state/view";
+import { Alert, Button, memo, Segmented, Select, Verdict } from "../ui/controls";
 import { TokenFlow, type Marker, type TokenView } from "../ui/TokenFlow";
 import { walkTokens } from "../ui/Tooltip";
 import { copyText } from "../ui/transfer";
@@ -24,8 +32,8 @@ export function PromptPane() {
   );
 }
 
-function copyPrompt(): void {
-  const segments = prompt.value.value?.segments ?? [];
+async function copyPrompt(): Promise<void> {
+  const { segments } = await currentPrompt();
   if (promptView.value === "ids") {
     void copyText(`[${segments.flatMap(({ ids }) => ids).join(", ")}]`, "the token ids");
   } else {
@@ -44,7 +52,12 @@ function Toolbar() {
         choices={{ text: "Text", tokens: "Tokens", ids: "IDs" }}
         onChange={(view) => (promptView.value = view)}
       />
-      <Button icon={Copy} label="Copy the prompt" disabled={!usable} onClick={copyPrompt} />
+      <Button
+        icon={Copy}
+        label="Copy the prompt"
+        disabled={!usable}
+        onClick={() => void copyPrompt().catch(complain)}
+      />
       <div class="switches">
         <label>
           <span>Mode</span>
@@ -55,12 +68,12 @@ function Toolbar() {
             onChange={(value) => setOptions({ mode: value })}
           />
         </label>
-        <label title="Whose tokens to write: openai-harmony's, or those of vLLM's oss-harmony fork">
+        <label title="Whose tokens to write: openai-harmony's, those of vLLM's oss-harmony fork, or the Hugging Face chat template's">
           <span>Dialect</span>
           <Select
             label="Dialect"
             value={dialect}
-            choices={{ reference: "Reference", oss: "oss (vLLM)" }}
+            choices={{ reference: "Reference", oss: "oss (vLLM)", template: "Template (HF)" }}
             onChange={(value) => setOptions({ dialect: value })}
           />
         </label>
@@ -82,15 +95,13 @@ function Segments() {
   const { value, failure } = prompt.value;
   return (
     <>
-      {failure && (
-        <Alert>
-          {failure.message} {value && "Below is the last prompt that could be rendered."}
-        </Alert>
-      )}
+      {failure && <Failed {...failure} hasOlder={Boolean(value)} />}
       <div
         class="scroll prompt"
         role="region"
         aria-label="Rendered prompt"
+        aria-busy={promptPending}
+        data-old={failure ? true : undefined}
         tabIndex={0}
         onKeyDown={walkTokens}
       >
@@ -109,6 +120,18 @@ function Segments() {
   );
 }
 
+function Failed({ hasOlder, ...fault }: Fault & { hasOlder: boolean }) {
+  const older = hasOlder && "Below is the last prompt that could be rendered.";
+  // The conversation's side has the alert for its JSON.
+  if (fault.field === "json")
+    return <Verdict tone="warning">The JSON has an error. {older}</Verdict>;
+  return (
+    <Alert>
+      {explain(fault)} {older}
+    </Alert>
+  );
+}
+
 interface SegmentProps {
   card: Card | undefined;
   segment: Segment;
@@ -120,6 +143,7 @@ const SegmentView = memo(({ card, segment, view, eager }: SegmentProps) => {
   const id = card?.id;
   const lit = useComputed(() => pointed.value === id).value;
 
+  const kind = useComputed(() => card && (kindOf(card) ?? "")).value;
   const { body_start, learned_from } = segment;
   const marker: Marker = (index) => {
     const learned = learned_from !== null && index >= learned_from;
@@ -128,7 +152,7 @@ const SegmentView = memo(({ card, segment, view, eager }: SegmentProps) => {
   return (
     <div
       id={card && `segment-${card.id}`}
-      class={`segment ${card ? kindOf(card) : "open"}`}
+      class={`segment ${kind ?? "open"}`}
       hidden={!segment.dropped && segment.ids.length === 0}
       data-lit={lit || undefined}
       onPointerEnter={() => (pointed.value = id ?? null)}

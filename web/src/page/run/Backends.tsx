@@ -1,16 +1,16 @@
 // The settings of the two back ends.
 
 import { FolderOpen, Plug, Trash2, X } from "lucide-preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useLayoutEffect } from "preact/hooks";
 import { formatBytes } from "../../format";
-import { complain } from "../state/view";
+import { complain, question } from "../state/view";
 import { Alert, Button, Field, Input } from "../ui/controls";
 import { Dialog } from "../ui/overlays";
 import { pickFiles } from "../ui/transfer";
 import * as model from "./browser-model";
 import { running, shown, stop } from "./runner";
-import { modelName, servedByWorker, SUGGESTED_MODEL, workerKey, workerUrl } from "./settings";
-import { connect, connection, DEFAULT_WORKER_URL, languageModel, speechModel } from "./worker";
+import { modelName, SUGGESTED_MODEL, workerKey, workerUrl } from "./settings";
+import * as worker from "./worker";
 
 const DEVICES = { webgpu: "WebGPU", wasm: "WebAssembly" };
 const TRANSLATED = "It does not speak Harmony: its tokens are translated through its own template.";
@@ -20,7 +20,7 @@ export function BrowserSettings() {
   const folder = model.folder.value;
   return (
     <>
-      <div class="row ends">
+      <div class="row ends address">
         <Field label={folder ? "Model folder" : "Model: a hub id or a URL"} wide>
           <Input
             class="code"
@@ -76,6 +76,7 @@ function ModelStatus() {
       <div class="row status">
         <p class="connected">
           <b>{name}</b> is loaded on {DEVICES[device]} as {dtype}. {!harmony && TRANSLATED}
+          {state.source !== model.chosenModel.value && " Run loads the one above in its place."}
         </p>
         <Button disabled={running.value} onClick={() => void model.unloadModel().catch(complain)}>
           Unload
@@ -83,13 +84,28 @@ function ModelStatus() {
       </div>
     );
   }
+  if (state.step !== "none") return <Waiting onCancel={stop}>Looking at the model…</Waiting>;
+  return <p class="status">It runs on this device. Nothing is downloaded until you press Run.</p>;
+}
+
+function Waiting({ onCancel, children }: { onCancel: () => void; children: string }) {
   return (
-    <p class="status">
-      {state.step === "none"
-        ? "It runs on this device. Nothing is downloaded until you press Run."
-        : "Looking at the model…"}
-    </p>
+    <div class="row status">
+      <p role="status">{children}</p>
+      <Button look="outline" onClick={onCancel}>
+        Cancel
+      </Button>
+    </div>
   );
+}
+
+function askToDelete(name: string, bytes: number): void {
+  question.value = {
+    title: "Delete this download?",
+    text: `To run ${name} again, the browser must download its ${formatBytes(bytes)} again.`,
+    action: "Delete the download",
+    run: () => void model.deleteDownload(name).catch(complain),
+  };
 }
 
 function Downloads() {
@@ -103,7 +119,7 @@ function Downloads() {
             icon={Trash2}
             label={`Delete the download of ${name}`}
             disabled={running.value}
-            onClick={() => void model.deleteDownload(name).catch(complain)}
+            onClick={() => askToDelete(name, bytes)}
           />
         </li>
       ))}
@@ -135,17 +151,17 @@ export function DownloadQuestion() {
 }
 
 export function WorkerSettings() {
-  const { value, failure } = connection.value;
-  const [language, speech] = [languageModel.value, speechModel.value];
+  useLayoutEffect(worker.watchConnection, []);
+  const connect = () => void worker.connect();
   const connectOnEnter = (event: KeyboardEvent) => event.key === "Enter" && connect();
   return (
     <>
-      <div class="row ends wraps">
+      <div class="row ends wraps address">
         <Field label="Worker URL" wide>
           <Input
             class="code"
             inputMode="url"
-            placeholder={DEFAULT_WORKER_URL}
+            placeholder={worker.DEFAULT_WORKER_URL}
             value={workerUrl.value}
             onChange={(url) => (workerUrl.value = url ?? "")}
             onKeyDown={connectOnEnter}
@@ -164,22 +180,36 @@ export function WorkerSettings() {
           Connect
         </Button>
       </div>
-      {failure ? (
-        failure.message !== shown.value?.failure && <Alert>{failure.message}</Alert>
-      ) : value ? (
-        <p class="status connected">
-          Connected to <b>{(language ?? speech)?.id}</b>
-          {language ? ` on the ${language.engine ?? ""} engine. ` : ", which only speaks. "}
-          {language?.harmony === false && TRANSLATED}
-        </p>
-      ) : (
-        <p class="status">
-          Start one with{" "}
-          <code>
-            harmony serve --model MODEL{!servedByWorker && ` --allow-origin ${location.origin}`}
-          </code>
-        </p>
-      )}
+      <WorkerStatus />
     </>
+  );
+}
+
+function WorkerStatus() {
+  const now = worker.connection.value;
+  const command = <code>{worker.startCommand.value}</code>;
+  if (now.state === "connecting") {
+    return <Waiting onCancel={worker.cancelConnecting}>Connecting…</Waiting>;
+  }
+  if (now.state === "failed") {
+    return (
+      <Alert>
+        Not connected. {now.lost ? "The worker has stopped answering." : now.reason}
+        {"\n"}To start it{now.lost && " again"}: {command}
+      </Alert>
+    );
+  }
+  if (now.state !== "connected")
+    return <p class="status">Not connected. Start one with {command}</p>;
+  const [language, run] = [worker.languageModel.value, shown.value];
+  const other =
+    run?.backend === "worker" && language && run.model !== language.id && !running.value;
+  return (
+    <p class="status connected">
+      Connected to <b>{(language ?? now.models[0])?.id}</b>
+      {language ? ` on the ${language.engine ?? ""} engine. ` : ", which only speaks. "}
+      {language?.harmony === false && TRANSLATED}
+      {other && ` The run below was made by another model, ${run.model}.`}
+    </p>
   );
 }

@@ -1,29 +1,23 @@
 import { Play, RotateCcw, Square } from "lucide-preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import type { Card } from "../state/draft";
-import { Alert, Button, Empty, Field, Segmented, SettledInput } from "../ui/controls";
+import { textOf } from "../state/messages";
+import { current, editCard } from "../state/store";
+import { Alert, Button, Empty, Field, Input, Segmented, Verdict } from "../ui/controls";
 import { TextBox } from "../ui/editors";
 import { BrowserSettings, WorkerSettings } from "./Backends";
 import { loadRuns } from "./history";
 import * as runner from "./runner";
 import { EarlierRuns, RunView } from "./RunView";
-import { backend, sampling, type Sampling } from "./settings";
+import * as settings from "./settings";
 
-const SETTINGS: Record<
-  keyof Sampling,
-  { label: string; step: number; min?: number; max?: number }
-> = {
-  temperature: { label: "Temperature", step: 0.1, min: 0, max: 2 },
-  top_p: { label: "Top p", step: 0.05, min: 0, max: 1 },
-  top_k: { label: "Top k", step: 1, min: 0 },
-  repetition_penalty: { label: "Rep. penalty", step: 0.05, min: 0 },
-  max_tokens: { label: "Max tokens", step: 1, min: 1 },
-  seed: { label: "Seed", step: 1 },
-};
+const { backend } = settings;
+const USUAL_SETTINGS = 6;
 
 export function RunPane() {
   useEffect(() => void loadRuns(), []);
-  const [run, call] = [runner.shown.value, runner.openCall.value];
+  const [run, active] = [runner.shown.value, runner.active.value];
+  const calls = runner.waitingCalls.value.map(({ call }) => call);
   return (
     <>
       <div class="toolbar wraps">
@@ -38,7 +32,7 @@ export function RunPane() {
           <Button
             look="outline"
             icon={RotateCcw}
-            title="Replace the assistant's last turn"
+            title="Ask for another reply. The last one is set aside."
             onClick={() => void runner.runAgain()}
           >
             Run again
@@ -51,9 +45,14 @@ export function RunPane() {
           <SamplingSettings />
         </div>
         {runner.refusal.value && <Alert>{runner.refusal.value}</Alert>}
+        {active && active.doc !== current.value && (
+          <Verdict tone="note">
+            This run belongs to “{active.doc.title.value}”, and its reply will go there.
+          </Verdict>
+        )}
         {run && <RunView run={run} />}
-        {call && !runner.running.value && <ToolResult key={call.id} call={call} />}
-        {!run && !call && !runner.refusal.value && (
+        {calls.length > 0 && !active && <ToolResults key={calls[0]?.id} calls={calls} />}
+        {!run && !active && !calls.length && !runner.refusal.value && (
           <Empty icon={Play} title="Press Run, or Ctrl+Enter">
             The reply streams in here and then joins the conversation.
           </Empty>
@@ -79,32 +78,61 @@ export function RunButton() {
 }
 
 function SamplingSettings() {
+  settings.useSamplingRanges();
+  const [texts, faults] = [settings.samplingText.value, settings.samplingFaults.value];
+  // Until Python has named the settings, those that have a value stand in.
+  const names = Object.keys(settings.samplingRanges.value ?? texts);
+  const [usual, rare] = [names.slice(0, USUAL_SETTINGS), names.slice(USUAL_SETTINGS)];
+  const field = (name: string) => (
+    <Field key={name} label={settings.labelOf(name)}>
+      <Input
+        placeholder="auto"
+        title={settings.samplingRanges.value?.[name]?.about}
+        aria-invalid={name in faults}
+        value={texts[name] ?? null}
+        onChange={(text) => settings.setSampling(name, text ?? "")}
+      />
+    </Field>
+  );
+  const inUse = rare
+    .filter((name) => texts[name])
+    .map((name) => `${settings.labelOf(name)} ${texts[name]}`);
   return (
-    <div class="sampling" role="group" aria-label="Sampling">
-      {Object.entries(SETTINGS).map(([name, { label, ...limits }]) => (
-        <Field key={name} label={label}>
-          <SettledInput
-            type="number"
-            placeholder="auto"
-            {...limits}
-            value={String(sampling.value[name as keyof Sampling] ?? "")}
-            onChange={(text) => {
-              sampling.value = { ...sampling.value, [name]: text ? Number(text) : undefined };
-            }}
-          />
-        </Field>
-      ))}
-    </div>
+    <>
+      <div class="sampling" role="group" aria-label="Sampling">
+        {usual.map(field)}
+      </div>
+      {rare.length > 0 && (
+        <details>
+          <summary class="status">
+            More settings{inUse.length > 0 && `: ${inUse.join(", ")}`}
+          </summary>
+          <div class="sampling rare">{rare.map(field)}</div>
+        </details>
+      )}
+      {Object.values(faults).map(
+        (fault) => fault !== runner.refusal.value && <Alert key={fault}>{fault}</Alert>,
+      )}
+    </>
   );
 }
 
-function ToolResult({ call }: { call: Card }) {
-  const [result, setResult] = useState("");
+function ToolResults({ calls }: { calls: Card[] }) {
   const ref = useRef<HTMLDivElement>(null);
   useEffect(() => {
     ref.current?.scrollIntoView({ block: "nearest" });
   }, []);
-  const submit = () => runner.answerCall(call, result);
+  const cut = calls.find((call) => call.cut && !call.result);
+  if (cut) {
+    return (
+      <Verdict tone="warning">
+        The call to <code>{cut.recipient}</code> was cut short, so there is nothing to answer. Raise
+        Max tokens and press Run again, or finish the call in its card.
+      </Verdict>
+    );
+  }
+  const submit = () => void runner.sendResults();
+  const several = calls.length > 1;
   return (
     <div
       ref={ref}
@@ -116,15 +144,28 @@ function ToolResult({ call }: { call: Card }) {
       }}
     >
       <p>
-        The model is waiting for <code>{call.recipient}</code>. Nothing is executed here: type or
-        paste what the tool returns.
+        The model is waiting for{" "}
+        {several ? `${calls.length} results` : <code>{calls[0]?.recipient}</code>}. Nothing is
+        executed here: type or paste what the tool returns.
       </p>
-      <div class="field">
-        <TextBox code label="Tool result" value={result} onChange={setResult} />
-      </div>
+      {calls.map((call, at) => (
+        <div key={call.id} class="field">
+          {several && (
+            <span class="clipped">
+              <code>{call.recipient}</code> {textOf(call).slice(0, 200)}
+            </span>
+          )}
+          <TextBox
+            code
+            label={several ? `Tool result ${at + 1}` : "Tool result"}
+            value={call.result ?? ""}
+            onChange={(result) => editCard(call.id, { result })}
+          />
+        </div>
+      ))}
       <div class="row actions">
         <Button look="primary" icon={Play} onClick={submit}>
-          Send the result and go on
+          Send the result{several && "s"} and go on
         </Button>
       </div>
     </div>

@@ -2,35 +2,53 @@
 
 import { History, Trash2 } from "lucide-preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { count } from "../../format";
+import { count, formatTime } from "../../format";
 import { Messages, RawTokens } from "../debug/ReadingView";
-import { announceReplacement } from "../state/files";
 import { textOf } from "../state/messages";
-import { Alert, Button } from "../ui/controls";
+import { question } from "../state/view";
+import { Alert, Button, Verdict } from "../ui/controls";
 import { forgetRuns, runs, type Run } from "./history";
-import { restore, running, shown } from "./runner";
+import { replyOf } from "./joining";
+import { restore, running, showRun, shown } from "./runner";
+import { labelOf } from "./settings";
 
 const FINISHES = { stop: "Finished", tool_calls: "Called a tool", length: "Reached the limit" };
 const OUTCOMES = { running: "Running", stopped: "Stopped", failed: "Failed" };
 const FOLLOW_PIXELS = 120;
 
-const statusOf = ({ outcome, reading }: Run) =>
-  outcome === "finished" ? FINISHES[reading.finish_reason] : OUTCOMES[outcome];
+const isLive = (run: Run) => run.outcome === "running" && running.value && shown.value === run;
+
+function statusOf(run: Run): string {
+  if (run.outcome === "finished") return FINISHES[run.reading.finish_reason];
+  // Saved on its way, by a tab that has crashed or is still at it.
+  return run.outcome === "running" && !isLive(run) ? "Unfinished" : OUTCOMES[run.outcome];
+}
+
+function toneOf({ outcome, reading }: Run): string {
+  if (outcome === "finished") return reading.finish_reason === "length" ? "warning" : "good";
+  return { running: "live", stopped: "warning", failed: "error" }[outcome];
+}
 
 const settingsOf = ({ sampling, options }: Run) =>
   Object.entries({ ...sampling, dialect: options.dialect, schemas: options.schemas })
     .filter(([, value]: [string, unknown]) => value !== undefined)
-    .map(([name, value]) => `${name} ${value}`)
+    .map(([name, value]) => `${labelOf(name).toLowerCase()} ${value}`)
     .join(" · ");
 
 export function RunView({ run }: { run: Run }) {
   const { reading, outcome, first_token_seconds: wait, tokens_per_second: speed } = run;
   const ref = useRef<HTMLDivElement>(null);
-  const tone = { running: "live", finished: "good", stopped: "warning", failed: "error" }[outcome];
+  const section = useRef<HTMLElement>(null);
+  const hasTokens = reading.tokens.ids.length > 0;
+
+  // Where the settings fill the screen, the reply would begin below it.
+  useLayoutEffect(() => {
+    section.current?.scrollIntoView({ block: "nearest" });
+  }, [run.time, hasTokens, outcome]);
 
   // Each column follows its newest text, unless the user has scrolled back.
   useLayoutEffect(() => {
-    if (outcome !== "running") return;
+    if (!running.peek()) return;
     for (const area of ref.current?.querySelectorAll(".scroll") ?? []) {
       const known = Number(area.getAttribute("data-height"));
       if (known - area.scrollTop - area.clientHeight < FOLLOW_PIXELS)
@@ -40,10 +58,13 @@ export function RunView({ run }: { run: Run }) {
   }, [reading]);
 
   return (
-    <section class="run" aria-label="Reply">
+    <section ref={section} class="run" aria-label="Reply">
       <div class="section-title wraps">
-        <span class={`pill ${tone}`} role="status">
+        <span class={`pill ${toneOf(run)}`} role="status">
           {statusOf(run)}
+        </span>
+        <span class="muted clipped" title="The model that answered">
+          {run.model}
         </span>
         {reading.repairs.length > 0 && (
           <span class="pill warning">{count(reading.repairs.length, "repair")}</span>
@@ -56,10 +77,19 @@ export function RunView({ run }: { run: Run }) {
         </ul>
       </div>
       {run.failure && <Alert>{run.failure}</Alert>}
-      {reading.tokens.ids.length > 0 && (
+      {run.notes?.map((note) => (
+        <Verdict key={note} tone="note">
+          {note}
+        </Verdict>
+      ))}
+      {hasTokens && (
         <div key={run.time} ref={ref} class="run-columns">
           <div class="scroll" role="region" aria-label="Reply messages" tabIndex={0}>
-            <Messages {...reading} complete={outcome !== "running"} />
+            <Messages
+              {...reading}
+              complete={outcome !== "running"}
+              cut={!isLive(run) && replyOf(run).at(-1)?.cut}
+            />
           </div>
           <div class="box">
             <RawTokens reading={reading} view="tokens" />
@@ -70,6 +100,16 @@ export function RunView({ run }: { run: Run }) {
   );
 }
 
+function askToForget(): void {
+  const all = runs.value;
+  question.value = {
+    title: `Delete ${count(all.length, "run")}?`,
+    text: "This cannot be undone. The replies stay in their conversations.",
+    action: "Delete the runs",
+    run: () => forgetRuns(all),
+  };
+}
+
 export function EarlierRuns() {
   if (!runs.value.length) return null;
   return (
@@ -77,9 +117,9 @@ export function EarlierRuns() {
       <div class="section-title">
         <h3 id="runs-title">Runs</h3>
         <span class="spacer" />
-        <Button icon={Trash2} label="Delete all runs" onClick={() => forgetRuns(runs.value)} />
+        <Button icon={Trash2} label="Delete all runs" onClick={askToForget} />
       </div>
-      <ul class="box runs">
+      <ul class="box list">
         {runs.value.map((run) => (
           <EarlierRun key={run.time} run={run} />
         ))}
@@ -90,30 +130,27 @@ export function EarlierRuns() {
 
 function EarlierRun({ run }: { run: Run }) {
   const last = run.reading.messages.at(-1);
-  const time = new Date(run.time).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
   return (
     <li class="row">
       <button
         type="button"
         aria-current={shown.value?.time === run.time}
         disabled={running.value}
-        onClick={() => (shown.value = run)}
+        onClick={() => void showRun(run)}
       >
         <span class="clipped">
           <b>{statusOf(run)}</b> {last?.recipient} {last && textOf(last).slice(0, 200)}
         </span>
         <span class="clipped muted">
-          {time} · {run.model} · {count(run.prompt.length, "message")} · {settingsOf(run)}
+          {formatTime(run.time)} · {run.model} · {count(run.prompt.length, "message")} ·{" "}
+          {settingsOf(run)}
         </span>
       </button>
       <Button
         icon={History}
         label="Restore this run's prompt and settings"
         disabled={running.value}
-        onClick={() => {
-          restore(run);
-          announceReplacement("Restored that run's prompt and settings.");
-        }}
+        onClick={() => restore(run)}
       />
     </li>
   );

@@ -4,23 +4,25 @@ import { signal } from "@preact/signals";
 import { LoaderCircle, Upload, Volume2 } from "lucide-preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { describe } from "../../runtime/protocol";
-import type { Message } from "../state/draft";
-import { kindOf, textOf } from "../state/messages";
-import { python } from "../state/python";
+import { toMessage, type Message } from "../state/draft";
+import { textOf, type Kind } from "../state/messages";
+import { callWithin } from "../state/python";
 import { Alert, Button, Input, Select } from "../ui/controls";
 import { pickFiles } from "../ui/transfer";
 import { address, speechModel } from "./worker";
 
 /** No voice of the worker's can have this name. */
 const UPLOADED = "";
+/** A long answer takes minutes on a processor. */
+const PATIENCE_SECONDS = 900;
 
 const voice = signal("default");
 const clip = signal<File | null>(null);
 const transcript = signal("");
 
-export function Speak({ message }: { message: Message }) {
-  const isAnswer = message.channel === "final" && kindOf(message) === "answer";
-  return isAnswer && speechModel.value ? <Speaker message={message} /> : null;
+export function Speak({ message, kind }: { message: Message; kind?: Kind | null }) {
+  const isFinalAnswer = kind === "answer" && message.channel === "final";
+  return isFinalAnswer && speechModel.value ? <Speaker message={message} /> : null;
 }
 
 function Speaker({ message }: { message: Message }) {
@@ -41,13 +43,14 @@ function Speaker({ message }: { message: Message }) {
     const files = file ? new Map([[file.name, file]]) : undefined;
     const params = {
       worker: address.value,
-      message,
+      message: toMessage(message),
       voice: voice.value,
       transcript: transcript.value,
     };
     setState({ busy: true });
     try {
-      const wav = atob(await python.call<string>("worker.speak", params, { files, signal }));
+      const patience = { files, signal, seconds: PATIENCE_SECONDS, subject: "The worker" };
+      const wav = atob(await callWithin<string>("worker.speak", params, patience));
       const bytes = Uint8Array.from(wav, (character) => character.charCodeAt(0));
       const blob = new Blob([bytes], { type: "audio/wav" });
       if (!signal.aborted) setState({ audio: URL.createObjectURL(blob) });

@@ -1,13 +1,16 @@
 // The model in this browser: asking before a large download, its progress, and the cache.
 
-import { effect, signal } from "@preact/signals";
+import { computed, effect, signal } from "@preact/signals";
 import { cachedModels, deleteModel, type CachedModel } from "../../bridge/model-cache";
 import type { Files } from "../../runtime/protocol";
-import { generation, python, site } from "../state/python";
-import { modelName } from "./settings";
+import { callWithin, generation, python, site } from "../state/python";
+import { modelName, SUGGESTED_MODEL } from "./settings";
 
 /** From this size on, the user is asked first. */
 const LARGE_DOWNLOAD = 50_000_000;
+const INSPECT_SECONDS = 30;
+/** With no progress. Starting 13 GB of weights reports none, and takes minutes. */
+const LOAD_SECONDS = 600;
 
 export interface ModelPlan {
   name: string;
@@ -32,6 +35,10 @@ interface Folder {
 
 export const modelState = signal<ModelState>({ step: "none" });
 export const folder = signal<Folder | null>(null);
+/** An empty field stands for the model that it suggests. */
+export const chosenModel = computed(
+  () => folder.value ?? (modelName.value.trim() || SUGGESTED_MODEL),
+);
 export const downloads = signal<CachedModel[]>([]);
 
 // A model lives and dies with the Python worker that loaded it.
@@ -60,13 +67,17 @@ export async function unloadModel(): Promise<void> {
 
 /** Returns the loaded model's name, or null if the user declined or cancelled. */
 export async function ensureModel(signal: AbortSignal): Promise<string | null> {
-  const source = folder.value ?? modelName.value.trim();
+  const source = chosenModel.value;
   const current = modelState.value;
   if (current.step === "ready" && current.source === source) return current.plan.name;
   const { name, files } = typeof source === "string" ? { name: source, files: undefined } : source;
   try {
     modelState.value = { step: "checking" };
-    const plan = await python.call<ModelPlan>("models.inspect", { name, site }, { files, signal });
+    const plan = await callWithin<ModelPlan>(
+      "models.inspect",
+      { name, site },
+      { files, signal, seconds: INSPECT_SECONDS, subject: name },
+    );
     if (plan.obstacle) throw new Error(plan.obstacle);
     if ((plan.download_size ?? Infinity) >= LARGE_DOWNLOAD && !(await ask(plan, signal))) {
       await unloadModel();
@@ -74,11 +85,11 @@ export async function ensureModel(signal: AbortSignal): Promise<string | null> {
     }
     const onEvent = (done: number) => (modelState.value = { step: "loading", plan, done });
     onEvent(0);
-    await python.call("models.load", {}, { signal, onEvent });
+    await callWithin("models.load", {}, { signal, onEvent, seconds: LOAD_SECONDS, subject: name });
     modelState.value = { step: "ready", plan, source };
     return plan.name;
   } catch (error) {
-    await unloadModel().catch(() => undefined);
+    unloadModel().catch(() => undefined);
     if (signal.aborted) return null;
     throw error;
   } finally {

@@ -1,27 +1,33 @@
-// Earlier runs, each with the prompt and settings that made it. They are kept in IndexedDB.
+// Earlier runs, each with the prompt, model and settings that made it.
 
 import { signal } from "@preact/signals";
-import { delMany, getMany, keys, set } from "idb-keyval";
 import * as v from "valibot";
 import { Reading } from "../debug/reading";
+import * as database from "../state/database";
 import { Message, Options } from "../state/draft";
-import { database } from "../state/storage";
+import { headerOf, type Place } from "../state/outline";
+import { python } from "../state/python";
 import { Sampling } from "./settings";
 
-const MAX_RUNS = 50;
-const KEY_PREFIX = "harmony.run.";
+export const MAX_RUNS = 50;
+const PREFIX = "harmony.run.";
 
 const Run = v.object({
   version: v.literal(1),
   time: v.number(),
   backend: v.picklist(["browser", "worker"]),
+  /** The name of the model that answered. */
   model: v.string(),
+  /** Where it was: the worker's URL, or the hub id or URL of a model in the browser. */
+  source: v.optional(v.nullable(v.string())),
   sampling: Sampling,
   options: Options,
   prompt: v.array(Message),
   reading: Reading,
   outcome: v.picklist(["running", "finished", "stopped", "failed"]),
   failure: v.nullable(v.string()),
+  /** What the run did that the prompt does not show. */
+  notes: v.optional(v.array(v.string())),
   first_token_seconds: v.nullable(v.number()),
   tokens_per_second: v.nullable(v.number()),
 });
@@ -30,27 +36,34 @@ export type Run = v.InferOutput<typeof Run>;
 /** Newest first. */
 export const runs = signal<Run[]>([]);
 
-const keyOf = (run: Run) => `${KEY_PREFIX}${run.time}`;
-
-// Where storage is blocked, runs still last as long as the page.
-const ignore = () => undefined;
+const keyOf = (run: Run) => `${PREFIX}${run.time}`;
 
 export async function loadRuns(): Promise<void> {
-  const all = (await keys<string>(database).catch(ignore)) ?? [];
-  const ours = all.filter((key) => key.startsWith(KEY_PREFIX));
-  const stored: unknown[] = (await getMany(ours, database).catch(ignore)) ?? [];
-  const known = new Set(runs.value.map((run) => run.time));
-  const earlier = stored.filter((run) => v.is(Run, run)).filter((run) => !known.has(run.time));
-  runs.value = [...runs.value, ...earlier].sort((a, b) => b.time - a.time);
+  const stored = (await database.loadAll(PREFIX)).filter((run) => v.is(Run, run));
+  const all = new Map([...stored.reverse(), ...runs.value].map((run) => [run.time, run]));
+  runs.value = [...all.values()].sort((a, b) => b.time - a.time);
 }
 
+/** Saves a run as far as it has got, so that not even a crash takes its text. */
+export const saveRun = (run: Run) => database.save(keyOf(run), () => run);
+
 export function keepRun(run: Run): void {
-  runs.value = [run, ...runs.value];
-  set(keyOf(run), run, database).catch(ignore);
-  forgetRuns(runs.value.slice(MAX_RUNS));
+  runs.value = [run, ...runs.value.filter(({ time }) => time !== run.time)];
+  saveRun(run);
+  if (runs.value.length > MAX_RUNS) forgetRuns(runs.value.slice(MAX_RUNS));
 }
 
 export function forgetRuns(unwanted: Run[]): void {
   runs.value = runs.value.filter((run) => !unwanted.includes(run));
-  delMany(unwanted.map(keyOf), database).catch(ignore);
+  // Where storage is blocked, they lasted only as long as the page.
+  database.remove(unwanted.map(keyOf)).catch(() => undefined);
+}
+
+/** Text with no channel streams in without a kind, and release 0.1 saved none at all. */
+export async function withKinds(run: Run): Promise<Run> {
+  const { messages } = run.reading;
+  if (messages.every(({ kind }) => kind)) return run;
+  const places = await python.call<Place[]>("outline.outline", { headers: messages.map(headerOf) });
+  const sorted = messages.map((message, at) => ({ ...message, kind: places[at]?.kind }));
+  return { ...run, reading: { ...run.reading, messages: sorted } };
 }

@@ -2,97 +2,137 @@
 
 import { batch, computed, signal } from "@preact/signals";
 import { describe } from "../../runtime/protocol";
-import type { Reading } from "../debug/reading";
-import { toCard, toMessage, type Card, type Message } from "../state/draft";
-import { kindOf, message, textOf, toolResult } from "../state/messages";
-import { python } from "../state/python";
-import { cards, edit, insertCards, options } from "../state/store";
-import { showPane } from "../state/view";
-import { ensureModel, unloadModel } from "./browser-model";
-import { keepRun, type Run } from "./history";
-import { backend, sampling } from "./settings";
-import { address, connect, connection, languageModel } from "./worker";
+import type { Reading, Sorted } from "../debug/reading";
+import { onLeaving } from "../state/database";
+import { Doc } from "../state/documents";
+import { newDraft, toMessage, type Card } from "../state/draft";
+import { message, textOf } from "../state/messages";
+import { openCalls, outlined, withResults } from "../state/outline";
+import { currentPrompt } from "../state/prompt";
+import { python, unlessAborted } from "../state/python";
+import * as store from "../state/store";
+import { showPane, toast, wanted } from "../state/view";
+import { chosenModel, ensureModel, folder, unloadModel } from "./browser-model";
+import { keepRun, saveRun, withKinds, type Run } from "./history";
+import { join, replyOf, type Start } from "./joining";
+import * as settings from "./settings";
+import { address, cancelConnecting, connect, connection, languageModel } from "./worker";
 
 type Timing = Pick<Run, "first_token_seconds" | "tokens_per_second">;
 
 /** What a batch of tokens added. See harmony/browser/page/runs.py. */
 interface Progress extends Timing {
   tokens: Reading["tokens"];
-  changes: ({ index: number; message: Message } | { index: number; text: string })[];
+  changes: ({ index: number; message: Sorted } | { index: number; text: string })[];
+  model?: string | null;
 }
 
-interface Ending extends Timing, Pick<Run, "outcome" | "failure"> {
+interface Ending extends Timing, Pick<Run, "outcome" | "failure" | "notes"> {
   reading: Reading;
+  model?: string | null;
 }
 
 const DRAW_MS = 80;
+const SAVE_MS = 1000;
+/** How long Python gets to end a run in its own way, after Stop. */
+const STOP_MS = 3000;
 
 /** The run on show: the one in progress, the last one, or an earlier one that was picked. */
 export const shown = signal<Run | null>(null);
 /** Why the last attempt did not get as far as a run. */
 export const refusal = signal<string | null>(null);
 
-const controller = signal<AbortController | null>(null);
-export const running = computed(() => controller.value !== null);
-export const stop = () => controller.value?.abort();
+/** The run in progress, and the document that it belongs to. */
+export const active = signal<{ doc: Doc; controller: AbortController } | null>(null);
+export const running = computed(() => active.value !== null);
+export const stop = () => active.value?.controller.abort();
 
-/** The call with which the conversation ends, if it still has no result. */
-export const openCall = computed(() => {
-  const last = cards.value.at(-1);
-  const waits = last?.role === "assistant" && kindOf(last) === "call";
-  return waits && options.value.mode !== "prefill" ? last : undefined;
+// What is on show belongs to the document on show.
+store.current.subscribe(() => {
+  if (!active.peek()) shown.value = refusal.value = null;
+});
+
+/** The calls that wait at the conversation's end, and any for which a result has been typed. */
+export const waitingCalls = computed(() => {
+  if (store.options.value.mode === "prefill") return [];
+  const last = openCalls.value.at(-1);
+  const inLastTurn = (at: number) => last?.at === store.cards.value.length && at === last.at;
+  return openCalls.value.filter(({ call, at }) => call.result || inLastTurn(at));
 });
 
 export const canRunAgain = computed(
-  () => cards.value.at(-1)?.role === "assistant" && options.value.mode !== "prefill",
+  () => store.cards.value.at(-1)?.role === "assistant" && store.options.value.mode !== "prefill",
 );
 
-export const run = () => start(cards.value);
-
+/** Runs the conversation, with the tools' results that have been typed. */
+export const run = () => start("typed");
+/** The same, where a result that was left empty is sent as empty. */
+export const sendResults = () => start("all");
 /** Runs without the assistant's last turn. The new one takes its place. */
-export const runAgain = () =>
-  start(cards.value.slice(0, cards.value.findLastIndex((card) => card.role !== "assistant") + 1));
+export const runAgain = () => start("again");
 
-export function answerCall(call: Card, result: string): void {
-  insertCards([toolResult(call.recipient ?? "", result, call.channel)]);
-  void run();
-}
-
-async function start(prompt: Card[]): Promise<void> {
+async function start(how: "typed" | "all" | "again"): Promise<void> {
   if (running.value) return;
-  const { signal } = (controller.value = new AbortController());
-  const [where, last] = [backend.value, cards.value.at(-1)];
-  refusal.value = null;
-  showPane("run");
+  const [doc, controller] = [store.current.value, new AbortController()];
+  const { signal } = controller;
+  batch(() => {
+    active.value = { doc, controller };
+    shown.value = refusal.value = null;
+    showPane("run");
+  });
   try {
-    const model = where === "browser" ? await ensureModel(signal) : workerModelName();
-    if (model === null) return;
-    const result = await stream(newRun(prompt, where, model), signal);
-    shown.value = result;
-    if (result.reading.tokens.ids.length) keepRun(result);
-    // After a change of subject the reply stays in its run, from where it can be restored.
-    if (cards.value.at(-1)?.id === last?.id) join(prompt, result);
+    const sampling = await settings.currentSampling(signal);
+    await Promise.all([currentPrompt(signal), outlined(signal)]);
+    if (store.current.value !== doc) return;
+    if (how !== "again") addResults(how);
+    if (store.options.value.mode === "training") {
+      store.setOptions({ mode: "completion" });
+      toast.value = { text: "Mode is now Completion, which is the prompt that a model is sent." };
+    }
+    const { cards, options } = await currentPrompt(signal);
+    const prompt = how === "again" ? cards.slice(0, store.lastTurnOf(cards)) : cards;
+    if (!prompt.length) throw new Error("There is nothing to run yet. Add a message first.");
+    const before = options.mode === "prefill" ? prompt.slice(0, -1) : prompt;
+    const origin = { doc, before, replaced: cards.slice(before.length) };
+    const target = await findModel(signal);
+    if (target) await stream(origin, newRun(prompt, { ...target, options, sampling }), signal);
   } catch (error) {
-    refusal.value = describe(error);
+    if (!signal.aborted) refusal.value = describe(error);
   } finally {
-    controller.value = null;
+    active.value = null;
   }
 }
 
-function workerModelName(): string {
-  if (!connection.value.value || connection.value.failure) connect();
-  return languageModel.value?.id ?? address.value.url;
+function addResults(which: "typed" | "all"): void {
+  const calls = waitingCalls.value.filter(({ call }) => !call.cut || call.result);
+  // Results are told apart by their order, so none is left out before one that was typed.
+  const end = which === "all" ? calls.length : calls.findLastIndex(({ call }) => call.result) + 1;
+  if (end) store.edit({ messages: withResults(calls.slice(0, end)).messages });
 }
 
-function newRun(prompt: Card[], where: Run["backend"], model: string): Run {
+type Target = Pick<Run, "backend" | "model" | "source">;
+
+/** Null if the user declined or cancelled, or if the connection's own state says why. */
+async function findModel(signal: AbortSignal): Promise<Target | null> {
+  if (settings.backend.value === "browser") {
+    const source = typeof chosenModel.value === "string" ? chosenModel.value : null;
+    const model = await ensureModel(signal);
+    return model === null ? null : { backend: "browser", model, source };
+  }
+  const quietly = connection.value.state === "connected";
+  await unlessAborted(connect({ quietly }), signal).catch(() => quietly || cancelConnecting());
+  if (signal.aborted || connection.value.state !== "connected") return null;
+  const model = languageModel.value?.id;
+  if (!model) throw new Error("This worker only speaks. Start it with --model to run a prompt.");
+  return { backend: "worker", model, source: address.value.url };
+}
+
+function newRun(prompt: Card[], facts: Target & Pick<Run, "options" | "sampling">): Run {
   const tokens = { ids: [], pieces: [], controls: [], fragments: {} };
   return {
     version: 1,
     time: Date.now(),
-    backend: where,
-    model,
-    sampling: sampling.value,
-    options: options.value,
+    ...facts,
     prompt: prompt.map(toMessage),
     reading: { tokens, messages: [], repairs: [], finish_reason: "length" },
     outcome: "running",
@@ -102,32 +142,84 @@ function newRun(prompt: Card[], where: Run["backend"], model: string): Run {
   };
 }
 
-async function stream(initial: Run, signal: AbortSignal): Promise<Run> {
+/** Ends the run in progress with what there is of it. */
+let interrupt: (() => void) | undefined;
+onLeaving(() => interrupt?.());
+
+async function stream(origin: Start, initial: Run, signal: AbortSignal): Promise<void> {
   let current = (shown.value = initial);
   let waiting: Progress[] = [];
-  const catchUp = () => {
-    if (waiting.length) shown.value = current = advance(current, waiting);
+  let saved = 0;
+  function catchUp(): Run {
+    if (!waiting.length) return current;
+    shown.value = current = advance(current, waiting);
     waiting = [];
-  };
+    if (Date.now() - saved > SAVE_MS) {
+      saved = Date.now();
+      saveRun(current);
+    }
+    return current;
+  }
   const timer = setInterval(catchUp, DRAW_MS);
-  const params = {
-    messages: initial.prompt,
-    options: initial.options,
-    sampling: initial.sampling,
-    worker: initial.backend === "worker" ? address.value : null,
+  function end(result: Run): void {
+    if (!interrupt) return;
+    interrupt = undefined;
+    clearInterval(timer);
+    conclude(origin, result);
+  }
+  interrupt = () => {
+    end({ ...catchUp(), outcome: "stopped" });
+    stop();
   };
+
+  const { prompt: messages, options, sampling, backend } = initial;
+  const worker = backend === "worker" ? address.value : null;
+  const giveUp = new AbortController();
+  signal.addEventListener("abort", () => setTimeout(() => giveUp.abort(), STOP_MS));
   try {
     const onEvent = (progress: Progress) => waiting.push(progress);
-    const ending = await python.call<Ending, Progress>("runs.run", params, { signal, onEvent });
+    const params = { messages, options, sampling, worker };
+    const call = python.call<Ending, Progress>("runs.run", params, { signal, onEvent });
+    const { outcome, failure, reading, notes, ...rest } = await unlessAborted(call, giveUp.signal);
+    const { first_token_seconds, tokens_per_second } = rest;
+    const model = rest.model ?? current.model;
+    end({
+      ...initial,
+      outcome,
+      failure,
+      reading,
+      notes,
+      model,
+      first_token_seconds,
+      tokens_per_second,
+    });
+    if (outcome !== "failed") return;
     // A model that has failed may be past use, so the next run loads it anew.
-    if (ending.outcome === "failed" && !params.worker) await unloadModel();
-    return { ...initial, ...ending };
+    if (!worker) await unloadModel();
+    else void connect({ quietly: true });
   } catch (error) {
-    catchUp();
     const outcome = signal.aborted ? "stopped" : "failed";
-    return { ...current, outcome, failure: signal.aborted ? null : describe(error) };
-  } finally {
-    clearInterval(timer);
+    end({ ...catchUp(), outcome, failure: signal.aborted ? null : describe(error) });
+  }
+}
+
+function conclude(origin: Start, result: Run): void {
+  void showRun(result);
+  if (result.reading.tokens.ids.length) keepRun(result);
+  if (!result.reading.messages.length) return;
+  const { doc } = origin;
+  const asked = [...origin.before, ...origin.replaced];
+  const untouched = doc.draft.value.messages.every((card, at) => card === asked[at]);
+  const last = join(origin, result).at(-1);
+  if (doc !== store.current.value) {
+    const action = { label: "Show", run: () => (store.current.value = doc) };
+    toast.value = { text: `The reply went to “${doc.title.value}”.`, action };
+    shown.value = null;
+  } else if (!last) {
+    toast.value = { text: "The conversation is as it was. This reply is set aside, below it." };
+  } else if (untouched) {
+    // Someone who has typed meanwhile is left where they are.
+    wanted.value = { id: last.id, focus: false };
   }
 }
 
@@ -149,26 +241,50 @@ function advance(before: Run, steps: Progress[]): Run {
   }
   const { first_token_seconds, tokens_per_second } = steps.at(-1) ?? before;
   const reading = { ...before.reading, tokens, messages };
-  return { ...before, reading, first_token_seconds, tokens_per_second };
+  const model = steps.findLast((step) => step.model)?.model ?? before.model;
+  return { ...before, reading, model, first_token_seconds, tokens_per_second };
 }
 
-function join(prompt: Card[], { reading, options: used }: Run): void {
-  if (!reading.messages.length) return;
-  // A prefilled message comes back whole, as the reply's first.
-  const prefill = used.mode === "prefill";
-  const kept = new Set(prompt.slice(0, prefill ? -1 : undefined).map(({ id }) => id));
-  const end = cards.value.findLastIndex(({ id }) => kept.has(id)) + 1;
-  const messages = [...cards.value.slice(0, end), ...reading.messages.map(toCard)];
-  edit({ messages, ...(prefill && { options: { ...options.value, mode: "completion" } }) });
+export async function showRun(earlier: Run): Promise<void> {
+  shown.value = earlier;
+  const sorted = await withKinds(earlier).catch(() => earlier);
+  if (shown.value === earlier) shown.value = sorted;
 }
 
-/** Puts back the prompt and settings of a run, and its reply after them. */
+/** Opens a run's prompt and reply as a document, with the model and settings that made it. */
 export function restore(earlier: Run): void {
+  const { backend, modelName, workerUrl, workerKey } = settings;
   const prefill = earlier.options.mode === "prefill";
-  const messages = [...earlier.prompt, ...(prefill ? [] : earlier.reading.messages)];
+  const reply = replyOf(earlier);
+  const draft = newDraft(prefill ? earlier.prompt : [...earlier.prompt, ...reply], {
+    options: earlier.options,
+    sampling: settings.samplingAsText(earlier.sampling),
+    aside: prefill ? [{ reply }] : [],
+  });
+  const chosen = [backend, modelName, workerUrl, workerKey, folder];
+  const previous = chosen.map(({ value }) => value);
+  const isWorker = earlier.backend === "worker";
+  // Release 0.1 recorded only the name, which for a model in the browser is where it came from.
+  const source = earlier.source === undefined && !isWorker ? earlier.model : earlier.source;
   batch(() => {
-    edit({ messages: messages.map(toCard), options: earlier.options });
-    sampling.value = earlier.sampling;
+    store.open(new Doc(draft));
     backend.value = earlier.backend;
+    if (isWorker && source && source !== address.value.url) {
+      workerUrl.value = source;
+      workerKey.value = ""; // It was typed for another server.
+    } else if (!isWorker && source) {
+      modelName.value = source;
+      folder.value = null;
+    }
+  });
+  if (isWorker && source) void connect();
+  void showRun(earlier);
+  const missing = !isWorker && !source && folder.value?.name !== earlier.model;
+  const text = missing
+    ? `Opened that run with its settings. For its model, pick the folder ${earlier.model}.`
+    : "Opened that run with its model and settings.";
+  store.announce(text, () => {
+    store.undo();
+    chosen.forEach((setting, at) => Object.assign(setting, { value: previous[at] }));
   });
 }

@@ -1,20 +1,16 @@
 // Where and how to run. None of this enters a share link, and the key lasts only as long as its tab.
 
+import { computed } from "@preact/signals";
+import { useEffect } from "preact/hooks";
 import * as v from "valibot";
+import { describeFault, readNumber, type Range } from "../state/numbers";
 import { preference } from "../state/preferences";
-import { site } from "../state/python";
+import { python, query, site, until } from "../state/python";
+import { draft, edit } from "../state/store";
 
 export const SUGGESTED_MODEL = "onnx-community/gpt-oss-20b-ONNX";
 
-const setting = v.optional(v.number());
-export const Sampling = v.object({
-  max_tokens: setting,
-  temperature: setting,
-  top_p: setting,
-  top_k: setting,
-  repetition_penalty: setting,
-  seed: setting,
-});
+export const Sampling = v.record(v.string(), v.optional(v.number()));
 export type Sampling = v.InferOutput<typeof Sampling>;
 
 /** The worker says so in a header of the page, so a static host is never asked. */
@@ -31,4 +27,63 @@ export const backend = preference(
 export const modelName = preference("model", v.string(), SUGGESTED_MODEL);
 export const workerUrl = preference("worker-url", v.string(), servedByWorker ? site.origin : "");
 export const workerKey = preference("worker-key", v.string(), "", "sessionStorage");
-export const sampling = preference("sampling", Sampling, { max_tokens: 2048, temperature: 1 });
+
+/** What a conversation runs with until it has settings of its own. */
+const lastSampling = preference("sampling", Sampling, { max_tokens: 2048, temperature: 1 });
+
+export const labelOf = (name: string) =>
+  name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+export const samplingAsText = (values: Sampling) =>
+  Object.fromEntries(Object.entries(values).map(([name, value]) => [name, String(value ?? "")]));
+
+const ownSampling = computed(() => draft.value.sampling);
+export const samplingText = computed(() => ownSampling.value ?? samplingAsText(lastSampling.value));
+
+// The library declares the settings and their ranges.
+const ranges = query(
+  () => ({}),
+  (params) => python.call<Record<string, Range>>("settings.sampling_ranges", params),
+);
+export const samplingRanges = computed(() => ranges.answer.value.value);
+
+let stopAsking: (() => void) | undefined;
+const askForRanges = () => void (stopAsking ??= ranges.start());
+export const useSamplingRanges = () => useEffect(askForRanges, []);
+
+const readings = computed(() =>
+  Object.entries(samplingRanges.value ?? {}).flatMap(([name, range]) => {
+    const text = samplingText.value[name]?.trim();
+    return text ? [{ name, text, range, value: readNumber(text, range) }] : [];
+  }),
+);
+
+/** Why each setting that cannot be used cannot, by its name. */
+export const samplingFaults = computed(() =>
+  Object.fromEntries(
+    readings.value
+      .filter(({ value }) => value === undefined)
+      .map(({ name, text, range }) => [name, describeFault(labelOf(name), text, range)]),
+  ),
+);
+
+/** Undefined until the ranges are known. */
+export const samplingValues = computed(
+  (): Sampling | undefined =>
+    samplingRanges.value && Object.fromEntries(readings.value.map((r) => [r.name, r.value])),
+);
+
+export function setSampling(name: string, text: string): void {
+  edit({ sampling: { ...samplingText.value, [name]: text } }, `sampling ${name}`);
+  if (Object.keys(samplingFaults.value).length) return;
+  lastSampling.value = samplingValues.value ?? lastSampling.value;
+}
+
+/** Exactly the settings on the screen, or the reason why they cannot be used. */
+export async function currentSampling(signal: AbortSignal): Promise<Sampling> {
+  askForRanges();
+  await until(() => !ranges.pending.value, signal);
+  const [fault = ranges.answer.value.failure?.message] = Object.values(samplingFaults.value);
+  if (fault) throw new Error(fault);
+  return samplingValues.value ?? {};
+}

@@ -8,8 +8,10 @@ import { PromptPane } from "../prompt/PromptPane";
 import { DownloadQuestion } from "../run/Backends";
 import { RunPane } from "../run/RunPane";
 import { preference } from "../state/preferences";
+import { current } from "../state/store";
 import { pane, PANES, showPane, showsConversation } from "../state/view";
 import { memo } from "../ui/controls";
+import { Confirmation } from "../ui/overlays";
 import { Tooltip } from "../ui/Tooltip";
 import { Dialogs } from "./dialogs";
 import { Header } from "./Header";
@@ -37,6 +39,7 @@ export function App() {
       <BottomBar />
       <Dialogs />
       <DownloadQuestion />
+      <Confirmation />
       <Toast />
       <Tooltip />
       <DropHint />
@@ -60,7 +63,7 @@ function Workspace() {
           <Tabs />
           <div class="panel" id="panel" role="tabpanel" aria-labelledby={`tab-${pane.value}`}>
             <PythonProgress />
-            <View />
+            <View key={pane.value === "run" ? null : current.value.id} />
           </div>
         </div>
       </div>

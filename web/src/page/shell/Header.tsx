@@ -1,13 +1,11 @@
 import * as icons from "lucide-preact";
 import logo from "../logo.svg";
 import { RunButton } from "../run/RunPane";
-import { announceReplacement, dataset } from "../state/files";
 import { python, site } from "../state/python";
-import { edit } from "../state/store";
-import { complain, theme } from "../state/view";
+import { complain, dialog, theme } from "../state/view";
 import { Button } from "../ui/controls";
 import { Menu, type MenuItem } from "../ui/overlays";
-import { dialog } from "./dialogs";
+import { startEmpty } from "./Conversations";
 import { LAB, openInNotebook } from "./notebook";
 
 const ACTIONS = [
@@ -16,12 +14,6 @@ const ACTIONS = [
   { name: "export", label: "Export", icon: icons.Download },
   { name: "share", label: "Share", icon: icons.Link },
 ] as const;
-
-function startEmpty(): void {
-  edit({ messages: [], output: "", theirs: "" });
-  dataset.value = null;
-  announceReplacement("Started an empty conversation.");
-}
 
 const notebookItems: MenuItem[] = [
   {

@@ -2,24 +2,35 @@
 
 import { signal } from "@preact/signals";
 import { Copy, Download, FolderOpen } from "lucide-preact";
-import { useEffect, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
+import * as v from "valibot";
 import { count } from "../../format";
 import { describe } from "../../runtime/protocol";
+import { goTo } from "../compose/Problems";
+import { samplingFaults, samplingValues, useSamplingRanges } from "../run/settings";
+import { Doc } from "../state/documents";
+import { toMessage, unreadJson } from "../state/draft";
 import { draftOf, EXAMPLES, type Example } from "../state/examples";
-import { announceReplacement, dataset, openFile, openText } from "../state/files";
-import { python, site, useQuery } from "../state/python";
+import { openFile, openText } from "../state/files";
+import { preference } from "../state/preferences";
+import { explain, fault, promptPending, type Fault } from "../state/prompt";
+import { python, site, status, useQuery } from "../state/python";
 import { toFragment } from "../state/share";
-import { cards, draft, edit, options } from "../state/store";
-import { pane } from "../state/view";
-import { Alert, Button, Segmented } from "../ui/controls";
+import { announce, cards, draft, edit, open, options } from "../state/store";
+import { closeDialog, dialog, pane } from "../state/view";
+import { Alert, Button, Checkbox, Field, Input, Segmented, Verdict } from "../ui/controls";
 import { CodeEditor, TextBox } from "../ui/editors";
 import { Dialog } from "../ui/overlays";
 import { copyText, download, pickFiles } from "../ui/transfer";
+import { Conversations } from "./Conversations";
 
-const DIALOGS = { examples: Examples, open: Open, export: Export, share: Share };
-
-export const dialog = signal<keyof typeof DIALOGS | null>(null);
-const close = () => (dialog.value = null);
+const DIALOGS = {
+  conversations: Conversations,
+  examples: Examples,
+  open: Open,
+  export: Export,
+  share: Share,
+};
 
 export function Dialogs() {
   const Current = dialog.value && DIALOGS[dialog.value];
@@ -27,19 +38,18 @@ export function Dialogs() {
 }
 
 function Examples() {
-  function open(example: Example): void {
-    edit(draftOf(example));
+  function show(example: Example): void {
+    open(new Doc(draftOf(example), example.title));
     pane.value = example.pane ?? "prompt";
-    dataset.value = null;
-    announceReplacement(example.lesson);
-    close();
+    announce(example.lesson);
+    closeDialog();
   }
   return (
-    <Dialog title="Examples" wide onClose={close}>
+    <Dialog title="Examples" wide onClose={closeDialog}>
       <ul class="gallery">
         {EXAMPLES.map((example) => (
           <li key={example.title}>
-            <button type="button" onClick={() => open(example)}>
+            <button type="button" onClick={() => show(example)}>
               <strong>{example.title}</strong>
               <span>{example.lesson}</span>
             </button>
@@ -50,17 +60,20 @@ function Examples() {
   );
 }
 
+/** It stays until it has been opened. */
+export const textToOpen = preference("text-to-open", v.string(), "", "sessionStorage");
+
 function Open() {
-  const [text, setText] = useState("");
-  function finish(opening: Promise<void>): void {
-    close();
-    void opening;
-  }
+  const [failure, setFailure] = useState("");
+  const text = textToOpen.value;
+  const fail = (error: unknown) => setFailure(describe(error));
+  const clear = () =>
+    dialog.value !== "open" && textToOpen.value === text && (textToOpen.value = "");
   return (
-    <Dialog title="Open" onClose={close}>
+    <Dialog title="Open" onClose={closeDialog}>
       <p class="muted">
-        Harmony JSON, a Chat Completions or Responses request, ShareGPT, a JSON Lines dataset, a
-        rendered prompt, model output or token ids. You can also paste or drop one anywhere on the
+        A request, a conversation, a dataset, a log, a rendered prompt, model output or token ids.
+        It opens beside your other conversations. You can also paste or drop one anywhere on the
         page. Nothing leaves your browser.
       </p>
       <div class="field source">
@@ -69,22 +82,48 @@ function Open() {
           label="Text to open"
           placeholder="Paste here"
           value={text}
-          onChange={setText}
+          onChange={(typed) => {
+            textToOpen.value = typed;
+            setFailure("");
+          }}
         />
       </div>
+      {failure && <Alert>{failure}</Alert>}
       <div class="row actions">
         <Button
           look="outline"
           icon={FolderOpen}
-          onClick={() => pickFiles({}, ([file]) => file && finish(openFile(file)))}
+          onClick={() => pickFiles({}, ([file]) => file && void openFile(file).catch(fail))}
         >
           Choose a file…
         </Button>
-        <Button look="primary" disabled={!text.trim()} onClick={() => finish(openText(text))}>
+        <Button
+          look="primary"
+          disabled={!text.trim()}
+          onClick={() => void openText(text).then(clear, fail)}
+        >
           Open the text
         </Button>
       </div>
     </Dialog>
+  );
+}
+
+/** Says which field must be put right first. */
+function Waits({ on, what }: { on: Fault; what: string }) {
+  function show(): void {
+    closeDialog();
+    goTo({ field: on.field, card: cards.value[on.message_index ?? -1] });
+  }
+  const action = (
+    <Button look="outline" onClick={show}>
+      Show me
+    </Button>
+  );
+  return (
+    <Alert action={on.field || typeof on.message_index === "number" ? action : undefined}>
+      {what} waits until this is put right. {explain(on)}
+    </Alert>
   );
 }
 
@@ -99,31 +138,67 @@ const FORMATS = {
 type Format = keyof typeof FORMATS;
 
 const format = signal<Format>("prompt");
+const isRequest = () => format.value === "chat" || format.value === "responses";
+
+function exportFault(): Fault | undefined {
+  const [message] = isRequest() ? Object.values(samplingFaults.value) : [];
+  return fault.value ?? (message ? { message: `Under Run: ${message}` } : undefined);
+}
+
+function exportParams() {
+  const { model, strict, sampling } = draft.value;
+  if (exportFault() || promptPending.value || !samplingValues.value) return null;
+  return {
+    format: format.value,
+    messages: cards.value.map(toMessage),
+    options: options.value,
+    request: { model, strict, sampling: isRequest() || sampling ? samplingValues.value : {} },
+  };
+}
 
 function Export() {
-  const { value, failure } = useQuery(
-    () => ({ format: format.value, messages: cards.value, options: options.value }),
-    async (params) => ({ ...params, text: await python.call<string>("exports.write", params) }),
-  );
+  useSamplingRanges();
+  const { value, failure, pending } = useQuery(exportParams, async (params) => ({
+    format: params.format,
+    ...(await python.call<{ text: string; losses: string[] }>("exports.write", params)),
+  }));
   const { label, file } = FORMATS[format.value];
-  const text = value?.format === format.value && !failure ? value.text : undefined;
+  const written = value?.format === format.value && !failure ? value : undefined;
+  const ready = written && !pending;
+  const waitsOn = exportFault();
   const choices = Object.entries(FORMATS).map(([key, entry]) => [key, entry.label]);
   return (
-    <Dialog title="Export" wide onClose={close}>
+    <Dialog title="Export" wide onClose={closeDialog}>
       <Segmented
         label="Format"
         value={format.value}
         choices={Object.fromEntries(choices) as Record<Format, string>}
         onChange={(next) => (format.value = next)}
       />
+      {isRequest() && <RequestFields />}
       <div class="export field">
-        {failure && <Alert>{failure.message}</Alert>}
-        {text !== undefined && (
+        {waitsOn ? (
+          <Waits on={waitsOn} what="Export" />
+        ) : (
+          failure && <Alert>{explain(failure)}</Alert>
+        )}
+        {!waitsOn && !failure && !written && <p class="muted">Waiting for Python…</p>}
+        {written && written.losses.length > 0 && (
+          <Verdict tone="warning">
+            <b>What this format leaves out or changes</b>
+            <ul aria-label="What this format leaves out or changes" tabIndex={0}>
+              {written.losses.map((loss) => (
+                <li key={loss}>{loss}</li>
+              ))}
+            </ul>
+          </Verdict>
+        )}
+        {written && (
           <CodeEditor
             key={file}
             label={label}
             language={file.endsWith("json") ? "json" : undefined}
-            value={text}
+            value={written.text}
           />
         )}
       </div>
@@ -131,16 +206,18 @@ function Export() {
         <Button
           look="outline"
           icon={Download}
-          disabled={text === undefined}
-          onClick={() => download(text ?? "", file)}
+          disabled={!ready}
+          onClick={() => download(written?.text ?? "", file)}
         >
           Download
         </Button>
         <Button
           look="primary"
           icon={Copy}
-          disabled={text === undefined}
-          onClick={() => void copyText(text ?? "", label).then((done) => done && close())}
+          disabled={!ready}
+          onClick={() =>
+            void copyText(written?.text ?? "", label).then((done) => done && closeDialog())
+          }
         >
           Copy
         </Button>
@@ -149,23 +226,52 @@ function Export() {
   );
 }
 
-function Share() {
-  const [{ link, failure }, setState] = useState<{ link?: string; failure?: string }>({});
-  useEffect(() => {
-    // The view goes in the query, which holds nothing private.
-    const page = site.href + (pane.value === "prompt" ? "" : `?view=${pane.value}`);
-    toFragment(draft.value).then(
-      (fragment) => setState({ link: page + fragment }),
-      (error: unknown) => setState({ failure: describe(error) }),
-    );
-  }, []);
+function RequestFields() {
+  const { model, strict } = draft.value;
+  const some = strict.length && !strict.includes("*");
   return (
-    <Dialog title="Share" onClose={close}>
+    <div class="row ends wraps">
+      <Field label="Model" wide>
+        <Input
+          class="code"
+          placeholder="gpt-oss"
+          value={model}
+          onChange={(name) => edit({ model: name }, "model")}
+        />
+      </Field>
+      <Checkbox
+        label={some ? `Strict: ${strict.join(", ")}` : "Strict tools and format"}
+        checked={strict.length > 0}
+        onChange={(on) => edit({ strict: on ? ["*"] : [] })}
+      />
+    </div>
+  );
+}
+
+/** A link needs no Python, but waits for its check where there is one to wait for. */
+function shareable() {
+  const checking = promptPending.value && status.value.state === "ready";
+  return fault.value || checking || unreadJson(draft.value) !== null ? null : draft.value;
+}
+
+function Share() {
+  const { value, failure, pending } = useQuery(shareable, toFragment);
+  // The view goes in the query, which holds nothing private.
+  const page = site.href + (pane.value === "prompt" ? "" : `?view=${pane.value}`);
+  const link = value && !failure && !pending ? page + value : undefined;
+  return (
+    <Dialog title="Share" onClose={closeDialog}>
       <p class="muted">
-        The link holds the conversation, the switches and the text in Parse and Compare. No server
-        stores it. It holds no worker address, key or earlier run.
+        The link holds the messages, the switches and the text in Parse and Compare. No server
+        stores it. It holds no worker address, key, sampling setting or earlier run, and nothing
+        that is set aside or not sent yet.
       </p>
-      {failure && <Alert>{failure}</Alert>}
+      {fault.value ? (
+        <Waits on={fault.value} what="The link" />
+      ) : (
+        failure && <Alert>{failure.message}</Alert>
+      )}
+      {!link && !fault.value && !failure && <p class="muted">Checking the conversation…</p>}
       {link && (
         <>
           <input
@@ -181,7 +287,7 @@ function Share() {
             <Button
               look="primary"
               icon={Copy}
-              onClick={() => void copyText(link, "the link").then((done) => done && close())}
+              onClick={() => void copyText(link, "the link").then((done) => done && closeDialog())}
             >
               Copy link
             </Button>

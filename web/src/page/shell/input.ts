@@ -1,40 +1,68 @@
-// What works anywhere on the page: shortcuts, pasting and dropping.
+// What works anywhere on the page: shortcuts, double clicks, pasting and dropping.
 
 import { signal } from "@preact/signals";
+import { describe } from "../../runtime/protocol";
 import { run } from "../run/runner";
 import { openFile, openText } from "../state/files";
 import { redo, undo } from "../state/store";
+import { complain, dialog } from "../state/view";
+import { textToOpen } from "./dialogs";
 
 export const dragging = signal(false);
 
 const TEXT_FIELDS = "textarea, input:not([type=radio], [type=checkbox], [type=range]), .editor";
 /** Fields whose text is not part of the draft keep the browser's own undo. */
-const NOT_THE_DRAFT = "dialog, .backend, .tool-result, .speak, .dataset";
+const NOT_THE_DRAFT = ".title, .address, .speak, .dataset";
+
+/** What is behind a dialog cannot be seen, so no key may change it. */
+const inDialog = () => document.querySelector("dialog[open]") !== null;
 
 function onKeyDown(event: KeyboardEvent): void {
   if (event.defaultPrevented || !(event.ctrlKey || event.metaKey) || event.altKey) return;
+  if (inDialog()) return;
   const target = event.target as Element;
   const key = event.key.toLowerCase();
   const ownUndo = target.closest(NOT_THE_DRAFT) && target.closest(TEXT_FIELDS);
-  if (key === "enter" && !target.closest("dialog")) void run();
+  if (key === "enter") void (event.repeat || run());
   else if (key === "z" && !ownUndo) (event.shiftKey ? redo : undo)();
   else if (key === "y" && !ownUndo) redo();
   else return;
   event.preventDefault();
 }
 
+let firstClicked: Element | null = null;
+
+/** A double click's second half lands on the same button, or on whichever has taken its place. */
+function onClick(event: MouseEvent): void {
+  const button = (event.target as Element).closest("button");
+  if (event.detail < 2) firstClicked = button;
+  else if (button && !(button === firstClicked && button.dataset.repeats)) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+
 function open(event: Event, data: DataTransfer | null): void {
-  const [file, text] = [data?.files[0], data?.getData("text/plain")];
+  const [files, text] = [[...(data?.files ?? [])], data?.getData("text/plain")];
   const inField = event.target instanceof Element && event.target.closest(TEXT_FIELDS);
-  if (file && !(inField && text)) void openFile(file);
-  else if (text?.trim() && !inField && event.type === "paste") void openText(text);
-  else return;
+  if (files.length && !(inField && text)) void openEach(files);
+  else if (!text?.trim() || inField || event.type !== "paste") return;
+  else if (dialog.value === "open") textToOpen.value += text;
+  else if (!inDialog()) openText(text).catch(complain);
   event.preventDefault();
   event.stopPropagation();
 }
 
+async function openEach(files: File[]): Promise<void> {
+  const faults: string[] = [];
+  for (const file of files)
+    await openFile(file).catch((error: unknown) => faults.push(describe(error)));
+  if (faults.length) complain(faults.join("\n"));
+}
+
 export function listenForInput(): void {
   window.addEventListener("keydown", onKeyDown);
+  window.addEventListener("click", onClick, true);
   window.addEventListener("paste", (event) => open(event, event.clipboardData), true);
   window.addEventListener("dragover", (event) => {
     if (!event.dataTransfer?.types.includes("Files")) return;

@@ -1,7 +1,8 @@
 // "Open in notebook": opens JupyterLite, and hands it a notebook that builds this conversation.
 
+import { toMessage } from "../state/draft";
+import { currentPrompt } from "../state/prompt";
 import { python, site } from "../state/python";
-import { cards, options } from "../state/store";
 
 /** As much of JupyterLab's application object as is used here. */
 interface Jupyter {
@@ -14,12 +15,16 @@ const START_LIMIT_MS = 120_000;
 
 export const LAB = new URL("lite/lab/index.html", site).href;
 
+async function writeNotebook(): Promise<string> {
+  const { cards, options } = await currentPrompt();
+  return python.call<string>("exports.notebook", { messages: cards.map(toMessage), options });
+}
+
 export async function openInNotebook(): Promise<void> {
   // Opened before any `await`, while the click still counts as the user's.
   const tab = window.open(LAB) as (typeof window & { jupyterapp?: Jupyter }) | null;
   if (!tab) throw new Error("The browser blocked the notebook's tab. Allow pop-ups for this page.");
-  const params = { format: "notebook", messages: cards.value, options: options.value };
-  const notebook = await python.call<string>("exports.write", params).catch((error: unknown) => {
+  const notebook = await writeNotebook().catch((error: unknown) => {
     tab.close();
     throw error;
   });

@@ -2,9 +2,12 @@
 
 import { Link, X } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { exportAll } from "../state/backup";
+import { saveState } from "../state/database";
 import { busy, python, status } from "../state/python";
-import { adoptLink, backToOwnDraft, saveFailed, sharedLink } from "../state/storage";
-import { toast } from "../state/view";
+import { anyDocument, linked } from "../state/start";
+import * as store from "../state/store";
+import { complain, toast } from "../state/view";
 import { Alert, Button } from "../ui/controls";
 
 const SLOW_JOB_MS = 3000;
@@ -18,21 +21,29 @@ export function Banners() {
       Try again
     </Button>
   );
+  const save = (
+    <Button look="outline" onClick={() => void exportAll().catch(complain)}>
+      Export all
+    </Button>
+  );
+  const leave = () => (store.current.value = store.origin.value ?? anyDocument());
   return (
     <div class="banners">
       {current.state === "failed" && <Alert action={retry}>{current.message}</Alert>}
-      {saveFailed.value && (
-        <Alert>The browser's storage is blocked or full, so export your work to keep it.</Alert>
+      {saveState.value === "failed" && (
+        <Alert action={save}>
+          The browser's storage is blocked or full, so export your work to keep it.
+        </Alert>
       )}
-      {sharedLink.value !== null && (
+      {linked.value && (
         <div class="banner">
           <Link size={16} aria-hidden />
-          <p>You are viewing a shared link. Your own draft is untouched.</p>
-          <Button look="outline" onClick={() => void backToOwnDraft()}>
-            Back to my draft
+          <p>You are viewing a shared link. If you edit it, it joins your conversations.</p>
+          <Button look="outline" onClick={leave}>
+            Back to my conversation
           </Button>
-          <Button look="outline" onClick={() => void adoptLink()}>
-            Replace my draft with this
+          <Button look="outline" onClick={() => linked.value?.keep()}>
+            Keep it
           </Button>
         </div>
       )}
@@ -58,6 +69,11 @@ export function PythonProgress() {
     <div class="python-progress">
       <span role="status">{current.state === "loading" ? current.step : "Python is working"}…</span>
       <progress key={current.state} aria-label="Python" {...bar} />
+      {slow && (
+        <Button look="outline" onClick={() => python.cancel()}>
+          Cancel
+        </Button>
+      )}
     </div>
   );
 }
@@ -70,7 +86,7 @@ export function Toast() {
     // As a popover it shows above an open dialog too.
     ref.current?.togglePopover(false);
     ref.current?.togglePopover(true);
-    if (!current || current.problem) return;
+    if (!current || current.problem || current.lasting) return;
     const timer = setTimeout(dismiss, current.action ? TOAST_WITH_ACTION_MS : TOAST_MS);
     return () => clearTimeout(timer);
   }, [current]);

@@ -1,4 +1,5 @@
-// What the user is working on, in the form that is stored and shared. Version 1.
+// What the user is working on, in the form that is stored and shared. Version 1, which only ever
+// gains optional fields.
 //
 // A card is a Harmony JSON message, except that schemas are JSON text. Text holds a schema that
 // is half typed, and keeps what JavaScript's values lose: `1.0`, long integers, the order of keys.
@@ -46,20 +47,47 @@ export const Message = v.object({
 });
 export const Options = v.object({
   mode: v.picklist(["completion", "prefill", "training"]),
-  dialect: v.picklist(["reference", "oss"]),
+  dialect: v.picklist(["reference", "oss", "template"]),
   schemas: v.picklist(["reference", "full"]),
   context_length: v.pipe(v.number(), v.safeInteger(), v.minValue(1)),
 });
-const StoredDraft = v.object({
+/** `cut` marks a message that the model did not get to finish. */
+const SharedCard = v.object({ ...Message.entries, cut: v.optional(v.literal(true)) });
+/** `result` is what has been typed in answer to a call, and not yet sent. */
+const StoredCard = v.object({ ...SharedCard.entries, result: v.optional(v.string()) });
+/** What something else took the place of: a reply, or JSON that could not be read. */
+const Aside = v.union([v.object({ reply: v.array(StoredCard) }), v.object({ json: v.string() })]);
+
+/** The part of a draft that a link holds. */
+const SharedDraft = v.object({
   version: v.literal(DRAFT_VERSION),
-  messages: v.array(Message),
+  messages: v.array(SharedCard),
   options: Options,
-  /** The text of the Parse view. */
+  /** The text of the Parse view, and whether it is read just as it stands. */
   output: v.string(),
-  /** The text of the Compare view. */
+  output_as_pasted: v.optional(v.boolean(), false),
+  /** The text of the Compare view, and whether it is first taken out of its log line or quotes. */
   theirs: v.string(),
+  theirs_unwrapped: v.optional(v.boolean(), false),
   /** The JSON editor's text as it was typed, until the cards are changed some other way. */
   json: v.optional(optionalText, null),
+});
+export const StoredDraft = v.object({
+  ...SharedDraft.entries,
+  messages: v.array(StoredCard),
+  /** Whether `messages` is what `json` says. */
+  json_read: v.optional(v.boolean(), false),
+  /** The context length as it was typed, which need not be a number yet. */
+  limit: v.optional(optionalText, null),
+  /** Sampling settings as they were typed. Null stands for those that were typed last anywhere. */
+  sampling: v.optional(v.nullable(v.record(v.string(), v.string())), null),
+  /** The model that an exported request names. */
+  model: v.optional(optionalText, null),
+  /** The names of the tools and the format that it marks as strict, or "*" for all. */
+  strict: v.optional(v.array(v.string()), []),
+  aside: v.optional(v.array(Aside), []),
+  /** What reading its file had to say. */
+  notes: v.optional(v.array(v.string()), []),
 });
 
 export type Role = (typeof ROLES)[number];
@@ -70,10 +98,12 @@ export type DeveloperPart = v.InferOutput<typeof DeveloperPart>;
 export type Message = v.InferOutput<typeof Message>;
 export type Part = Message["content"][number];
 export type Options = v.InferOutput<typeof Options>;
+export type StoredCard = v.InferOutput<typeof StoredCard>;
+export type Aside = v.InferOutput<typeof Aside>;
 export type StoredDraft = v.InferOutput<typeof StoredDraft>;
 
 /** A message with an identity that lasts through edits and moves. Ids are never stored. */
-export type Card = Message & { id: number };
+export type Card = StoredCard & { id: number };
 export type Draft = Omit<StoredDraft, "version" | "messages"> & { messages: Card[] };
 
 export const DEFAULT_OPTIONS: Options = {
@@ -83,28 +113,74 @@ export const DEFAULT_OPTIONS: Options = {
   context_length: 131_072,
 };
 
-let lastId = 0;
-
-export const toCard = (message: Message): Card => ({ ...message, id: ++lastId });
-
 export function toMessage(card: Message): Message {
   const { role, name, channel, recipient, content_type, content } = card;
   return { role, name, channel, recipient, content_type, content };
 }
 
-export function toStored(draft: Draft): StoredDraft {
-  return { version: DRAFT_VERSION, ...draft, messages: draft.messages.map(toMessage) };
+export function toStoredCard(card: StoredCard): StoredCard {
+  const { cut, result } = card;
+  return { ...toMessage(card), ...(cut && { cut }), ...(result && { result }) };
 }
 
-/** Checks data that came from storage or a link. The error completes "It ...". */
-export function fromStored(data: unknown): Draft {
-  if (v.is(v.object({ version: v.pipe(v.number(), v.gtValue(DRAFT_VERSION)) }), data)) {
+let lastId = 0;
+
+export const toCard = (message: StoredCard): Card => ({ ...toStoredCard(message), id: ++lastId });
+
+/**
+ * Cards for `messages`, which are a later state of `before`. A message that is unchanged keeps its
+ * card, and one that changed where it stood keeps its id and a result that was typed for it.
+ */
+export function matchCards(before: Card[], messages: Message[]): Card[] {
+  const keyOf = (message: Message) => JSON.stringify(toMessage(message));
+  const unchanged = Map.groupBy(before, keyOf);
+  const matched = messages.map((message) => unchanged.get(keyOf(message))?.shift());
+  const free = new Set([...unchanged.values()].flat());
+  return messages.map((message, at) => {
+    const old = before[at];
+    if (matched[at]) return matched[at];
+    if (old?.role !== message.role || !free.has(old)) return toCard(message);
+    return { ...toMessage(message), result: old.result, id: old.id };
+  });
+}
+
+export function newDraft(messages: StoredCard[], rest: Partial<Draft> = {}): Draft {
+  const empty = { version: DRAFT_VERSION, messages: [], output: "", theirs: "" };
+  const defaults = fromStored({ ...empty, options: DEFAULT_OPTIONS });
+  return { ...defaults, ...rest, messages: messages.map(toCard) };
+}
+
+/** The JSON editor's text, while the cards do not yet say what it says. */
+export const unreadJson = ({ json, json_read }: Draft) => (json_read ? null : json);
+
+export function toStored(draft: Draft): StoredDraft {
+  return { version: DRAFT_VERSION, ...draft, messages: draft.messages.map(toStoredCard) };
+}
+
+export function toShared(draft: Draft): v.InferInput<typeof SharedDraft> {
+  const { messages, options, output, output_as_pasted, theirs, theirs_unwrapped } = draft;
+  return {
+    version: DRAFT_VERSION,
+    messages: messages.map((card) => toStoredCard({ ...card, result: undefined })),
+    ...{ options, output, theirs, json: null },
+    ...(output_as_pasted && { output_as_pasted }),
+    ...(theirs_unwrapped && { theirs_unwrapped }),
+  };
+}
+
+/** Checks data that came from storage, a file or a link. The error completes "It ...". */
+export function checked<Schema extends v.GenericSchema>(schema: Schema, data: unknown, newest = 1) {
+  if (v.is(v.object({ version: v.pipe(v.number(), v.gtValue(newest)) }), data)) {
     throw new Error("was made by a newer release of the playground");
   }
-  const result = v.safeParse(StoredDraft, data, { abortEarly: true });
-  if (!result.success) {
-    throw new Error(`is damaged at ${v.getDotPath(result.issues[0]) ?? "its start"}`);
-  }
-  const { messages, options, output, theirs, json } = result.output;
-  return { messages: messages.map(toCard), options, output, theirs, json };
+  const result = v.safeParse(schema, data, { abortEarly: true });
+  if (result.success) return result.output;
+  throw new Error(`is damaged at ${v.getDotPath(result.issues[0]) ?? "its start"}`);
 }
+
+export function fromStored(data: unknown): Draft {
+  const stored = checked(StoredDraft, data, DRAFT_VERSION);
+  return { ...stored, messages: stored.messages.map(toCard) };
+}
+
+export const fromShared = (data: unknown) => fromStored(checked(SharedDraft, data, DRAFT_VERSION));

@@ -1,6 +1,6 @@
 // The gallery. Each example teaches one thing about the format; the first opens on a first visit.
 
-import { DEFAULT_OPTIONS, toCard, type Draft, type Message, type Options } from "./draft";
+import { DEFAULT_OPTIONS, newDraft, type Message, type Options } from "./draft";
 import {
   answer,
   definition,
@@ -143,7 +143,7 @@ export const EXAMPLES: [Example, ...Example[]] = [
   {
     title: "A template that is slightly off",
     lesson:
-      "A hand-written template closed an earlier answer with <|return|>. Compare finds the first place where it departs.",
+      "A hand-written template closed an earlier answer with <|return|>. Compare finds each place where it departs.",
     pane: "compare",
     messages: [user("Name a colour."), answer("Teal."), user("Another?")],
     theirs:
@@ -151,10 +151,5 @@ export const EXAMPLES: [Example, ...Example[]] = [
   },
 ];
 
-export const draftOf = ({ messages, options, output = "", theirs = "" }: Example): Draft => ({
-  messages: messages.map(toCard),
-  options: { ...DEFAULT_OPTIONS, ...options },
-  output,
-  theirs,
-  json: null,
-});
+export const draftOf = ({ messages, options, output = "", theirs = "" }: Example) =>
+  newDraft(messages, { options: { ...DEFAULT_OPTIONS, ...options }, output, theirs });

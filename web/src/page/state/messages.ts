@@ -1,4 +1,4 @@
-// New messages, and the groups by which the page colours and counts them.
+// New messages, and the groups by which the page colours and counts them. Python does the sorting.
 
 import type { Definition, DeveloperPart, Message, Part, Role, SystemPart } from "./draft";
 
@@ -11,14 +11,6 @@ export const KINDS = {
   answer: "Answers",
 } as const;
 export type Kind = keyof typeof KINDS;
-
-export function kindOf({ role, channel, recipient }: Message): Kind {
-  if (role === "system" || role === "developer") return "system";
-  if (role === "user") return "user";
-  if (role === "tool" || (recipient && !["all", "assistant", "user"].includes(recipient)))
-    return "call";
-  return channel === "analysis" ? "reasoning" : "answer";
-}
 
 export const textOf = (message: Message) =>
   message.content.map((part) => (part.type === "text" ? part.text : "")).join("");

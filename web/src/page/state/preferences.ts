@@ -24,6 +24,18 @@ export function writeStored(area: Area, key: string, text: string): boolean {
   }
 }
 
+export function removeStored(area: Area, key: string): void {
+  if (readStored(area, key) !== null) window[area].removeItem(key);
+}
+
+export function storedKeys(area: Area): string[] {
+  try {
+    return Object.keys(window[area]);
+  } catch {
+    return [];
+  }
+}
+
 export function preference<T>(
   name: string,
   schema: v.GenericSchema<T>,

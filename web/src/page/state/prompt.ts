@@ -5,9 +5,12 @@
 
 import { computed } from "@preact/signals";
 import type { Failure } from "../../runtime/protocol";
-import type { Card, Options } from "./draft";
-import { generation, python, query } from "./python";
-import { cards, options } from "./store";
+import type { Doc } from "./documents";
+import { toMessage, type Card, type Options } from "./draft";
+import { jsonFailure, jsonPending } from "./json";
+import { describeFault, readNumber } from "./numbers";
+import { generation, python, query, until } from "./python";
+import { cards, current, draft, options } from "./store";
 
 export interface Tokens {
   ids: number[];
@@ -30,6 +33,7 @@ export interface Segment extends Tokens {
 }
 
 export interface Prompt {
+  doc: Doc;
   cards: Card[];
   options: Options;
   /** One for each card, then one for what follows the last. */
@@ -38,21 +42,23 @@ export interface Prompt {
 }
 
 export interface Finding {
-  code: string;
+  /** The linter's code, if it is the linter's finding. */
+  code?: string;
   severity: "error" | "warning";
   message: string;
   message_index: number | null;
 }
 
 const LINT_DELAY_MS = 250;
+export const CONTEXT_LENGTHS = { low: 1, high: 1_000_000_000, whole: true };
 
 let sent = { generation: -1, cards: [] as Card[] };
 let received: Segment[] = [];
 
-async function render(input: { cards: Card[]; options: Options }): Promise<Prompt> {
+async function render(input: Pick<Prompt, "doc" | "cards" | "options">): Promise<Prompt> {
   const known = sent.generation === generation.peek() ? sent.cards : [];
   const indexes = new Map(known.map((card, index) => [card, index]));
-  const messages = input.cards.map((card) => indexes.get(card) ?? card);
+  const messages = input.cards.map((card) => indexes.get(card) ?? toMessage(card));
   const previous = received;
   const started = generation.peek();
   const reply = await python.call<(Segment | number)[]>("prompt.render", {
@@ -66,11 +72,51 @@ async function render(input: { cards: Card[]; options: Options }): Promise<Promp
   return { ...input, segments: received, total };
 }
 
-const rendering = query(() => ({ cards: cards.value, options: options.value }), render);
-export const prompt = rendering.answer;
+const rendering = query(
+  () => ({ doc: current.value, cards: cards.value, options: options.value }),
+  render,
+);
+
+/** A field that cannot be used as it stands. */
+export type Fault = Failure & { field?: "json" | "limit" };
+
+const jsonFault = computed((): Fault | undefined => {
+  const failure = jsonFailure.value;
+  return failure && { ...failure, field: "json", message_index: null };
+});
+
+const typedLimit = computed(() => draft.value.limit);
+export const limitFault = computed((): Fault | undefined => {
+  const text = typedLimit.value;
+  if (text === null || readNumber(text, CONTEXT_LENGTHS) !== undefined) return undefined;
+  return { field: "limit", message: describeFault("The context length", text, CONTEXT_LENGTHS) };
+});
+
+/** With a failure, the value is the last prompt of this document that could be rendered. */
+export const prompt = computed((): { value?: Prompt; failure?: Fault } => {
+  const { value } = rendering.answer.value;
+  const failure = jsonFault.value ?? rendering.answer.value.failure;
+  return { value: failure && value?.doc !== current.value ? undefined : value, failure };
+});
+
+/** True while the prompt is older than what has been typed. */
+export const promptPending = computed(() => jsonPending.value || rendering.pending.value);
+
+/** What Run, Share and Export wait for the user to put right. */
+export const fault = computed(() => prompt.value.failure ?? limitFault.value);
+
+export const explain = ({ message, message_index: at }: Fault) =>
+  typeof at === "number" ? `Message ${at + 1}: ${message}` : message;
+
+/** The prompt for exactly what is on the screen, or the reason why there is none. */
+export async function currentPrompt(signal?: AbortSignal): Promise<Prompt> {
+  await until(() => !promptPending.value, signal);
+  if (fault.value) throw new Error(explain(fault.value));
+  return prompt.value.value as Prompt;
+}
 
 const linting = query(
-  () => (prompt.value.failure ? null : (prompt.value.value ?? null)),
+  () => (fault.value ? null : (prompt.value.value ?? null)),
   async () => {
     // Python lints what it rendered last, and answers in order: `sent` is that conversation.
     const findings = await python.call<Finding[]>("prompt.lint", {});
@@ -82,24 +128,21 @@ const linting = query(
   LINT_DELAY_MS,
 );
 
-export type Problem = Finding & { card: Card | undefined };
+export type Problem = Finding & Pick<Fault, "field"> & { card: Card | undefined };
 
-function toProblem(code: string, { message, message_index = null }: Failure): Problem {
-  return {
-    code,
-    severity: "error",
-    message,
-    message_index,
-    card: cards.value[message_index ?? -1],
-  };
+function toProblem({ message, message_index = null, field }: Fault): Problem {
+  const card = cards.value[message_index ?? -1];
+  return { severity: "error", message, message_index, card, field };
 }
 
 /** Undefined until the first check. */
-export const problems = computed(() => {
-  const [rendered, linted] = [prompt.value, linting.answer.value];
-  if (rendered.failure) return [toProblem("cannot-render", rendered.failure)];
-  return linted.failure ? [toProblem("cannot-check", linted.failure)] : linted.value;
+export const problems = computed((): Problem[] | undefined => {
+  const { value, failure } = linting.answer.value;
+  const faults = [prompt.value.failure, limitFault.value].filter((found) => found !== undefined);
+  if (faults.length) return faults.map(toProblem);
+  return failure ? [toProblem(failure)] : value;
 });
+export const problemsPending = computed(() => promptPending.value || linting.pending.value);
 
 export const problemsByCard = computed(() =>
   Map.groupBy(problems.value ?? [], ({ card }) => card?.id),

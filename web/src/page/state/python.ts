@@ -1,8 +1,8 @@
 // The page's Python worker, and values that follow the draft through it.
 
-import { computed, effect, signal, untracked, type ReadonlySignal } from "@preact/signals";
+import { batch, computed, effect, signal, untracked, type ReadonlySignal } from "@preact/signals";
 import { useEffect, useMemo } from "preact/hooks";
-import { HarmonyError, PythonClient } from "../../runtime/client";
+import { HarmonyError, PythonClient, type CallOptions } from "../../runtime/client";
 import { describe, type Failure, type Status } from "../../runtime/protocol";
 
 export const site = new URL("..", import.meta.url);
@@ -27,6 +27,8 @@ export interface Answer<T> {
 
 export interface Query<T> {
   answer: ReadonlySignal<Answer<T>>;
+  /** True while `answer` is that to an older input. */
+  pending: ReadonlySignal<boolean>;
   start: () => () => void;
 }
 
@@ -45,6 +47,12 @@ export function query<Input, T>(
   delayMs = 0,
 ): Query<T> {
   const answer = signal<Answer<T>>({});
+  const pending = signal(true);
+  const settle = (result: Answer<T>) =>
+    batch(() => {
+      answer.value = result;
+      pending.value = next !== undefined;
+    });
   let next: Input | null | undefined;
   let running = false;
 
@@ -58,11 +66,11 @@ export function query<Input, T>(
       next = undefined;
       const started = generation.peek();
       try {
-        answer.value = current === null ? {} : { value: await ask(current) };
+        settle(current === null ? {} : { value: await ask(current) });
       } catch (error) {
         // A worker's death is no fault of the input: the next worker is asked again.
         const died = generation.peek() !== started || status.peek().state === "failed";
-        if (!died) answer.value = { ...answer.peek(), failure: toFailure(error) };
+        if (!died) settle({ ...answer.peek(), failure: toFailure(error) });
       }
     }
     waiting.value--;
@@ -74,14 +82,67 @@ export function query<Input, T>(
       // eslint-disable-next-line @typescript-eslint/no-unused-expressions -- reading subscribes
       generation.value;
       next = input();
+      pending.value = true;
       if (!running) untracked(() => void drain());
     });
-  return { answer, start };
+  return { answer, pending, start };
 }
 
 /** A query that lives as long as its component. */
-export function useQuery<Input, T>(...args: Parameters<typeof query<Input, T>>): Answer<T> {
-  const { answer, start } = useMemo(() => query(...args), []);
+export function useQuery<Input, T>(...args: Parameters<typeof query<Input, T>>) {
+  const { answer, pending, start } = useMemo(() => query(...args), []);
   useEffect(start, []);
-  return answer.value;
+  return { ...answer.value, pending: pending.value };
+}
+
+/** Waits until `isDone`, which reads signals. Rejects if Python fails, or `signal` is aborted. */
+export function until(isDone: () => boolean, signal?: AbortSignal): Promise<void> {
+  let stop: () => void;
+  const done = new Promise<void>((resolve, reject) => {
+    stop = effect(() => {
+      if (isDone()) resolve();
+      else if (status.value.state === "failed") reject(new Error(status.value.message));
+    });
+  });
+  return unlessAborted(done, signal).finally(() => stop());
+}
+
+export const untilReady = (signal?: AbortSignal) =>
+  until(() => status.value.state === "ready", signal);
+
+/** Gives up at once when `signal` is aborted, whether or not the work has noticed. */
+export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal?.reason as Error);
+    if (signal?.aborted) abort();
+    signal?.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
+  });
+}
+
+interface Patience<Event> extends CallOptions<Event> {
+  /** How long it may go without an answer or an event. */
+  seconds: number;
+  /** What did not answer. */
+  subject: string;
+}
+
+/** A call that waits on something outside the page, and so must not wait for ever. */
+export async function callWithin<Result, Event = never>(
+  method: string,
+  params: object,
+  { seconds, subject, onEvent, files, signal: cancelled }: Patience<Event>,
+): Promise<Result> {
+  await untilReady(cancelled);
+  const late = new AbortController();
+  const signal = AbortSignal.any(cancelled ? [late.signal, cancelled] : [late.signal]);
+  const giveUp = () => late.abort(new Error(`${subject} did not answer for ${seconds} seconds.`));
+  let timer = setTimeout(giveUp, seconds * 1000);
+  function hear(event: Event): void {
+    clearTimeout(timer);
+    timer = setTimeout(giveUp, seconds * 1000);
+    if (!signal.aborted) onEvent?.(event);
+  }
+  const call = python.call<Result, Event>(method, params, { files, signal, onEvent: hear });
+  return unlessAborted(call, signal).finally(() => clearTimeout(timer));
 }

@@ -3,7 +3,7 @@
 
 import { formatBytes, formatNumber } from "../../format";
 import { describe } from "../../runtime/protocol";
-import { fromStored, toStored, type Draft } from "./draft";
+import { fromShared, toShared, type Draft } from "./draft";
 
 const PREFIX = "#share=";
 /** Firefox refuses a URL past 1,048,576 characters. */
@@ -13,11 +13,13 @@ export const MAX_SHARED_BYTES = 16_000_000;
 export const isShareFragment = (fragment: string) => fragment.startsWith(PREFIX);
 
 export async function toFragment(draft: Draft): Promise<string> {
-  const json = new Blob([JSON.stringify(toStored({ ...draft, json: null }))]);
+  const json = new Blob([JSON.stringify(toShared(draft))]);
   const remedy = "Export it as Harmony JSON and send the file.";
   if (json.size > MAX_SHARED_BYTES) {
     const [size, limit] = [formatBytes(json.size), formatBytes(MAX_SHARED_BYTES)];
-    throw new Error(`This draft takes ${size}, and a link holds ${limit} at most. ${remedy}`);
+    throw new Error(
+      `This conversation takes ${size}, and a link holds ${limit} at most. ${remedy}`,
+    );
   }
   const packed = await readAll(json.stream().pipeThrough(new CompressionStream("deflate")));
   const fragment = PREFIX + toBase64Url(new Uint8Array(await packed.arrayBuffer()));
@@ -30,7 +32,7 @@ export async function toFragment(draft: Draft): Promise<string> {
 
 export async function fromFragment(fragment: string): Promise<Draft> {
   try {
-    return fromStored(await unpack(fragment));
+    return fromShared(await unpack(fragment));
   } catch (error) {
     throw new Error(`This link ${describe(error)}. Ask for a new link, or for the file.`, {
       cause: error,

@@ -1,72 +1,80 @@
-// The current draft and its undo history. Drafts are immutable, so a step costs only its change.
+// The document on show, and the edits that the views make to it.
 
-import { batch, computed, signal } from "@preact/signals";
-import { toCard, type Card, type Draft, type Message, type Options } from "./draft";
-import { draftOf, EXAMPLES } from "./examples";
+import { batch, computed, effect, signal } from "@preact/signals";
+import { Doc } from "./documents";
+import { newDraft, toCard, type Card, type Draft, type Options, type StoredCard } from "./draft";
+import { toast, type Toast } from "./view";
 
-const MAX_STEPS = 300;
-const TYPING_PAUSE_MS = 1000;
-
-export const draft = signal(draftOf(EXAMPLES[0]));
+export const current = signal(new Doc(newDraft([])));
+export const draft = computed(() => current.value.draft.value);
 export const cards = computed(() => draft.value.messages);
 export const options = computed(() => draft.value.options);
 
-const past = signal<Draft[]>([]);
-const future = signal<Draft[]>([]);
-export const canUndo = computed(() => past.value.length > 0);
-export const canRedo = computed(() => future.value.length > 0);
+/** The document that was on show when one was opened. Undo leads back to it. */
+const openedFrom = new WeakMap<Doc, Doc>();
 
-let lastEdit: { field?: unknown; time: number } = { time: 0 };
+export const origin = computed(() => {
+  const doc = openedFrom.get(current.value);
+  return doc?.deleted.value ? undefined : doc;
+});
 
-/** Changes the draft. Typing that goes on in one `field` is one step to undo. */
+/** Shows a new document in front of `from`, which stays as it is. */
+export function open(doc: Doc, from = current.peek()): void {
+  if (from !== doc) openedFrom.set(doc, from);
+  current.value = doc;
+}
+
+export const canUndo = computed(() => current.value.past.value.length > 0 || !!origin.value);
+export const canRedo = computed(() => current.value.future.value.length > 0);
+
+export function undo(): void {
+  const [doc, earlier] = [current.value, origin.value];
+  if (doc.past.value.length || !earlier) {
+    doc.undo();
+    return;
+  }
+  batch(() => {
+    current.value = earlier;
+    const again = { label: "Open it again", run: () => open(doc) };
+    toast.value = { text: `Went back from “${doc.title.value}”.`, action: again };
+  });
+}
+
+export const redo = () => current.value.redo();
+
+/** Says what was just done, and offers to undo it until something else is. */
+export function announce(text: string, undoIt: () => void = undo): void {
+  const offer: Toast = (toast.value = { text, action: { label: "Undo", run: undoIt } });
+  const [doc, steps] = [current.peek(), current.peek().past.peek()];
+  const stop = effect(() => {
+    if (current.value === doc && doc.past.value === steps) return;
+    if (toast.peek() === offer) toast.value = null;
+    stop();
+  });
+}
+
 export function edit(change: Partial<Draft>, field?: unknown): void {
-  const time = performance.now();
-  const goesOn = field && field === lastEdit.field && time - lastEdit.time < TYPING_PAUSE_MS;
-  lastEdit = { field, time };
-  batch(() => {
-    if (!goesOn) past.value = [...past.value.slice(1 - MAX_STEPS), draft.value];
-    future.value = [];
-    draft.value = { ...draft.value, ...(change.messages && { json: null }), ...change };
-  });
+  const { aside } = draft.value;
+  current.value.edit(change, field);
+  if (!change.aside && draft.value.aside !== aside) {
+    announce("The unfinished JSON was set aside. It is below the last message.");
+  }
 }
-
-/** Starts over on another draft, with no way to undo into the one before. */
-export function openDraft(next: Draft): void {
-  lastEdit = { time: 0 };
-  batch(() => {
-    draft.value = next;
-    past.value = future.value = [];
-  });
-}
-
-function step(from: typeof past, to: typeof past): void {
-  const next = from.value.at(-1);
-  if (!next) return;
-  lastEdit = { time: 0 };
-  batch(() => {
-    from.value = from.value.slice(0, -1);
-    to.value = [...to.value, draft.value];
-    draft.value = next;
-  });
-}
-
-export const undo = () => step(past, future);
-export const redo = () => step(future, past);
 
 export const setOptions = (change: Partial<Options>) =>
   edit({ options: { ...options.value, ...change } });
 
-export const setMessages = (messages: Message[]) => edit({ messages: messages.map(toCard) });
-
-export function editCard(id: number, change: Partial<Message>): void {
-  const messages = cards.value.map((card) => (card.id === id ? { ...card, ...change } : card));
+export function editCard(id: number, change: Partial<StoredCard>): void {
+  // Text that the user has finished is no longer cut.
+  const changed = "content" in change ? { ...change, cut: undefined } : change;
+  const messages = cards.value.map((card) => (card.id === id ? { ...card, ...changed } : card));
   // Only typing runs together: two clicks on one button are two steps.
   const source = document.activeElement;
   const typing = source?.matches("textarea, input:not([type=checkbox], [type=radio]), .editor");
   edit({ messages }, typing ? source : undefined);
 }
 
-export function insertCards(messages: Message[], index = cards.value.length): Card[] {
+export function insertCards(messages: StoredCard[], index = cards.value.length): Card[] {
   const added = messages.map(toCard);
   edit({ messages: cards.value.slice(0, index).concat(added, cards.value.slice(index)) });
   return added;
@@ -83,3 +91,7 @@ export function moveCard(id: number, to: number): void {
   if (!card || to === from || to < 0 || to >= cards.value.length) return;
   edit({ messages: cards.value.toSpliced(from, 1).toSpliced(to, 0, card) });
 }
+
+/** Where the assistant's last turn starts, or the length if the messages do not end with one. */
+export const lastTurnOf = (messages: Card[]) =>
+  messages.findLastIndex(({ role }) => role !== "assistant") + 1;

@@ -24,19 +24,38 @@ export function showPane(next: Pane): void {
 /** The id of the card whose message is lit on both sides. */
 export const pointed = signal<number | null>(null);
 
-/** The id of a card that should scroll into view and take the focus once it is drawn. */
-export const wanted = signal<number | null>(null);
+/** A card that should scroll into view once it is drawn, and whether it takes the focus. */
+export const wanted = signal<{ id: number; focus: boolean } | null>(null);
 
 export function revealCard(id: number | undefined): void {
   if (id === undefined) return;
   composeView.value = "cards";
   showsConversation.value = true;
-  wanted.value = pointed.value = id;
+  pointed.value = id;
+  wanted.value = { id, focus: true };
 }
+
+export const dialog = signal<"conversations" | "examples" | "open" | "export" | "share" | null>(
+  null,
+);
+export const closeDialog = () => (dialog.value = null);
+
+export interface Question {
+  title: string;
+  text: string;
+  /** The label of the button that says yes. */
+  action: string;
+  run: () => void;
+}
+
+/** Asks before a step that cannot be undone. */
+export const question = signal<Question | null>(null);
 
 export interface Toast {
   text: string;
   problem?: boolean;
+  /** It stays until it is replaced or dismissed, as a problem does. */
+  lasting?: boolean;
   action?: { label: string; run: () => void };
 }
 

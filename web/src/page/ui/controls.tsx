@@ -1,6 +1,6 @@
 // Buttons, switches and fields in the page's style.
 
-import { CircleAlert, type LucideIcon } from "lucide-preact";
+import { CircleAlert, CircleCheck, Info, TriangleAlert, type LucideIcon } from "lucide-preact";
 import { Component, h, type ComponentChildren, type FunctionComponent, type JSX } from "preact";
 import { useId, useState } from "preact/hooks";
 
@@ -9,11 +9,21 @@ type ButtonProps = Omit<JSX.IntrinsicElements["button"], "icon" | "label"> & {
   /** The name of a button that shows only its icon, always or on narrow screens. */
   label?: string;
   look?: "primary" | "quiet" | "outline";
+  /** Each of several quick clicks counts. On other buttons a double click acts once. */
+  repeats?: boolean;
 };
 
-export function Button({ icon: Icon, label, look = "quiet", children, ...rest }: ButtonProps) {
+export function Button(props: ButtonProps) {
+  const { icon: Icon, label, look = "quiet", repeats, children, ...rest } = props;
   return (
-    <button type="button" class={`button ${look}`} aria-label={label} title={label} {...rest}>
+    <button
+      type="button"
+      class={`button ${look}`}
+      aria-label={label}
+      title={label}
+      data-repeats={repeats}
+      {...rest}
+    >
       {Icon && <Icon size={16} aria-hidden />}
       {children && <span>{children}</span>}
     </button>
@@ -71,10 +81,14 @@ type InputProps = Omit<JSX.IntrinsicElements["input"], "value" | "onChange"> & {
   value: string | null;
   /** Gets null when the box is emptied. */
   onChange: (value: string | null) => void;
+  focusAtOnce?: boolean;
 };
 
-export function Input({ value, onChange, ...rest }: InputProps) {
+const focus = (element: HTMLElement | null) => element?.focus();
+
+export function Input({ value, onChange, focusAtOnce, ...rest }: InputProps) {
   return h("input", {
+    ref: focusAtOnce ? focus : undefined,
     autocomplete: "off",
     autocapitalize: "off",
     spellcheck: false,
@@ -126,6 +140,16 @@ export function Alert({ children, action }: { children: ComponentChildren; actio
       <CircleAlert size={16} aria-hidden />
       <p>{children}</p>
       {action}
+    </div>
+  );
+}
+
+export function Verdict(props: { tone: "good" | "warning" | "note"; children: ComponentChildren }) {
+  const Icon = { good: CircleCheck, warning: TriangleAlert, note: Info }[props.tone];
+  return (
+    <div class={`verdict ${props.tone}`} role="status">
+      <Icon size={16} aria-hidden />
+      <div>{props.children}</div>
     </div>
   );
 }

@@ -26,7 +26,7 @@ export function CodeEditor(props: CodeEditorProps) {
         if (props.autofocus) host.current.focus();
         setEditor(created);
       },
-      () => complain("The editor could not be loaded. Reload the page: your draft is saved."),
+      () => complain("The editor could not be loaded. Reload the page: your work is saved."),
     );
     return () => created?.destroy();
   }, []);
@@ -53,12 +53,11 @@ export function TextBox({ code, ...props }: TextBoxProps) {
     return <CodeEditor {...props} autofocus={box.current === document.activeElement} />;
   }
 
-  function keepCarriageReturns(event: ClipboardEvent): void {
-    const pasted = event.clipboardData?.getData("text/plain") ?? "";
-    if (!code || !box.current || !pasted.includes("\r")) return;
+  function keepCarriageReturns(event: Event, inserted: string | null | undefined): void {
+    if (!code || !box.current || !inserted?.includes("\r")) return;
     event.preventDefault();
     const { selectionStart, selectionEnd, value } = box.current;
-    props.onChange(value.slice(0, selectionStart) + pasted + value.slice(selectionEnd));
+    props.onChange(value.slice(0, selectionStart) + inserted + value.slice(selectionEnd));
   }
 
   return (
@@ -72,7 +71,9 @@ export function TextBox({ code, ...props }: TextBoxProps) {
       rows={Math.min(12, props.value.split("\n").length + Math.floor(props.value.length / 80))}
       value={props.value}
       onInput={(event) => props.onChange(event.currentTarget.value)}
-      onPaste={keepCarriageReturns}
+      onPaste={(event) => keepCarriageReturns(event, event.clipboardData?.getData("text/plain"))}
+      onDrop={(event) => keepCarriageReturns(event, event.dataTransfer?.getData("text/plain"))}
+      onBeforeInput={(event) => keepCarriageReturns(event, event.data)}
     />
   );
 }

@@ -3,6 +3,7 @@
 import { X, type LucideIcon } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
+import { question } from "../state/view";
 import { Button } from "./controls";
 
 interface DialogProps {
@@ -27,7 +28,7 @@ export function Dialog({ title, wide, onClose, children }: DialogProps) {
       class={wide ? "wide" : undefined}
       aria-labelledby={id}
       onCancel={onClose}
-      onMouseDown={(event) => event.target === ref.current && onClose()}
+      onMouseDown={(event) => event.target === ref.current && event.detail < 2 && onClose()}
     >
       <div class="dialog-body">
         <div class="dialog-title">
@@ -37,6 +38,31 @@ export function Dialog({ title, wide, onClose, children }: DialogProps) {
         {children}
       </div>
     </dialog>
+  );
+}
+
+export function Confirmation() {
+  const asked = question.value;
+  if (!asked) return null;
+  const close = () => (question.value = null);
+  return (
+    <Dialog title={asked.title} onClose={close}>
+      <p>{asked.text}</p>
+      <div class="row actions">
+        <Button look="outline" onClick={close}>
+          Cancel
+        </Button>
+        <Button
+          look="primary"
+          onClick={() => {
+            close();
+            asked.run();
+          }}
+        >
+          {asked.action}
+        </Button>
+      </div>
+    </Dialog>
   );
 }
 

@@ -1,0 +1,34 @@
+// Reads the JSON editor's text into cards. It runs whether or not the editor is on show.
+
+import { computed } from "@preact/signals";
+import type { Doc } from "./documents";
+import { matchCards, unreadJson } from "./draft";
+import type { Read } from "./files";
+import { python, query } from "./python";
+import { current, draft } from "./store";
+
+const unread = computed(() => unreadJson(draft.value));
+
+async function read({ doc, text }: { doc: Doc; text: string }): Promise<void> {
+  const { messages, ...rest } = await python.call<Read>("files.read", { text });
+  const before = doc.draft.peek();
+  if (unreadJson(before) !== text) return;
+  // Messages that did not change keep their cards, so that only the rest is rendered again.
+  const next = matchCards(before.messages, messages);
+  const same =
+    next.length === before.messages.length && next.every((c, at) => c === before.messages[at]);
+  doc.amend({ ...rest, json_read: true, ...(!same && { messages: next }) });
+}
+
+const reading = query(
+  () => (unread.value === null ? null : { doc: current.value, text: unread.value }),
+  read,
+);
+
+export const startJsonReader = reading.start;
+
+/** Why the text cannot be read. It stays while a newer text is tried. */
+export const jsonFailure = computed(() =>
+  unread.value === null ? undefined : reading.answer.value.failure,
+);
+export const jsonPending = computed(() => unread.value !== null && reading.pending.value);
