@@ -1,6 +1,6 @@
 // One reply from a loaded model.
 
-import type { PreTrainedModel, Tensor } from "@huggingface/transformers";
+import type { DynamicCache, PreTrainedModel, Tensor } from "@huggingface/transformers";
 import type { Library } from "./library";
 
 /** The fields of Python's `Sampling`. One that is left out is the model's to choose. */
@@ -26,6 +26,8 @@ export interface Job {
 // As often as the page draws. A faster model sends several tokens at a time, which costs less.
 const BATCH_MS = 80;
 const DEFAULT_TOP_K = 50;
+// 256 MiB of 32-bit floats.
+const MAX_LOGITS = 2 ** 26;
 
 export async function generate(library: Library, model: PreTrainedModel, job: Job): Promise<void> {
   const { prompt, sampling } = job;
@@ -73,11 +75,11 @@ export async function generate(library: Library, model: PreTrainedModel, job: Jo
     filters.push(filter);
   }
 
-  const shape = [1, prompt.length];
+  const cache = new library.DynamicCache();
   try {
+    await readInChunks(library, model, job, cache);
     await model.generate({
-      input_ids: new library.Tensor("int64", BigInt64Array.from(prompt, BigInt), shape),
-      attention_mask: library.ones(shape),
+      ...inputsFor(library, prompt, cache),
       max_new_tokens: sampling.max_tokens,
       do_sample: temperature > 0,
       temperature,
@@ -91,6 +93,40 @@ export async function generate(library: Library, model: PreTrainedModel, job: Jo
   } finally {
     model.forward = forward;
     send();
+    await cache.dispose();
+  }
+}
+
+function inputsFor(library: Library, tokens: number[], past_key_values: DynamicCache) {
+  const shape = [1, tokens.length];
+  const input_ids = new library.Tensor("int64", BigInt64Array.from(tokens, BigInt), shape);
+  return { input_ids, attention_mask: library.ones(shape), past_key_values };
+}
+
+interface Session {
+  inputNames: string[];
+  outputMetadata: { name: string; shape?: (number | string)[] }[];
+}
+
+/**
+ * Unless its graph can be told otherwise, a model gives logits for every token that it is fed: for
+ * gpt-oss, 8 GB on a prompt of 10,000. So all but the end of the prompt goes in a chunk at a time.
+ */
+async function readInChunks(
+  library: Library,
+  model: PreTrainedModel,
+  job: Job,
+  cache: DynamicCache,
+) {
+  const session = (model.sessions as Record<string, Session | undefined>).model;
+  const [, length, width] = session?.outputMetadata.find((o) => o.name === "logits")?.shape ?? [];
+  if (length === 1 || session?.inputNames.includes("num_logits_to_keep")) return;
+  const chunk = Math.ceil(MAX_LOGITS / (typeof width === "number" ? width : 2 ** 18));
+  for (let end = chunk; end < job.prompt.length; end += chunk) {
+    const inputs = inputsFor(library, job.prompt.slice(0, end), cache);
+    await model.generate({ ...inputs, max_new_tokens: 1, do_sample: false });
+    await nextTask();
+    job.signal.throwIfAborted();
   }
 }
 

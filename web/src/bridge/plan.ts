@@ -42,7 +42,8 @@ const OPTIONAL_FILES = ["generation_config.json", "chat_template.jinja"];
 // WebAssembly addresses 4 GiB, and the weights are in it twice while they load.
 const MAX_WASM_BYTES = 2e9;
 // Chromium may report no more than 10 GiB of free storage, whatever it would really grant.
-const REPORTED_QUOTA_CAP = 10e9;
+// Firefox's 10 GiB are real, until the user lets the site keep its data.
+const REPORTED_QUOTA_CAP = "userAgentData" in navigator ? 10e9 : Infinity;
 const ALTERNATIVE = "Choose a smaller model, or run this one in the native worker (harmony serve).";
 
 export async function makePlan(library: Library, source: Source, wishes: Wishes): Promise<Plan> {
@@ -141,7 +142,8 @@ async function findObstacle(device: Device, size: number, toStore: number): Prom
   if (quota !== undefined && quota - usage < Math.min(toStore, REPORTED_QUOTA_CAP)) {
     return (
       `${model}, and the browser has room to store ${formatBytes(quota - usage)}. ` +
-      "Free some disk space, delete another model, or leave private browsing."
+      "Allow this site persistent storage, free some disk space, delete another model, " +
+      "or leave private browsing."
     );
   }
   return null;
