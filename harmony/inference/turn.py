@@ -88,6 +88,8 @@ class Turn:
             self._judge(self._parser.feed(token))
             if token == MESSAGE:
                 self._constrain()
+            if self._reasoning_left is not None:
+                self._spend_on_reasoning(token)
         logprobs = batch.logprobs[: len(kept) - start] if is_aligned else ()
         self.events.append(Tokens(start, kept[start:], True, batch.are_exact, logprobs))
 
@@ -176,8 +178,6 @@ class Turn:
             self._end(event)
         elif self._held is None:
             self._send([event])
-            if event.kind == "reasoning":
-                self._spend_on_reasoning(event.text)
         else:
             self._held.append(event)
             if self._waits_for_first_letter and (text := event.text.lstrip()):
@@ -277,18 +277,20 @@ class Turn:
         self._reply.keep(end.kind, end.message)
         self._send(events)
 
-    def _spend_on_reasoning(self, text: str) -> None:
-        if self._reasoning_left is None:
+    def _spend_on_reasoning(self, token: int) -> None:
+        header = self._reply.open
+        if not header or header.channel != "analysis" or header.recipient or self.retry:
             return
-        self._reasoning_left -= len(self._request.encoding.encode(text, disallowed_special=()))
-        if self._reasoning_left <= 0 and self._parser.current_channel == "analysis":
-            self._judge(self._parser.feed(END))
+        assert self._reasoning_left is not None
+        self._reasoning_left -= token != MESSAGE
+        # Without new text, the token is part of a character.
+        if self._reasoning_left <= 0 and (token == MESSAGE or self._parser.last_content_delta):
+            self._judge(self._parser.feed(END) + self._parser.finish())
             self._is_over_budget = True
             self._redo("reasoning-budget", "The reasoning reached its budget.", self._required())
             if self.retry and self._request.callable and not self._request.must_call:
-                self.retry = self.retry._replace(
-                    is_free=True
-                )  # An agent must still be able to act.
+                # An agent must still be able to act.
+                self.retry = self.retry._replace(is_free=True)
 
     def _required(self) -> Sequence[Tool]:
         return self._request.callable if self._request.must_call and not self._has_called else ()

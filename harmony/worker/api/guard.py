@@ -59,11 +59,12 @@ class Access:
 
     def check_key(self, headers: Headers) -> None:
         scheme, _, key = headers.get("authorization", "").partition(" ")
-        if "x-api-key" in headers:  # Anthropic's clients send this one.
-            scheme, key = "Bearer", headers["x-api-key"]
-        given = f"{scheme.title()} {key.strip()}".encode()
-        if self.authorization and not hmac.compare_digest(given, self.authorization.encode()):
-            problem = "The API key is wrong" if key else "This worker needs its API key"
+        # Anthropic's clients send their key in a header of its own, and may send both.
+        keys = [key.strip() * (scheme.lower() == "bearer"), headers.get("x-api-key", "").strip()]
+        if (wanted := self.authorization) and not any(
+            hmac.compare_digest(f"Bearer {given}".encode(), wanted.encode()) for given in keys
+        ):
+            problem = "The API key is wrong" if any(keys) else "This worker needs its API key"
             raise ApiError(401, "invalid_api_key", f"{problem}: use the one it was started with.")
 
 
