@@ -38,6 +38,12 @@ def add_language_options(parser: argparse.ArgumentParser) -> None:
         "--engine", choices=ENGINES, default="auto", help="auto picks the fastest that fits"
     )
     parser.add_argument(
+        "--parallel",
+        type=int,
+        metavar="N",
+        help="how many turns run at a time (default: 8 on GGUF, 1 on MLX and transformers)",
+    )
+    parser.add_argument(
         "--stop-token",
         action="append",
         default=[],
@@ -69,7 +75,9 @@ def backend_from(args: argparse.Namespace) -> tuple[Backend, HarmonyEncoding]:
     stop_tokens = [int(token) if token.isdecimal() else token for token in args.stop_token]
     defaults, encoding = Defaults(args.default_prompt, args.date), encoding_from(args)
     with _download_bar() as on_progress:
-        wishes = Wishes(args.engine, stop_tokens, defaults, args.remote_model, args.adapter)
+        wishes = Wishes(
+            args.engine, stop_tokens, defaults, args.remote_model, args.adapter, args.parallel
+        )
         backend = load_backend(args.model, wishes, encoding, on_progress)
     if backend.takes == "messages":
         tell(f"The server takes only messages for {backend.model_name}: it renders the prompt.")

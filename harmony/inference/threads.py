@@ -6,7 +6,7 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from harmony.host import IN_BROWSER
@@ -32,12 +32,16 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 
 
 async def iterate_in_thread(
-    produce: Callable[[threading.Event], Generator[T, None, None]], executor: Executor | None = None
+    produce: Callable[[threading.Event], Generator[T, None, None]],
+    executor: Executor | None = None,
+    *,
+    takes_turns: bool = False,
 ) -> AsyncGenerator[T, None]:
     """Run `produce(cancelled)` on the executor, or on a new thread, and yield what it yields.
 
     The producer never waits for the reader. When the reader leaves, `cancelled` is set and the
-    producer is closed at its next yield.
+    producer is closed at its next yield. With `takes_turns`, it goes to the back of the executor's
+    queue after each item.
     """
     loop = asyncio.get_running_loop()
     queue: asyncio.Queue[tuple[T] | BaseException | None] = asyncio.Queue()
@@ -49,19 +53,21 @@ async def iterate_in_thread(
         except RuntimeError:  # The loop has closed.
             cancelled.set()
 
+    items = produce(cancelled)
+
     def run() -> None:
-        if cancelled.is_set():
-            return
         try:
-            with closing(produce(cancelled)) as items:
-                for item in items:
-                    send((item,))
-                    if cancelled.is_set():
-                        break
+            while not cancelled.is_set():
+                send((next(items),))
+                if executor and takes_turns:
+                    with suppress(RuntimeError):  # It is shutting down: run on, and be told so.
+                        executor.submit(run)
+                        return
+            items.close()
+        except StopIteration:
+            send(None)
         except BaseException as error:
             send(error)
-        else:
-            send(None)
 
     if executor is None:
         threading.Thread(target=run, daemon=True).start()

@@ -29,13 +29,15 @@ def load_model(
     date: str | None = None,
     remote_model: str | None = None,
     adapter: str | os.PathLike[str] | None = None,
+    parallel: int | None = None,
 ) -> NativeModel:
     """Load a language model: a folder, a GGUF file, a hub id, or a server's address.
 
     The default is gpt-oss-20b. `on_progress` gets the bytes downloaded and the bytes in all.
     `stop_tokens` end a turn, beside the model's own. `default_prompt` gives the instructions
     of a conversation that has none, and `date` ("today", or a date) its date. `remote_model`
-    names one of a server's models. `adapter` is a LoRA adapter's folder.
+    names one of a server's models. `adapter` is a LoRA adapter's folder, and `parallel` the
+    number of turns that run at a time.
     """
     extras.require_engine(engine)
     from harmony.inference.request import Defaults
@@ -45,7 +47,7 @@ def load_model(
 
     encoding = encoding or load_harmony_encoding_sync()
     wishes = Wishes(
-        engine, list(stop_tokens), Defaults(default_prompt, date), remote_model, adapter
+        engine, list(stop_tokens), Defaults(default_prompt, date), remote_model, adapter, parallel
     )
     return NativeModel(load_backend(folder_or_hub_id, wishes, encoding, on_progress), encoding)
 

@@ -44,6 +44,11 @@ def metal_limit() -> int:
     return int(mx.device_info()["max_recommended_working_set_size"])
 
 
+def cache_budget() -> int:
+    """The bytes for the KV caches of idle conversations: a quarter of what the model has left."""
+    return max(metal_limit() - int(psutil.Process().memory_info().rss), 0) // 4
+
+
 def check_memory(
     model: str, needed: int, advice: str = "Choose a smaller model", limit: int | None = None
 ) -> None:

@@ -8,7 +8,7 @@ from harmony.errors import MissingExtraError
 
 APPLE_SILICON = sys.platform == "darwin" and platform.machine() == "arm64"
 
-_SERVE = ("httpx", "huggingface_hub", "psutil", "starlette", "uvicorn")
+_SERVE = ("httpx", "huggingface_hub", "prometheus_client", "psutil", "starlette", "uvicorn")
 _MODULES = {
     "serve": _SERVE,
     "mlx": (*_SERVE, "llguidance", "mlx", "mlx_lm"),

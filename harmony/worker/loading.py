@@ -14,6 +14,7 @@ from harmony.inference.backends.base import Backend
 from harmony.inference.backends.discovery import find_backend
 from harmony.inference.backends.server import Server
 from harmony.inference.request import Defaults
+from harmony.inference.sampling import Range
 from harmony.inference.threads import wait_for
 from harmony.worker import capacity, extras, weights
 from harmony.worker.adapters import find_adapter
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GGUF_MODEL = "ggml-org/gpt-oss-20b-GGUF"
 _DEFAULT_MODEL_BYTES = 13_800_000_000
+MAX_SLOTS = 256
 KEY_VARIABLE = "HARMONY_REMOTE_API_KEY"
 
 
@@ -41,6 +43,7 @@ class Wishes:
     defaults: Defaults = Defaults()  # noqa: RUF009
     remote_model: str | None = None
     adapter: str | os.PathLike[str] | None = None
+    parallel: int | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ def load_backend(
     encoding: HarmonyEncoding,
     on_progress: Progress | None = None,
 ) -> Backend:
+    if wishes.parallel is not None:
+        Range(1, MAX_SLOTS, whole=True).check("parallel", wishes.parallel)
     backend = _start_backend(model, wishes, encoding, on_progress)
     try:
         backend.stop_tokens |= {_token_id(token, backend, encoding) for token in wishes.stop_tokens}
@@ -79,6 +84,7 @@ def load_backend(
         raise
     given = {name: value for name, value in wishes.defaults._asdict().items() if value}
     backend.defaults = backend.defaults._replace(**given)
+    backend.concurrency = wishes.parallel or backend.concurrency
     backend.scheduler = Slots(backend.concurrency).run
     return backend
 
@@ -137,8 +143,8 @@ def _start_backend(
     if is_gguf_file:  # Its folder may be anything, even a home folder: see only its other parts.
         parts = [part for part in file.parent.glob(f"*{file.suffix}") if part.is_file()]
         sizes = {part.name: part.stat().st_size for part in parts}
-        return _start(*prepare(Source(file.stem, file.parent, sizes)), encoding)
-    return _start(*with_source(place, prepare), encoding)
+        return _start(*prepare(Source(file.stem, file.parent, sizes)), encoding, wishes.parallel)
+    return _start(*with_source(place, prepare), encoding, wishes.parallel)
 
 
 def _split_variant(model: str | os.PathLike[str]) -> tuple[str | os.PathLike[str], str | None]:
@@ -197,9 +203,11 @@ def _is_installed(runner: str) -> bool:
     return bool(llama_process.find_program()) if runner == "gguf" else extras.installed(runner)
 
 
-def _start(runner: str, checkpoint: Checkpoint, encoding: HarmonyEncoding) -> Backend:
+def _start(
+    runner: str, checkpoint: Checkpoint, encoding: HarmonyEncoding, parallel: int | None
+) -> Backend:
     if runner == "gguf":
-        return llama_process.ManagedLlama(checkpoint, encoding)
+        return llama_process.ManagedLlama(checkpoint, encoding, parallel)
 
     load: Callable[[Checkpoint], Network]
     if runner == "mlx":
@@ -209,4 +217,4 @@ def _start(runner: str, checkpoint: Checkpoint, encoding: HarmonyEncoding) -> Ba
     # After mlx-lm, which stops transformers from warning that torch is missing.
     from harmony.worker.backends.local import LocalBackend
 
-    return LocalBackend(runner, load, checkpoint, encoding)
+    return LocalBackend(runner, load, checkpoint, encoding, parallel)

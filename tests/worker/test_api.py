@@ -3,10 +3,12 @@
 import json
 import signal
 import socket
+from collections import Counter
 from contextlib import ExitStack
 
 import openai
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.worker.load import hold
 from tests.worker.mutations import faults, good_requests
@@ -214,6 +216,24 @@ def test_a_client_that_leaves_a_request_that_is_not_streamed_stops_it_too(served
         served.wait_for_requests(1)
     served.wait_for_requests(0)
     assert served.chat(HELLO).choices[0].message.content == GREETING
+
+
+def test_metrics_count_tokens_repairs_and_open_requests(served):
+    def read():
+        families = text_string_to_metric_families(served.http.get("/metrics").text)
+        return Counter({(s.name, *s.labels.values()): s.value for f in families for s in f.samples})
+
+    served.wait_for_requests(0)
+    before = read()
+    usage = served.chat(SCENES["unasked call"].request).usage
+    with served.chat(ENDLESS):
+        added = read() - before
+    assert added["harmony_tokens_total", "completion"] == usage.completion_tokens
+    assert added["harmony_tokens_total", "cached"] == usage.prompt_tokens_details.cached_tokens
+    assert added["harmony_repairs_total", "undeclared-tool"] == 1
+    assert added["harmony_requests", "running"] == 1
+    assert added["harmony_time_to_first_token_seconds_count",] == 1
+    assert added["harmony_tokens_per_second_sum",] > 0
 
 
 def test_a_full_queue_answers_429_and_ctrl_c_ends_open_streams_cleanly(folder):

@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 import harmony
-from tests.worker.script import CLOCK, GREETING, SCENES, UNICODE, WEATHER, ask
+from tests.worker.script import CLOCK, FRUITS, GREETING, SCENES, UNICODE, WEATHER, ask
 
 # The model has never seen these words, so only enforcement can make it write them.
 TICKET = {
@@ -187,6 +187,22 @@ def test_the_next_turn_reuses_the_cache_of_the_last(each):
     second = each.chat(SCENES["thanks"].request)
     assert second.choices[0].message.content == "You are welcome."
     assert second.usage.prompt_tokens_details.cached_tokens >= first.prompt_tokens - 4
+
+
+def test_four_interleaved_conversations_each_reuse_their_earlier_tokens(each):
+    chats = [ask(f"Say {fruit}." * 60)["messages"] for fruit in FRUITS]
+    sizes = [each.chat({"messages": chat}, max_tokens=2).usage.prompt_tokens for chat in chats]
+    for chat, size in zip(chats, sizes, strict=True):
+        chat += [{"role": "assistant", "content": "Yes."}, *ask("Thanks.")["messages"]]
+        usage = each.chat({"messages": chat}, max_tokens=2).usage
+        assert usage.prompt_tokens_details.cached_tokens >= 0.9 * size
+
+
+def test_a_short_request_does_not_wait_for_a_long_one(each):
+    with each.chat(SCENES["endless"].request, stream=True, max_tokens=10_000):
+        assert answer(each, "greeting").message.content == GREETING
+        assert each.http.get("/health").json()["requests"] >= 1
+    each.wait_for_requests(0)
 
 
 def test_a_client_that_leaves_stops_its_generation_and_harms_nobody(each):

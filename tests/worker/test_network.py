@@ -7,6 +7,7 @@ import asyncio
 import json
 import random
 from contextlib import aclosing
+from itertools import islice
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from transformers import GptOssForCausalLM, LlamaConfig, LlamaForCausalLM
 
 from harmony.inference import Sampling
 from harmony.inference.backends.base import Job
+from harmony.worker.backends.caches import Caches
 from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.backends.cpu import TorchNetwork
 from harmony.worker.backends.mlx import MlxNetwork
@@ -48,8 +50,8 @@ def job(prompt, max_tokens=0):
 
 def reply(network, prompt, length=6):
     cached = network.rewind_for(prompt)
-    tokens = network.generate(job(prompt), None, lambda: False)
-    written = [next(tokens) for _ in range(length)]
+    tokens = network.generate(job(prompt), None)
+    written = list(islice((token for token in tokens if token is not None), length))
     tokens.close()
     return cached, written
 
@@ -86,8 +88,25 @@ def test_a_turn_that_drops_the_last_reply_keeps_the_whole_last_prompt(checkpoint
 def test_a_cancel_inside_a_long_prompt_is_noticed_and_leaves_a_true_cache(checkpoint, kind):
     network, prompt = kind(checkpoint), words(random.Random(2), 100)
     network.chunk_size = 8
-    assert list(network.generate(job(prompt), None, lambda: len(network.tokens) >= 16)) == []
+    assert list(islice(network.generate(job(prompt), None), 2)) == [None, None]
     assert reply(network, prompt) == (16, reply(kind(checkpoint), prompt)[1])
+
+
+@pytest.mark.parametrize("kind", [TorchNetwork, MlxNetwork])
+@pytest.mark.parametrize("budget", [0, 1 << 30])
+def test_interleaved_conversations_keep_their_caches_within_the_budget(checkpoint, kind, budget):
+    chance, fresh = random.Random(4), kind(checkpoint)
+    caches, opening = Caches(kind(checkpoint), budget), words(chance, 30)
+    prompts, reused = [opening + words(chance, 60) for _ in range(4)], []
+    for _ in range(3):
+        for prompt in prompts:
+            with caches.lend(prompt) as network:
+                cached, written = reply(network, prompt)
+            fresh.reset()
+            assert written == reply(fresh, prompt)[1]
+            prompt += written[:3] + words(chance, 2)
+            reused.append(cached >= len(prompt) - 12)
+    assert reused == [False] * 4 + [budget > 0] * 8
 
 
 def test_mlx_and_transformers_agree_on_a_checkpoint_that_transformers_saved(checkpoint):

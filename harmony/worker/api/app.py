@@ -24,6 +24,7 @@ from harmony.worker.api.endpoint import Endpoint, Queue, Stream
 from harmony.worker.api.errors import ApiError, json_response
 from harmony.worker.api.guard import KEYED_PATHS, Access, Guard
 from harmony.worker.api.language import Language
+from harmony.worker.api.metrics import Metrics
 from harmony.worker.api.playground import Playground
 from harmony.worker.api.routes import ROUTES, Route, document
 from harmony.worker.store import NotStoredError
@@ -53,6 +54,8 @@ class Worker:
         self._started = int(time.time())
         running = self.language.backend.concurrency if self.language else 1
         self.queue = Queue(running + self.queue_size)
+        self._metrics = self.language.metrics if self.language else Metrics()
+        self._metrics.watch_queue(lambda: self.queue.count, running)
 
     def app(self) -> ASGIApp:
         handlers = dict.fromkeys([HTTPException, ApiError, NotStoredError], _refuse)
@@ -82,6 +85,9 @@ class Worker:
             error = ApiError(503, "engine_error", "The model's server does not answer.")
             return json_response({"status": "unavailable", **state, **error.to_dict()}, 503)
         return json_response({"status": "ok", **state})
+
+    async def show_metrics(self, request: Request) -> Response:
+        return self._metrics.response()
 
     async def openapi(self, request: Request) -> Response:
         return json_response(document())

@@ -17,6 +17,7 @@ from harmony.inference.backends.base import Job
 from harmony.inference.events import Logprob
 from harmony.inference.raw import check_prompt
 from harmony.inference.stops import StopScanner
+from harmony.inference.stopwatch import Stopwatch
 from harmony.openai.declarations import Declarations
 from harmony.openai.node import Node
 from harmony.openai.reply import Json, Usage
@@ -63,7 +64,7 @@ async def completions(language: Language, body: Json) -> Response | Stream:
         "created": int(time.time()),
         "model": language.backend.model_name,
     }
-    chunks = language.backend.schedule(_chunks(language, jobs))
+    chunks = language.backend.schedule(_chunks(language, jobs, Stopwatch()))
     if not body.get("stream"):
         async with aclosing(chunks):
             parts = [chunk async for chunk in chunks]
@@ -115,7 +116,9 @@ async def _read(language: Language, body: Json) -> list[Job]:
     return [backend.job(prompt, for_choice(sampling, at), **options) for at in range(count)]
 
 
-async def _chunks(language: Language, jobs: list[Job]) -> AsyncGenerator[Json, None]:
+async def _chunks(
+    language: Language, jobs: list[Job], stopwatch: Stopwatch
+) -> AsyncGenerator[Json, None]:
     """The last chunk of each choice has its finish reason, and the usage so far."""
     backend, count, cached = language.backend, 0, None
     for index, job in enumerate(jobs):
@@ -125,6 +128,7 @@ async def _chunks(language: Language, jobs: list[Job]) -> AsyncGenerator[Json, N
         async with aclosing(backend.generate(job)) as steps:
             async for step in steps:
                 count += step.generated
+                stopwatch.count(step.generated)
                 cached = min(step.cached, len(job.prompt)) if cached is None else cached
                 tokens = [*step.tokens, *([] if step.stop_token is None else [step.stop_token])]
                 text = step.text
@@ -138,7 +142,10 @@ async def _chunks(language: Language, jobs: list[Job]) -> AsyncGenerator[Json, N
                     break
                 yield {"choices": [choice]}
         last["text"] += scanner.feed(characters.decode(b"", final=True)) + scanner.flush()
-        usage = chat_usage(Usage(len(job.prompt), count, 0, cached or 0))
+        counts = Usage(len(job.prompt), count, 0, cached or 0)
+        if job is jobs[-1]:
+            language.metrics.count_turn(counts, stopwatch)
+        usage = chat_usage(counts)
         del usage["completion_tokens_details"]
         yield {"choices": [last], "usage": usage}
 

@@ -12,18 +12,20 @@ from starlette.responses import Response
 
 from harmony.encoding import HarmonyEncoding
 from harmony.inference.backends.base import Backend
-from harmony.inference.events import Finish
+from harmony.inference.events import Event, Finish, Notice, Tokens
 from harmony.inference.formats import format_for
 from harmony.inference.generate import generate
 from harmony.inference.raw import continue_prompt
 from harmony.inference.request import Request
 from harmony.inference.sampling import Sampling
+from harmony.inference.stopwatch import Stopwatch
 from harmony.openai.reply import Json
 from harmony.protocols import anthropic, chat, responses
 from harmony.protocols import fields as f
 from harmony.protocols.writer import Writer
 from harmony.worker.api.endpoint import DONE, EVENT_STREAM, Stream, error_event, server_events
 from harmony.worker.api.errors import ApiError, dump, json_response
+from harmony.worker.api.metrics import Metrics
 from harmony.worker.store import Store
 
 KEEP_ALIVE_SECONDS = 15
@@ -44,6 +46,7 @@ class Language:
         self.backend = backend
         self.encoding = encoding
         self.store = Store()
+        self.metrics = Metrics()
 
     def describe(self) -> Json:
         """The model's entry in `/v1/models`: all that `harmony.connect` needs to know."""
@@ -110,8 +113,12 @@ class Language:
         items = continue_prompt(body["prompt"], f.read_sampling(body), self.backend, self.encoding)
 
         async def lines() -> AsyncGenerator[bytes, None]:
+            stopwatch = Stopwatch()
             async with aclosing(items):
                 async for item in items:
+                    self._count(
+                        item if isinstance(item, Finish) else Tokens(0, item, True), stopwatch
+                    )
                     if isinstance(item, Finish):
                         usage = item.usage._asdict() if item.usage else {}
                         usage.pop("reasoning_tokens", None)
@@ -135,10 +142,12 @@ class Language:
     ) -> AsyncGenerator[list[Json], None]:
         last_sent = time.monotonic()
         for choice in range(choices):
+            stopwatch = Stopwatch()
             turn = replace(request, sampling=for_choice(request.sampling, choice))
             async with aclosing(generate(turn, self.backend)) as events:
                 async for event in events:
                     records = writer.write(event)
+                    self._count(event, stopwatch)
                     if isinstance(event, Finish):
                         for call_id, reply in writer.calls().items():
                             self.store.keep_call(call_id, reply)
@@ -147,6 +156,14 @@ class Language:
                     if records or time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
                         last_sent = time.monotonic()
                         yield records or writer.keep_alive()
+
+    def _count(self, event: Event, stopwatch: Stopwatch) -> None:
+        if isinstance(event, Tokens) and event.are_sampled:
+            stopwatch.count(len(event.tokens))
+        elif isinstance(event, Notice) and event.is_repair:
+            self.metrics.repairs.labels(event.code).inc()
+        elif isinstance(event, Finish) and event.usage:
+            self.metrics.count_turn(event.usage, stopwatch)
 
 
 def for_choice(sampling: Sampling, choice: int) -> Sampling:

@@ -36,6 +36,7 @@ _EVENTS = (EVENT_STREAM,)
 # fmt: off
 ROUTES = (
     Route("GET", "/health", "health", "Whether the model can answer.", ["status"]),
+    Route("GET", "/metrics", "show_metrics", "Figures for Prometheus.", (), ["text/plain"]),
     Route("GET", "/openapi.json", "openapi", "This document.", ["paths"]),
     Route("GET", "/v1/models", "list_models", "What the worker serves.", ["data"]),
     Route("GET", "/v1/models/{name:path}", "get_model", "One model.", ["id"]),

@@ -37,6 +37,7 @@ INSTALL_HINT = (
 )
 START_SECONDS = 900
 STOP_SECONDS = 3
+DEFAULT_SLOTS = 8
 # For the KV cache and the compute buffers.
 _METAL_HEADROOM = 2_500_000_000
 
@@ -52,8 +53,9 @@ def find_program() -> str | None:
     return shutil.which(os.environ.get(PROGRAM_VARIABLE) or "llama-server")
 
 
-def flags_for(checkpoint: Checkpoint) -> list[str]:
-    flags = ["--parallel", "1"]
+def flags_for(checkpoint: Checkpoint, parallel: int | None) -> list[str]:
+    # The slots share one KV cache, which llama.cpp sizes to the memory, so they cost next to none.
+    flags = ["--parallel", str(parallel or DEFAULT_SLOTS), "--kv-unified"]
     if checkpoint.adapter:
         flags += ["--lora", str(checkpoint.adapter)]
     size = sum(path.stat().st_size for path in checkpoint.weights)
@@ -68,8 +70,10 @@ def flags_for(checkpoint: Checkpoint) -> list[str]:
 class ManagedLlama(LlamaBackend):
     kind = "cpu"
 
-    def __init__(self, checkpoint: Checkpoint, encoding: HarmonyEncoding) -> None:
-        self._file, self._flags = checkpoint.weights[0], flags_for(checkpoint)
+    def __init__(
+        self, checkpoint: Checkpoint, encoding: HarmonyEncoding, parallel: int | None
+    ) -> None:
+        self._file, self._flags = checkpoint.weights[0], flags_for(checkpoint, parallel)
         self._lock = threading.Lock()
         self._closed = False
         self._process = _Process(self._file, self._flags)

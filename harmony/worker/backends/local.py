@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from functools import cached_property, partial
+from contextlib import aclosing, closing
+from functools import cached_property
 from typing import Any
 
 from llguidance import LLTokenizer
@@ -25,6 +24,8 @@ from harmony.inference.backends.logprobs import score
 from harmony.inference.events import Logprob
 from harmony.inference.threads import iterate_in_thread
 from harmony.json_schema import Schema
+from harmony.worker import capacity
+from harmony.worker.backends.caches import Caches
 from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.backends.grammar import Grammar, compile_schema, harmony_tokenizer
 from harmony.worker.backends.hf_template import HfTemplate, load_template
@@ -42,7 +43,10 @@ class LocalBackend(Backend):
         load: Callable[[Checkpoint], Network],
         checkpoint: Checkpoint,
         encoding: HarmonyEncoding,
+        parallel: int | None = None,
     ) -> None:
+        # Jobs take turns, a token at a time: more of them shorten the wait, not the work.
+        self.concurrency = parallel or 1
         self.kind = kind
         self.model_name = checkpoint.name
         self._encoding = encoding
@@ -77,12 +81,16 @@ class LocalBackend(Backend):
         self.sampling = _default_sampling(checkpoint.generation)
         # One step reads every weight and shows a fault now, not in the first request.
         warm_up = Job([0], Sampling(temperature=0), 1)
-        list(self._run(warm_up, threading.Event()))
-        self._network.reset()
+        self._caches = Caches(self._network, capacity.cache_budget())
+        list(self._run(warm_up))
 
-    def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+    async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         self._check_open()
-        return iterate_in_thread(partial(self._run, job), self._thread)
+        steps = iterate_in_thread(lambda _: self._run(job), self._thread, takes_turns=True)
+        async with aclosing(steps):
+            async for step in steps:
+                if step:
+                    yield step
 
     def enforces(self, schema: Schema) -> bool:
         return True
@@ -93,32 +101,37 @@ class LocalBackend(Backend):
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            self._thread.submit(vars(self).pop, "_network", None)
+            for name in ("_network", "_caches"):
+                self._thread.submit(vars(self).pop, name, None)
             self._thread.shutdown(wait=False)
 
-    def _run(self, job: Job, cancelled: threading.Event) -> Generator[Step, None, None]:
+    def _run(self, job: Job) -> Generator[Step | None, None, None]:
         grammar, stop_tokens = None, job.stop_tokens
         if job.schema is not None or job.choices:
             grammar = Grammar(self._grammar_tokenizer, job)
             stop_tokens = frozenset(grammar.end_tokens)
         decode = self.template.decoder(job.prompt) if self.template else lambda token: ""
-        try:
-            cached = self._network.rewind_for(job.prompt)
-            with closing(self._network.generate(job, grammar, cancelled.is_set)) as tokens:
-                for _, token in zip(range(job.max_tokens), tokens, strict=False):
+        with self._caches.lend(job.prompt) as network:
+            cached, left = network.rewind_for(job.prompt), job.max_tokens
+            with closing(network.generate(job, grammar)) as tokens:
+                for token in tokens:
                     self._check_open()
-                    logprobs = [] if job.logprobs is None else [self._logprob()]
+                    if token is None:
+                        yield None
+                        continue
+                    logprobs = [] if job.logprobs is None else [self._logprob(network)]
                     if token in stop_tokens:
-                        yield Step((), stop_token=token, cached=cached, logprobs=logprobs)
-                        return
-                    yield Step((token,), decode(token), cached=cached, logprobs=logprobs)
-        except Exception:
-            self._network.reset()  # Some layers may hold a token that the others lack.
-            raise
+                        last = Step((), stop_token=token, cached=cached, logprobs=logprobs)
+                        break
+                    last = Step((token,), decode(token), cached=cached, logprobs=logprobs)
+                    if not (left := left - 1):
+                        break
+                    yield last
+        yield last  # The cache is free by now, for the job that follows from this one.
 
-    def _logprob(self) -> Logprob:
+    def _logprob(self, network: Network) -> Logprob:
         spell = self.template.spell if self.template else self._encoding.decode_bytes
-        own, *top = (score(spell([token]), value) for token, value in self._network.logprobs)
+        own, *top = (score(spell([token]), value) for token, value in network.logprobs)
         return score(own.token, own.logprob, top)
 
     def _check_open(self) -> None:

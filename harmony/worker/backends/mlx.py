@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import mlx.core as mx
-from mlx_lm.generate import generate_step, generation_stream, wired_limit
+from mlx_lm.generate import generate_step, generation_stream
 from mlx_lm.models.cache import KVCache, make_prompt_cache
 from mlx_lm.sample_utils import apply_top_p, make_repetition_penalty
 
@@ -40,6 +40,8 @@ class MlxNetwork(Network):
     def __init__(self, checkpoint: Checkpoint) -> None:
         if threading.current_thread() is not threading.main_thread():
             _this_thread.cleaner = _StreamCleaner()
+        if mx.metal.is_available():  # Or macOS may page the weights out between two tokens.
+            mx.set_wired_limit(int(mx.device_info()["max_recommended_working_set_size"]))
         self._model = load_mlx_model(checkpoint)
         self.vocabulary_size = self._model(mx.array([[0]])).shape[-1]
         super().__init__()
@@ -54,7 +56,7 @@ class MlxNetwork(Network):
         layer.trim(count)
 
     def _feed(self, tokens: Sequence[int]) -> None:
-        with wired_limit(self._model, _STREAMS), mx.stream(generation_stream):
+        with mx.stream(generation_stream):
             self._model(mx.array([list(tokens)]), cache=self._layers)
             mx.eval([layer.state for layer in self._layers])
         mx.clear_cache()
@@ -80,15 +82,14 @@ class MlxNetwork(Network):
             prompt_cache=self._layers,
         )
         self.tokens += pending
-        with wired_limit(self._model, _STREAMS):
-            for token, _ in steps:
-                self.tokens.append(token)  # mlx-lm works one step ahead: it has fed this token.
-                if raw:
-                    scores = (logits := raw.popleft()) - mx.logsumexp(logits)
-                    count = job.logprobs or 0
-                    best: Any = mx.argpartition(-scores, count)[:count].tolist()
-                    self.logprobs = [(at, float(scores[at])) for at in (token, *best)]
-                yield token
+        for token, _ in steps:
+            self.tokens.append(token)  # mlx-lm works one step ahead: it has fed this token.
+            if raw:
+                scores = (logits := raw.popleft()) - mx.logsumexp(logits)
+                count = job.logprobs or 0
+                best: Any = mx.argpartition(-scores, count)[:count].tolist()
+                self.logprobs = [(at, float(scores[at])) for at in (token, *best)]
+            yield token
 
 
 def _processor(

@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
+from itertools import chain
 from typing import Any, NamedTuple
 
 from harmony.inference.backends.base import Job
@@ -29,9 +30,10 @@ class Network(ABC):
     kept as checkpoints, and the cache goes back to the last checkpoint inside the shared prefix.
     """
 
-    # A cancelled job is noticed between two chunks of its prompt.
+    # Other jobs run, and a cancelled one is noticed, between two chunks of a prompt.
     chunk_size: int
     vocabulary_size: int
+    _model: Any
     # If the job asks: the last token's id and logprob, then the likeliest ones. They are the
     # model's own, before any penalty, grammar or temperature.
     logprobs: Sequence[tuple[int, float]] = ()
@@ -46,11 +48,24 @@ class Network(ABC):
         self._in_prompts: deque[_Checkpoint] = deque(maxlen=PROMPT_CHECKPOINTS)
         self._in_replies: deque[_Checkpoint] = deque(maxlen=2)
 
-    def rewind_for(self, prompt: Sequence[int]) -> int:
-        """Drop what the prompt does not begin with, and say how many tokens are left."""
+    def copy(self) -> Network:
+        """Another cache with the same tokens, on the same weights."""
+        return copy.deepcopy(self, {id(self._model): self._model})
+
+    @property
+    def cache_bytes(self) -> int:
+        saved = (point.layers.values() for point in (*self._in_prompts, *self._in_replies))
+        arrays = (value for layer in chain(self._layers, *saved) for value in vars(layer).values())
+        return sum(getattr(array, "nbytes", 0) for array in arrays)
+
+    def shared_length(self, prompt: Sequence[int]) -> int:
         # The last token is always run again: its logits are not cached.
         limit = min(len(self.tokens), len(prompt) - 1)
-        length = next((at for at in range(limit) if self.tokens[at] != prompt[at]), limit)
+        return next((at for at in range(limit) if self.tokens[at] != prompt[at]), limit)
+
+    def rewind_for(self, prompt: Sequence[int]) -> int:
+        """Drop what the prompt does not begin with, and say how many tokens are left."""
+        length = self.shared_length(prompt)
         if length == len(self.tokens):
             return length
         if self._windows:
@@ -70,18 +85,18 @@ class Network(ABC):
         del self.tokens[length:]
         return length
 
-    def generate(
-        self, job: Job, grammar: Grammar | None, cancelled: Callable[[], bool]
-    ) -> Generator[int, None, None]:
-        """Yield tokens without end. `rewind_for(job.prompt)` comes first."""
+    def generate(self, job: Job, grammar: Grammar | None) -> Generator[int | None, None, None]:
+        """Yield None after each chunk of the prompt, and then tokens without end.
+
+        `rewind_for(job.prompt)` comes first.
+        """
         # Checkpoints stand one token short of the prompt's end, so that it can be asked again.
         tail = 1 if self._windows else self.chunk_size
         while (left := len(job.prompt) - len(self.tokens)) > tail:
-            if cancelled():
-                return
             chunk = job.prompt[len(self.tokens) :][: min(self.chunk_size, left - 1)]
             self._feed(chunk)
             self._checkpoint(self._in_prompts)
+            yield None
         with closing(self._sample(job, grammar)) as tokens:
             for count, token in enumerate(tokens, 1):
                 yield token
