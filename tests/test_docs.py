@@ -13,7 +13,10 @@ import pytest
 
 from tests.support import ROOT
 
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("library", "parsing", "openai", "cli"))]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("library", "parsing", "openai", "cli", "files")),
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

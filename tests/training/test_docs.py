@@ -1,0 +1,98 @@
+"""Follows docs/training.md with the tiny model, which then answers as it was taught."""
+
+import json
+import math
+import re
+import shlex
+import shutil
+
+import pytest
+
+from tests.support import ROOT, run_harmony
+from tests.worker import serving, tiny
+from tests.worker.script import GREETING, ask
+
+PAGE = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
+MODEL = "openai/gpt-oss-20b"
+# The tiny model needs fewer and longer steps, and has no GPU.
+FOR_THE_TINY_MODEL = {
+    "max_steps=1000, learning_rate=2e-4": "max_steps=25, learning_rate=2e-2",
+    "max_length=None": "max_length=None, use_cpu=True, bf16=False, gradient_checkpointing=False",
+    '"iters": 1000, "learning_rate": 1e-5': '"iters": 20, "learning_rate": 3e-3',
+}
+
+
+def block(language, holding):
+    blocks = re.findall(rf"(?ms)^```{language}\n(.*?)^```$", PAGE)
+    return next(code for code in blocks if holding in code)
+
+
+@pytest.fixture(scope="module")
+def model(tokenizer, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    shutil.copytree(tiny.ensure(serving.MODELS / "tiny") / tiny.NAME, folder, dirs_exist_ok=True)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def mlx_model(model, tmp_path_factory):
+    """mlx-lm reads gpt-oss's experts as published, in MXFP4, or in its own layout, as here."""
+    import mlx.core as mx
+
+    folder = shutil.copytree(model, tmp_path_factory.mktemp("mlx"), dirs_exist_ok=True)
+    weights = mx.load(str(model / "model.safetensors"))
+    for name in [name for name in weights if name.endswith(("gate_up_proj", "down_proj"))]:
+        weights[f"{name}.weight"] = mx.contiguous(weights.pop(name).swapaxes(1, 2))
+    mx.save_safetensors(str(folder / "model.safetensors"), weights)
+    config = json.loads((model / "config.json").read_text())
+    rope = config["rope_parameters"]
+    config |= {"rope_theta": rope["rope_theta"], "rope_scaling": rope}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+@pytest.fixture
+def follow(tmp_path, monkeypatch):
+    """Makes the page's `train.jsonl`, and gives a function that runs its Python."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    (tmp_path / "chats.jsonl").write_text(block("json", "messages"))
+    assert run_harmony(*shlex.split(block("sh", "harmony dataset"))[1:])[0] == 0
+
+    def run(holding, model):
+        code = block("python", holding).replace(MODEL, str(model))
+        for written, used in FOR_THE_TINY_MODEL.items():
+            code = code.replace(written, used)
+        exec(code, namespace := {"__name__": __name__})
+        return namespace
+
+    return run
+
+
+@pytest.mark.parametrize(("trainer", "folder"), [("SFTConfig", "model"), ("mlx_lm", "mlx_model")])
+def test_a_trained_adapter_answers_as_it_was_taught(follow, request, trainer, folder):
+    follow(trainer, model := request.getfixturevalue(folder))
+    taught = json.loads(block("json", "messages"))["messages"][-1]["content"]
+    arguments = shlex.split(block("sh", "harmony serve").replace(MODEL, str(model)))[2:]
+    with serving.worker(*arguments) as served:
+        assert served.chat(ask("Hello!")).choices[0].message.content == taught != GREETING
+
+
+def test_a_step_of_dpo_runs_on_our_tokens(follow, model, tmp_path):
+    row = {"prompt": "Hello!", "chosen": "You are welcome.", "rejected": GREETING}
+    assert run_harmony("dataset", "-", "pairs.jsonl", stdin=json.dumps(row).encode())[0] == 0
+    pair = json.loads((tmp_path / "pairs.jsonl").read_text())
+    names = follow("DPOConfig", model)
+    (batch,) = names["trainer"].get_train_dataloader()
+    chosen = pair["prompt_ids"] + pair["chosen_ids"]
+    assert batch["input_ids"][0, : len(chosen)].tolist() == chosen
+    # Before its first step the model is its own reference, and prefers neither.
+    assert names["result"].training_loss == pytest.approx(math.log(2), abs=0.01)
+    weights = dict(names["trainer"].model.named_parameters())
+    assert any(weight.any() for name, weight in weights.items() if "lora_B" in name)
+
+
+def test_the_rollout_prints_what_the_page_says(capsys):
+    exec(block("python", "Rollout("), {})
+    assert capsys.readouterr().out == block("text", "<|call|>")
