@@ -17,7 +17,7 @@ CURL = re.compile(r"(?m)\A(?:\s*(?:#|export |set |\w+=)[^\n]*\n)*\s*(?:\$ )?curl
 _DATA_FLAG = re.compile(
     r"(?s)(?:-[a-zA-Z]*d|--json|--data(?:-raw|-binary|-ascii)?)|(?:-d|--(?:data[\w-]*|json)=)(.+)"
 )
-_HEREDOC = re.compile(r"""(?ms)<<-? ?['"]?(\w+)['"]?[^\n]*\n(.*?)^\s*\1$""")
+_HEREDOC = re.compile(r"""(?ms)<<-? ?['"]?(\w+)['"]?[^\n]*\n(.*?)(?:^[ \t]*\1$|\Z)""")
 # Browsers copy a command with bash's `$'...'`, which `shlex` does not know.
 _QUOTED = re.compile(
     r"""(?s)\$'((?:\\.|[^'\\])*)'|'[^']*'|"(?:\\.|[^"\\])*"|\\\n|\\.|(?<!\S)#[^\n]*"""
@@ -42,8 +42,10 @@ def curl_records(text: str, name: str) -> Iterator[Record]:
     bodies = [flag[1] or next(words, "") for word in words if (flag := _DATA_FLAG.fullmatch(word))]
     if not bodies:
         raise FileError("the curl command sends no body: it has no -d or --json.", name)
+    at, line = 0, 1
     for body in bodies:
-        line = 1 + text.count("\n", 0, max(0, text.find(body[:20])))
+        start = max(at, text.find(body[:20], at + 1))
+        at, line = start, line + text.count("\n", at, start)
         fault = f"the curl command sends the file {body[1:]}. Open that file instead."
         yield Record(body, line, fault if body.startswith("@") else "")
 

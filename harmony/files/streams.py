@@ -174,7 +174,9 @@ def _merge_items(whole: list[Any], items: list[Any], key: str) -> None:
         if not isinstance(item, dict):
             whole.append(item)
             continue
-        index = item.get("index", 0 if key == "choices" else None)
+        index = item.get("index")
+        if type(index) is not int:
+            index = 0 if key == "choices" else None
         same = (k for k in reversed(whole) if isinstance(k, dict) and k.get("index") == index)
         known = None if index is None else next(same, None)
         # Some servers give every call the index 0.
@@ -182,7 +184,7 @@ def _merge_items(whole: list[Any], items: list[Any], key: str) -> None:
             key == "tool_calls" and item.get("id") and known.get("id") not in (None, item["id"])
         ):
             whole.append(known := {"index": index})
-        _merge(known, item)
+        _merge(known, {**item, "index": index})
 
 
 def _joined(value: Any) -> Any:

@@ -10,7 +10,9 @@ from harmony.parse.typescript import Unreadable
 from harmony.render.schema import template
 from harmony.render.schema.keywords import Schema
 
-_TOOL = re.compile(r"(?s)// (.*?)\ntype (\S+) = (?:\(\) => any;|\(_: {\n(.*?)}\) => any;)\n\n")
+_TOOL = re.compile(
+    r"(?s)// (.*?)\ntype (\S+) = (?:\(\) => any;\n\n|\(_: {\n(.*?)(?:}\) => any;\n\n|\Z))"
+)
 # The template comments only the first line of a description, so a property is known by its type.
 _PROPERTY = re.compile(
     r"(?s)(?:// (.*?)\n)?((?!// )[^\n:]+?)(\??): "
@@ -22,7 +24,7 @@ _NESTED_LABEL = re.compile(rf"([^\n]*?)(\??): {template.BEFORE_NESTED_TYPE}")
 _WORDS = re.compile(r"\w+(?: \| (?!null\b)\w+| \| null(?= \| \w))*")
 _OPTIONS = re.compile(r'"[^"\n]*"(?: \| "[^"\n]*")*')
 _VARIANT_NOTES = re.compile(
-    r"(?s)(?:// (.*?))?(?: {20}// default: (.*?))?(?= \| \n|\Z|}|, [^\n]*: \n)"
+    r"(?s)(?:// (.*?))?(?: {20}// default: (.*?))?(?= \| \n|\Z|}|, [^\n,]*: \n)"
 )
 
 

@@ -2,11 +2,12 @@
 
 import base64
 import json
+import random
 import shlex
 
 import pytest
 
-from harmony import Role, StreamableParser
+from harmony import InputError, Role, StreamableParser
 from harmony.files import (
     FileError,
     holds_output,
@@ -16,9 +17,22 @@ from harmony.files import (
     read_rows,
 )
 from harmony.openai import ChatStream, ResponsesStream
-from tests.files.samples import ANSWER, ASK, CHAT, SAY, THOUGHT, chat_reply, events, lines
+from tests.files.samples import (
+    ALPACA,
+    ANSWER,
+    ASK,
+    BFCL,
+    CHAT,
+    CODEX,
+    SAY,
+    THOUGHT,
+    TOOL_CHATS,
+    chat_reply,
+    events,
+    lines,
+)
 from tests.parse.reading import summary
-from tests.support import tool_chat
+from tests.support import EFFORT, SEED, tool_chat
 
 THINK = f"<|channel|>analysis<|message|>{THOUGHT}<|end|><|start|>assistant"
 ANSWERING = f"{THINK}<|channel|>final<|message|>{ANSWER}<|return|>"
@@ -27,6 +41,25 @@ ANSWERED = {"reasoning": THOUGHT, "answer": ANSWER, "calls": []}
 CALLED = {"reasoning": THOUGHT, "answer": "", "calls": [["functions.count_jars", '{"shelf":2}']]}
 OLLAMA_CALL = {"function": {"name": "count_jars", "arguments": {"shelf": 2}}}
 TOOL_USE = {"type": "tool_use", "id": "a", "name": "count_jars", "input": {}}
+ANTHROPIC_EVENTS = [
+    {"type": "message_start", "message": {"role": "assistant", "content": []}},
+    {
+        "type": "content_block_start",
+        "index": 0,
+        "content_block": {"type": "thinking", "thinking": ""},
+    },
+    {
+        "type": "content_block_delta",
+        "index": 0,
+        "delta": {"type": "thinking_delta", "thinking": THOUGHT},
+    },
+    {"type": "content_block_start", "index": 1, "content_block": TOOL_USE},
+    *(
+        {"type": "content_block_delta", "index": 1, "delta": {"partial_json": piece}}
+        for piece in ('{"she', 'lf":2}')
+    ),
+    {"type": "message_delta", "delta": {"stop_reason": "tool_use"}},
+]
 
 
 def told(encoding, saved):
@@ -94,25 +127,7 @@ def test_openais_replies_are_read_whole_streamed_and_cut(encoding, kind, output,
             CALLED,
         ),
         (
-            events(
-                {"type": "message_start", "message": {"role": "assistant", "content": []}},
-                {
-                    "type": "content_block_start",
-                    "index": 0,
-                    "content_block": {"type": "thinking", "thinking": ""},
-                },
-                {
-                    "type": "content_block_delta",
-                    "index": 0,
-                    "delta": {"type": "thinking_delta", "thinking": THOUGHT},
-                },
-                {"type": "content_block_start", "index": 1, "content_block": TOOL_USE},
-                *(
-                    {"type": "content_block_delta", "index": 1, "delta": {"partial_json": piece}}
-                    for piece in ('{"she', 'lf":2}')
-                ),
-                {"type": "message_delta", "delta": {"stop_reason": "tool_use"}},
-            ),
+            events(*ANTHROPIC_EVENTS),
             CALLED,
         ),
     ],
@@ -224,3 +239,30 @@ def test_a_file_is_told_to_hold_output_or_a_conversation(encoding):
         "prompt,completion\na,b",
     ]
     assert list(map(holds_output, outputs + others)) == [True] * 4 + [False] * 5
+
+
+def test_a_capture_damaged_at_random_is_read_or_refused_but_never_crashes(encoding):
+    chance = random.Random(SEED)
+    odd_values = [None, 3, True, "", "x", [], [None], {}, {"type": []}, [[]], "{", [{}], [1]]
+    streams = [sent(encoding, kind(model="m"), CALLING) for kind in (ChatStream, ResponsesStream)]
+    har = {"request": {"postData": {"text": BODY}}, "response": {"content": {"text": "{}"}}}
+    rows = [*TOOL_CHATS.values(), ALPACA, BFCL, chat_reply(SAY, SAY), {"log": {"entries": [har]}}]
+    ollama = [{"message": {"tool_calls": [OLLAMA_CALL]}, "done": done} for done in (False, True)]
+    originals = [*streams, CODEX, ollama, ANTHROPIC_EVENTS, *([row] for row in rows)]
+    outcomes = set()
+    for _ in range(800 * EFFORT):
+        values = parent = json.loads(json.dumps(chance.choice(originals)))
+        while True:
+            key = chance.choice(list(parent) if isinstance(parent, dict) else range(len(parent)))
+            if not (isinstance(parent[key], dict | list) and parent[key] and chance.random() < 0.8):
+                break
+            parent = parent[key]
+        parent[key] = chance.choice(odd_values)
+        saved = chance.choice([lines, lines, events])(*values)
+        for read in (read_outputs, holds_output, lambda text: [r.read() for r in read_rows(text)]):
+            try:
+                read(saved)
+                outcomes.add("read")
+            except InputError:
+                outcomes.add("refused")
+    assert outcomes == {"read", "refused"}
