@@ -18,7 +18,7 @@ MODEL = "openai/gpt-oss-20b"
 FOR_THE_TINY_MODEL = {
     "max_steps=1000, learning_rate=2e-4": "max_steps=25, learning_rate=2e-2",
     "max_length=None": "max_length=None, use_cpu=True, bf16=False, gradient_checkpointing=False",
-    '"iters": 1000, "learning_rate": 1e-5': '"iters": 20, "learning_rate": 3e-3',
+    '"iters": 1000, "learning_rate": 1e-5': '"iters": 12, "learning_rate": 3e-4',
 }
 
 
