@@ -107,7 +107,16 @@ __all__ = [
 
 # These load on first use, so that `import harmony` stays quick and needs no other package.
 _LAZY_NAMES = {"connect": "inference", "from_anthropic": "anthropic", "from_openai": "openai"}
-_LAZY_MODULES = ("browser", "doctor", "files", "inference", "lint", "openai", "worker")
+_LAZY_MODULES = (
+    "browser",
+    "doctor",
+    "evaluation",
+    "files",
+    "inference",
+    "lint",
+    "openai",
+    "worker",
+)
 
 if not TYPE_CHECKING:
 

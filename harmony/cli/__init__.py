@@ -17,6 +17,7 @@ COMMANDS = {
     "parse": "turn model output or a logged prompt into messages",
     "lint": "check a conversation, or compare it with a prompt made elsewhere",
     "dataset": "turn a chat dataset into input_ids and labels",
+    "eval": "run a model over rows, and check its replies",
     "playground": "serve the playground",
     "serve": "serve a model behind the OpenAI API",
     "chat": "chat with a model in the terminal",

@@ -3,13 +3,17 @@
 import argparse
 import os
 import signal
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 
 from harmony.cli.options import add_encoding_options, encoding_from, positive_int
-from harmony.cli.streams import add_format_option, names_in, note, note_shapes, write_json
+from harmony.cli.streams import (
+    add_format_option,
+    names_in,
+    note,
+    note_shapes,
+    progress_bar,
+    write_json,
+)
 from harmony.dataset.batches import Encoded
 from harmony.dataset.convert import Job, convert, rejects_path
 from harmony.dataset.engines import ENGINES, all_cores
@@ -68,13 +72,13 @@ def run(args: argparse.Namespace) -> int:
     encoder = RowEncoder(encoding, args.per_turn, args.format, names_in(args.keep), args.text)
     job = Job(encoder, args.output, rejects, args.max_length, args.engine, args.workers)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that no part file is left.
-    with _progress_bar(source) as show_progress:
+    with progress_bar(source.size) as show_progress:
 
         def on_batch(so_far: Statistics, encoded: Encoded) -> None:
             bad = [reject for reject in encoded.rejects if not reject.is_too_long]
             for reject in bad[: max(0, _BAD_ROWS_SHOWN - so_far.bad_rows)]:
                 note(f"{reject.row.name}, line {reject.row.line}: {reject.reason}")
-            show_progress(so_far.written + len(encoded.lengths))
+            show_progress(f"{so_far.written + len(encoded.lengths):,} rows", source.bytes_read)
 
         statistics = convert(job, rows, on_batch)
     note_shapes(name_of(args.input), statistics.shapes)
@@ -97,21 +101,6 @@ def _check_distinct(inputs: list[str], *outputs: str) -> None:
     real = [os.path.realpath(path) for path in outputs if path != STANDARD_STREAM]
     if len(set(real)) < len(real) or set(real) & set(map(os.path.realpath, inputs)):
         raise InputError("IN, OUT and the rejects file must be three different files.")
-
-
-@contextmanager
-def _progress_bar(source: Source) -> Iterator[Callable[[int], object]]:
-    if not sys.stderr.isatty() or find_spec("rich") is None:
-        yield lambda rows: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task("0 rows", total=source.size or None)
-        yield lambda rows: progress.update(
-            task, description=f"{rows:,} rows", completed=source.bytes_read
-        )
 
 
 def _summary(statistics: Statistics, job: Job) -> str:

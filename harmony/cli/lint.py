@@ -1,8 +1,10 @@
 """`harmony lint`"""
 
 import argparse
+import math
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from harmony.cli.options import add_encoding_options, encoding_from, positive_int
 from harmony.cli.streams import (
@@ -11,6 +13,7 @@ from harmony.cli.streams import (
     note,
     note_shapes,
     paint,
+    progress_bar,
     read_file,
     rows_at,
     write,
@@ -20,14 +23,21 @@ from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.files import FileError, Reading, Row, read_output
 from harmony.files.native import is_prompt
-from harmony.files.paths import name_of
-from harmony.lint import Finding, compare_prompt, lint
+from harmony.files.paths import Source, files_at, name_of
+from harmony.files.summary import MODEL_CONTEXT, Summary, lint_reading, measure_row
+from harmony.lint import Finding, compare_prompt
 from harmony.render.options import PROMPT_MODES
+
+_BARS_SHOWN = 20
+_BAR_WIDTH = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_argument(parser, "a conversation, a prompt, a dataset or a folder of them")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    parser.add_argument(
+        "--summary", action="store_true", help="print figures for all rows, not each finding"
+    )
     parser.add_argument("--context-length", type=positive_int, metavar="TOKENS")
     parser.add_argument(
         "--compare", metavar="PROMPT", help="a file with the prompt that was made elsewhere"
@@ -40,6 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.summary:
+        return _summarise(args)
     rows, are_many = rows_at(args.file, args.format)
     if args.compare and are_many:
         raise InputError(f"--compare needs one conversation, but {name_of(args.file)} has more.")
@@ -66,19 +78,64 @@ def run(args: argparse.Namespace) -> int:
     return int(bool(found))
 
 
+def _summarise(args: argparse.Namespace) -> int:
+    if args.compare:
+        raise InputError("--summary and --compare cannot be used together.")
+    encoding, source = encoding_from(args), Source(files_at(args.file), args.format)
+    summary = Summary(args.context_length or MODEL_CONTEXT)
+    with progress_bar(source.size) as show:
+        for row in source:
+            summary.add(measure_row(encoding, row, args.format, summary.context_length))
+            show(f"{summary.rows:,} rows", source.bytes_read)
+    note_shapes(name_of(args.file), summary.shapes)
+    if args.json:
+        write_json(summary.to_dict())
+    else:
+        write(paint("\n".join(_summary_lines(summary.to_dict(), len(source.files) > 1))) + "\n")
+    return int(summary.rows_with_faults > 0)
+
+
+def _summary_lines(figures: dict[str, Any], names_files: bool) -> Iterator[str]:
+    yield "Rows: {rows:,}. With faults: {rows_with_faults:,}. Turns: {turns:,}.".format(**figures)
+    lengths = ", ".join(f"{name} {value:,}" for name, value in figures["length"].items())
+    yield f"Tokens in a row: {lengths}. The context holds {figures['context_length']:,}."
+    yield from _bars(
+        "Rows by length", [(f"up to {b['up_to']:,}", b["rows"], "") for b in figures["lengths"]]
+    )
+    by_channel = figures["tokens_by_channel"].items()
+    yield from _bars("Tokens by channel", [(name, count, "") for name, count in by_channel])
+    tools = figures["tools"].items()
+    yield from _bars(
+        "Tokens by tool", [(n, t["tokens"], f"calls: {t['calls']:,}") for n, t in tools]
+    )
+    faults = []
+    for code, fault in figures["faults"].items():
+        places = (
+            f"{place['file']}:" * names_files + str(place["line"]) for place in fault["first"]
+        )
+        more = ", ..." * (fault["rows"] > len(fault["first"]))
+        faults.append((code, fault["rows"], f"line {', '.join(places)}{more}"))
+    yield from _bars("Rows by fault", faults)
+
+
+def _bars(title: str, entries: list[tuple[str, int, str]]) -> Iterator[str]:
+    if not entries:
+        return
+    yield f"\n{title}"
+    shown = entries[:_BARS_SHOWN]
+    width, largest = max(len(name) for name, _, _ in shown), max(count for _, count, _ in shown)
+    for name, count, remark in shown:
+        bar = "#" * math.ceil(_BAR_WIDTH * count / largest)
+        number = f"{count:,}".rjust(len(f"{largest:,}"))
+        yield f"  {name:{width}} {number} {bar:{_BAR_WIDTH}} {remark}".rstrip()
+    if len(entries) > len(shown):
+        yield f"  and {len(entries) - len(shown):,} more"
+
+
 def _findings(
     encoding: HarmonyEncoding, reading: Reading, args: argparse.Namespace
 ) -> Iterator[Finding]:
-    yield from (Finding("left-out", "warning", str(loss), None) for loss in reading.losses)
-    for repair in reading.repairs:
-        text = f"{repair.message} (character {repair.start})"
-        yield Finding(repair.code, "warning", text, repair.message_index)
-    findings = lint(encoding, reading.conversation, context_length=args.context_length)
-    yield from findings
-    if reading.rejected is not None:
-        for finding in lint(encoding, reading.rejected, context_length=args.context_length):
-            if finding not in findings:
-                yield finding._replace(message=f"In the rejected answer: {finding.message}")
+    yield from lint_reading(encoding, reading, context_length=args.context_length)
     if args.compare:
         other = _prompt_in(args.compare)
         if difference := compare_prompt(encoding, reading.conversation, other, mode=args.mode):

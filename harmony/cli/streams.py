@@ -5,7 +5,9 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import chain, islice
 
 from harmony.cli.terminal import printable
@@ -55,6 +57,20 @@ def note_shapes(name: str, shapes: Counter[str]) -> None:
     ]
     if titles:
         note(f"Read {name} as {' and '.join(titles)}.")
+
+
+@contextmanager
+def progress_bar(total: int | None) -> Iterator[Callable[[str, int], object]]:
+    """On a terminal. Gives a function that takes a label, and how much of `total` is done."""
+    if not sys.stderr.isatty() or find_spec("rich") is None:
+        yield lambda label, done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task("", total=total or None)
+        yield lambda label, done: progress.update(task, description=label, completed=done)
 
 
 def paint(text: str, style: str = "") -> str:

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import accumulate
 from typing import Any
 
 from harmony.dataset.batches import Encoded
+from harmony.files.summary import spread_of
 
 _KINDS_OF_WARNING_KEPT = 50
 
@@ -44,19 +44,5 @@ class Statistics:
             "long_rows": self.long_rows,
             "tokens": tokens,
             "taught_tokens": self.taught_tokens,
-            "length": {
-                "min": self._percentile(0),
-                "median": self._percentile(50),
-                "mean": round(tokens / max(1, self.written), 1),
-                "p95": self._percentile(95),
-                "max": self._percentile(100),
-            },
+            "length": spread_of(self.lengths),
         }
-
-    def _percentile(self, percent: int) -> int:
-        lengths = sorted(self.lengths)
-        so_far = accumulate(self.lengths[length] for length in lengths)
-        wanted = percent * self.written
-        return next(
-            (n for n, count in zip(lengths, so_far, strict=True) if 100 * count >= wanted), 0
-        )

@@ -13,7 +13,7 @@ from harmony.files.shapes import read_value
 from harmony.files.tables import from_table
 from harmony.lint.checks import dialect_findings
 from harmony.openai.node import report
-from harmony.render.history import last_turn_start
+from harmony.render.history import last_turn_start, without_old_reasoning
 from harmony.render.prompt import RenderedPrompt
 
 Example = dict[str, Any]
@@ -82,7 +82,7 @@ class RowEncoder:
         elif reading.label is not None:
             examples = [self._unpaired(messages, reading.label, reading.untaught)]
         elif reading.is_prompt_only:
-            served = Conversation(messages=_as_served(messages))
+            served = Conversation(messages=without_old_reasoning(messages))
             prompt = self.encoding.render_prompt(served)
             examples = [{"prompt_ids": prompt.tokens}]
         else:
@@ -207,12 +207,6 @@ def _check_answers(messages: list[Message], turn_ends: list[int], untaught: froz
                 f'the assistant\'s turn {turn} {fault}. Check its "content", or give it weight 0.',
                 message_index=end - 1,
             )
-
-
-def _as_served(messages: list[Message]) -> list[Message]:
-    """Without the reasoning of finished turns, which a server drops too."""
-    start = last_turn_start(messages)
-    return [m for at, m in enumerate(messages) if at >= start or m.channel != "analysis"]
 
 
 def _ends_with_user(messages: list[Message]) -> bool:

@@ -41,6 +41,12 @@ def reasoning_before(messages: Sequence[Message], cutoff: int) -> set[int]:
     return {index for index in range(cutoff) if messages[index].channel == "analysis"}
 
 
+def without_old_reasoning(messages: Sequence[Message]) -> list[Message]:
+    """Without the reasoning of finished turns, which a server drops."""
+    dropped = reasoning_before(messages, last_turn_start(messages))
+    return [message for index, message in enumerate(messages) if index not in dropped]
+
+
 def last_turn_start(messages: Sequence[Message]) -> int:
     """The index after the last user message. The format drops all reasoning before it."""
     for index in range(len(messages), 0, -1):

@@ -1,0 +1,176 @@
+"""Figures for a log or a dataset: of each row, and of all together in bounded memory."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from harmony.chat import Conversation, Role
+from harmony.chat.message import is_call
+from harmony.encoding import HarmonyEncoding
+from harmony.errors import HarmonyError
+from harmony.files.errors import FileError
+from harmony.files.reading import Reading
+from harmony.files.rows import Row
+from harmony.lint import Finding, lint
+from harmony.render.history import without_old_reasoning
+from harmony.render.options import RenderConversationConfig
+
+MODEL_CONTEXT = 131_072
+
+_KEEP_ALL = RenderConversationConfig(auto_drop_analysis=False)
+_PLACES_KEPT = 5
+_SHORTEST_BUCKET = 128
+
+
+class RowFigures(NamedTuple):
+    """`tokens` is what the model holds at the row's end, which lacks the reasoning of earlier
+    turns. The counts by channel and by tool cover every message, headers included."""
+
+    file: str
+    line: int
+    shape: str | None  # None if the row cannot be read.
+    findings: list[Finding]
+    tokens: int | None  # None if it cannot be rendered.
+    turns: int
+    calls: Counter[str]
+    tokens_by_channel: Counter[str]
+    tokens_by_tool: Counter[str]
+
+
+def lint_reading(
+    encoding: HarmonyEncoding, reading: Reading, *, context_length: int | None = None
+) -> Iterator[Finding]:
+    """What reading left out or repaired, then the findings about the conversation."""
+    yield from (Finding("left-out", "warning", str(loss), None) for loss in reading.losses)
+    for repair in reading.repairs:
+        text = f"{repair.message} (character {repair.start})"
+        yield Finding(repair.code, "warning", text, repair.message_index)
+    findings = lint(encoding, reading.conversation, context_length=context_length)
+    yield from findings
+    if reading.rejected is not None:
+        for finding in lint(encoding, reading.rejected, context_length=context_length):
+            if finding not in findings:
+                yield finding._replace(message=f"In the rejected answer: {finding.message}")
+
+
+def measure_row(
+    encoding: HarmonyEncoding, row: Row, shape: str = "auto", context_length: int = MODEL_CONTEXT
+) -> RowFigures:
+    figures = RowFigures(row.name, row.line, None, [], None, 0, Counter(), Counter(), Counter())
+    try:
+        reading = row.read(
+            shape, dialect=encoding.dialect, schemas=encoding.schemas, keep_reasoning=True
+        )
+    except FileError as error:
+        return figures._replace(findings=[Finding("cannot-read", "error", error.problem, None)])
+    messages = reading.conversation.messages
+    # The length is judged here, without the reasoning that a server would have dropped.
+    findings = [f for f in lint_reading(encoding, reading) if f.code != "over-context-length"]
+    turns = sum(message.author.role == Role.USER for message in messages)
+    figures = figures._replace(shape=reading.shape, findings=findings, turns=turns)
+    try:
+        spans = encoding.render_prompt(reading.conversation, "conversation", config=_KEEP_ALL).spans
+        held = Conversation(messages=without_old_reasoning(messages))
+        tokens = len(encoding.render_prompt(held, "training").tokens)
+    except HarmonyError:
+        return figures  # A finding says why.
+    for message, span in zip(messages, spans, strict=True):
+        role, length = message.author.role, span.end - span.start
+        kind = (message.channel or "no channel") if role == Role.ASSISTANT else role.value
+        if is_call(role, message.recipient):
+            kind = "calls"
+            figures.calls[message.recipient or ""] += 1
+            figures.tokens_by_tool[message.recipient or ""] += length
+        elif role == Role.TOOL:
+            kind = "results"
+            figures.tokens_by_tool[message.author.name or ""] += length
+        figures.tokens_by_channel[kind] += length
+    if tokens > context_length:
+        text = f"The row has {tokens:,} tokens, over the context length of {context_length:,}."
+        findings.append(Finding("over-context-length", "error", text, None))
+    return figures._replace(tokens=tokens)
+
+
+class Summary:
+    def __init__(self, context_length: int = MODEL_CONTEXT) -> None:
+        self.context_length = context_length
+        self.rows = self.rows_with_faults = self.turns = 0
+        self.shapes: Counter[str] = Counter()
+        self._lengths: Counter[int] = Counter()
+        self._by_channel: Counter[str] = Counter()
+        self._by_tool: Counter[str] = Counter()
+        self._calls: Counter[str] = Counter()
+        self._faults: dict[str, dict[str, Any]] = {}
+
+    def add(self, row: RowFigures) -> None:
+        self.rows += 1
+        self.rows_with_faults += bool(row.findings)
+        self.turns += row.turns
+        self.shapes.update([row.shape] if row.shape else ())
+        self._lengths.update([] if row.tokens is None else [row.tokens])
+        self._by_channel.update(row.tokens_by_channel)
+        self._by_tool.update(row.tokens_by_tool)
+        self._calls.update(row.calls)
+        for code, severity in {f.code: f.severity for f in row.findings}.items():
+            fault = self._faults.setdefault(code, {"severity": severity, "rows": 0, "first": []})
+            fault["rows"] += 1
+            if fault["rows"] <= _PLACES_KEPT:
+                fault["first"].append({"file": row.file, "line": row.line})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Each table has its largest entry first."""
+        buckets: Counter[int] = Counter()
+        for length, count in sorted(self._lengths.items()):
+            bound = max(_SHORTEST_BUCKET, 1 << (length - 1).bit_length())
+            # No bucket straddles the context length.
+            buckets[
+                min(bound, self.context_length) if length <= self.context_length else bound
+            ] += count
+        return {
+            "version": 1,
+            "rows": self.rows,
+            "rows_with_faults": self.rows_with_faults,
+            "turns": self.turns,
+            "shapes": dict(self.shapes.most_common()),
+            "context_length": self.context_length,
+            "length": spread_of(self._lengths),
+            "lengths": [{"up_to": bound, "rows": count} for bound, count in buckets.items()],
+            "tokens_by_channel": dict(self._by_channel.most_common()),
+            "tools": {
+                name: {"calls": self._calls[name], "tokens": tokens}
+                for name, tokens in self._by_tool.most_common()
+            },
+            "faults": dict(sorted(self._faults.items(), key=lambda item: -item[1]["rows"])),
+        }
+
+
+def summarise(
+    encoding: HarmonyEncoding,
+    rows: Iterable[Row],
+    shape: str = "auto",
+    context_length: int = MODEL_CONTEXT,
+) -> Summary:
+    summary = Summary(context_length)
+    for row in rows:
+        summary.add(measure_row(encoding, row, shape, context_length))
+    return summary
+
+
+def spread_of(counts: Counter[int]) -> dict[str, float]:
+    """Of values that are given with how often each occurs."""
+    values, total = sorted(counts), counts.total()
+    so_far = list(accumulate(counts[value] for value in values))
+
+    def percentile(percent: int) -> int:
+        reached = zip(values, so_far, strict=True)
+        return next((value for value, count in reached if 100 * count >= percent * total), 0)
+
+    mean = sum(value * count for value, count in counts.items()) / max(1, total)
+    return {
+        "min": percentile(0),
+        "median": percentile(50),
+        "mean": round(mean, 1),
+        "p95": percentile(95),
+        "max": percentile(100),
+    }
