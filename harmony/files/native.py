@@ -82,7 +82,8 @@ def read_prompt_row(row: Node, options: Options) -> Reading:
     value = _text_or_ids(prompt)
     completion = row.first(*_COMPLETION_FIELDS)
     if type(completion.value) is not type(value):
-        return read_prompt(value, options)
+        is_open = prompt is row.get("prompt") and "completion" not in fields
+        return read_prompt(value, options)._replace(is_prompt_only=is_open)
     reading = read_prompt(value + _text_or_ids(completion), options)
     opening = read_prompt(value, options).conversation.messages
     return reading._replace(untaught=frozenset(range(len(opening))))
