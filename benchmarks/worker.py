@@ -13,20 +13,24 @@ import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 import harmony
+from harmony.worker.backends.caches import MAX_CACHES
+from harmony.worker.backends.llama_process import DEFAULT_SLOTS
 from tests.worker import serving, tiny
 from tests.worker.script import SCENES, ask
 
 CASES = ("smol-cpu", "smol-gguf", "smol-mlx", "tiny-cpu", "tiny-gguf")
 ROUNDS = 15
 SLOW_ROUNDS = 11  # MLX on a CPU.
+CLIENT_ROUNDS = 7
 HISTORY_TOKENS = 2000
-TOPICS = ("rivers", "bread", "clocks", "glass", "bees", "trains")
+TOPICS = ("rivers", "bread", "clocks", "glass", "bees", "trains", "salt", "maps")
 WORDS = " the cat sat on a mat and saw one red bird by our old tree".split()  # noqa: SIM905
 
 
@@ -40,6 +44,10 @@ def main(cases):
     print("| peak MB: worker, bare | ratio |\n|---|---|---|---|---|---|---|")
     for case in cases or CASES:
         print(measure(*case.split("-")), flush=True)
+    if not cases or "smol-gguf" in cases:
+        print("\n| clients | tokens/s in all: API, bare | ratio |\n|---|---|---|")
+        for row in several_clients(serving.smol_gguf()):
+            print(row, flush=True)
 
 
 def measure(model, engine):
@@ -54,8 +62,9 @@ def measure(model, engine):
     ):
         rounds = []
         for request, prompt in requests(model, 1 + (SLOW_ROUNDS if engine == "mlx" else ROUNDS)):
-            # One token that begins no prompt empties both caches.
-            served.http.post("/v1/completions", json={"prompt": [9], "max_tokens": 1})
+            # Tokens that begin no prompt push out what is cached.
+            for token in range(9, 10 + MAX_CACHES * (engine != "gguf")):
+                served.http.post("/v1/completions", json={"prompt": [token], "max_tokens": 1})
             bare([9], 1)
             rounds.append((api_speed(served, request, count), bare(prompt, count)))
         ours, theirs = map(statistics.median, zip(*rounds[1:], strict=True))
@@ -69,11 +78,36 @@ def measure(model, engine):
     )
 
 
+def several_clients(path, count=32):
+    def total_speed(speed, asked):
+        start = time.perf_counter()
+        with ThreadPoolExecutor(len(asked)) as pool:
+            list(pool.map(speed, asked))
+        return len(asked) * count / (time.perf_counter() - start)
+
+    with serving.worker("--model", path) as served, bare_engine("gguf", path) as (bare, _):
+        for clients in (1, 4, 8):
+            asked = requests("smol", clients)
+            rounds = [
+                (
+                    total_speed(lambda pair: api_speed(served, pair[0], count), asked),
+                    total_speed(lambda pair: bare(pair[1], count), asked),
+                )
+                for _ in range(1 + CLIENT_ROUNDS)
+            ][1:]
+            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+            low, ratio, high = statistics.quantiles(api / plain for api, plain in rounds)
+            spread = f"{low:.0%} to {high:.0%}"
+            yield f"| {clients} | {ours:.0f}, {theirs:.0f} | {ratio:.0%} ({spread}) |"
+
+
 def requests(model, count):
     """A request for the API and the same prompt as ids, for each round. The first warms up."""
     if model == "tiny":
         scene = SCENES["endless"]
-        return [(scene.request, scene.tokens(harmony.load_harmony_encoding_sync())[0])] * count
+        return [
+            (scene.request, scene.tokens(harmony.load_harmony_encoding_sync(), "2025-08-05")[0])
+        ] * count
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(serving.smol_folder())
@@ -111,7 +145,7 @@ def first_token_times(served):
 def bare_engine(engine, path):
     """Yields a function from a prompt and a count to tokens per second, and the process's id."""
     if engine == "gguf":
-        with serving.llama_server(path, "--parallel", 1) as server:
+        with serving.llama_server(path, "--parallel", DEFAULT_SLOTS, "--kv-unified") as server:
 
             def complete(prompt, count):
                 body = {"prompt": prompt, "n_predict": count, "temperature": 0, "top_k": 1}

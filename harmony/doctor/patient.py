@@ -47,6 +47,9 @@ class Patient:
             return self._keep([delta async for delta in deltas], None)
 
     async def count(self, request: Json) -> int | None:
+        # llama-server can fail a reply that is cut in its header, so it is not asked for one.
+        if self.backend.server_name == "llama-server" and (prompt := await self.prompt(request)):
+            return len((await self._post("/tokenize", {"content": prompt}))["tokens"])
         return (await self.ask(request | {"max_tokens": 1})).prompt_tokens
 
     async def prompt(self, request: Json) -> str | None:

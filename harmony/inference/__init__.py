@@ -1,9 +1,17 @@
 """One way to run a conversation, whether the model is in this process, a page or a worker."""
 
 from harmony.inference.client import WorkerModel, connect
-from harmony.inference.errors import WorkerError
+from harmony.inference.errors import BadRequestError, WorkerError
 from harmony.inference.model import LanguageModel
 from harmony.inference.reply import ReplyReader
 from harmony.inference.sampling import Sampling
 
-__all__ = ["LanguageModel", "ReplyReader", "Sampling", "WorkerError", "WorkerModel", "connect"]
+__all__ = [
+    "BadRequestError",
+    "LanguageModel",
+    "ReplyReader",
+    "Sampling",
+    "WorkerError",
+    "WorkerModel",
+    "connect",
+]

@@ -51,6 +51,8 @@ class Turn:
         self._stops = StopStrings(request.sampling.stop, len(reply.open.text) if reply.open else 0)
         self._has_called = self._has_answered = self._is_over_budget = self._was_cut = False
         self._reasoning_left = request.sampling.reasoning_budget
+        # A text server does not say what stopped it, and some stop at <|end|>, before a call.
+        self._may_stop_early = backend.takes == "text"
         self._message_start = 0
         self._logprobs: list[Logprob] = []
         self.events: list[Event] = []
@@ -111,6 +113,8 @@ class Turn:
             self._redo("missing-call", "The turn ended without its call.", tools)
         else:
             self._redo("missing-answer", "The turn ended without an answer.")
+            if tools and self._may_stop_early and self.retry:
+                self.retry, self._may_stop_early = self.retry._replace(is_free=True), False
 
     def give_up(self) -> None:
         """There are no tokens left to sample again with."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from functools import partial
 
 import pytest
@@ -41,6 +42,19 @@ def test_known_turns_hold_on_each_kind(encoding, kind, takes):
             calls = [[to.removeprefix("functions."), json.loads(text)] for to, text in turn.calls]
             assert (turn.answer, calls) == (expect["answer"], expect["calls"]), case["id"]
             assert expect["reasoning"] in turn.reasoning
+
+
+@pytest.mark.parametrize("habit", ["strips control tokens", "stops at the end of a message"])
+def test_a_call_survives_a_text_servers_bad_habits(encoding, habit):
+    def script(prompt, _):
+        text = continuation(prompt, False, GOOD)
+        if habit == "strips control tokens":
+            return re.sub(r"<\|(?!call)\w+\|>", "", text)
+        return text.replace("<|end|>", "<|return|>")
+
+    with Wire("text", encoding, script).serve() as url:
+        turn = run_turn(encoding, backend_at(url, encoding), tools=TOOLS)
+    assert (turn.reasoning, turn.calls) == ("Hm.", [("functions.count_jars", '{"shelf":2}')])
 
 
 def test_a_control_token_in_a_users_text_or_a_result_stays_text_on_a_text_server(encoding):

@@ -88,11 +88,11 @@ class WorkerCompletions(TokenCompletions):
 
 
 class TextCompletions(TextBackend):
-    async def _complete(self, prompt: str, job: Job) -> AsyncGenerator[Piece, None]:
+    async def _complete(self, prompt: str, limit: int, job: Job) -> AsyncGenerator[Piece, None]:
         body = {
             "model": self.remote_name,
             "prompt": prompt,
-            "max_tokens": job.max_tokens,
+            "max_tokens": limit,
             "stream": True,
             **self.extra_fields,
             **standard_settings(job.sampling.to_dict()),

@@ -19,44 +19,38 @@ class OllamaBackend(TextBackend):
     server_name = "Ollama"
     _num_ctx = SMALLEST_CONTEXT
 
-    async def _complete(self, prompt: str, job: Job) -> AsyncGenerator[Piece, None]:
+    def _limit(self, used: int, wanted: int) -> int:
         """Past `num_ctx`, Ollama cuts the prompt. Each new value reloads the model and takes more
         memory, so it doubles when a prompt or its reply needs that, and never shrinks."""
-        count = 0
-        while True:
-            used = int((len(job.prompt) + count) * _MARGIN)
-            while self._num_ctx < used + min(job.max_tokens - count, _ROOM_FOR_A_REPLY):
-                self._num_ctx *= 2
-            size, limit = min(self._num_ctx, self.context_length), job.max_tokens - count
-            if job.schema is None and size < self.context_length:
-                limit = min(limit, size - used)
-            body = {
-                "model": self.remote_name,
-                "prompt": prompt,
-                "raw": True,
-                "stream": True,
-                "truncate": False,
-                "shift": False,
-                "options": {"num_ctx": size, "num_predict": limit, **_options(job)},
-            }
-            if job.schema is not None:
-                body["format"] = job.schema
-            if job.logprobs is not None:
-                body |= {"logprobs": True, "top_logprobs": job.logprobs}
-            written = []
-            async with aclosing(self._stream("/api/generate", body, len(job.prompt))) as events:
-                async for event in events:
-                    written.append(event.get("response") or "")
-                    if event.get("done"):
-                        break
-                    yield Piece(written[-1], logprobs=from_entries(event.get("logprobs")))
-            reason = "length" if event.get("done_reason") == "length" else "stop"
-            goes_on = reason == "length" and limit < job.max_tokens - count
-            total = count + event["eval_count"] if "eval_count" in event else None
-            yield Piece(written[-1], None if goes_on else reason, total)
-            if not goes_on:
-                return
-            prompt, count = prompt + "".join(written), count + limit
+        used = int(used * _MARGIN)
+        while self._num_ctx < used + min(wanted, _ROOM_FOR_A_REPLY):
+            self._num_ctx *= 2
+        return wanted if self._num_ctx >= self.context_length else min(wanted, self._num_ctx - used)
+
+    async def _complete(self, prompt: str, limit: int, job: Job) -> AsyncGenerator[Piece, None]:
+        size = min(self._num_ctx, self.context_length)
+        body = {
+            "model": self.remote_name,
+            "prompt": prompt,
+            "raw": True,
+            "stream": True,
+            "truncate": False,
+            "shift": False,
+            "options": {"num_ctx": size, "num_predict": limit, **_options(job)},
+        }
+        if job.schema is not None:
+            body["format"] = job.schema
+        if job.logprobs is not None:
+            body |= {"logprobs": True, "top_logprobs": job.logprobs}
+        async with aclosing(self._stream("/api/generate", body, len(job.prompt))) as events:
+            async for event in events:
+                reason = "length" if event.get("done_reason") == "length" else "stop"
+                yield Piece(
+                    event.get("response") or "",
+                    reason if event.get("done") else None,
+                    event.get("eval_count"),
+                    from_entries(event.get("logprobs")),
+                )
 
 
 def _options(job: Job) -> dict[str, object]:

@@ -17,9 +17,6 @@ from harmony.inference.events import Logprob
 from harmony.openai.reply import Json
 from harmony.tokens import END_OF_TEXT, VOCABULARY_SIZE
 
-# It refuses a job that could fill the context to its last few tokens.
-_SPARE_TOKENS = 8
-
 
 class SglangBackend(RemoteBackend):
     server_name = "SGLang"
@@ -71,9 +68,9 @@ class SglangBackend(RemoteBackend):
 
     def _settings(self, job: Job) -> Json:
         settings = job.settings._asdict()
-        room = self.context_length - len(job.prompt) - _SPARE_TOKENS
         settings |= {
-            "max_new_tokens": max(min(job.max_tokens, room), 1),
+            # It refuses a limit that its KV cache could not hold, as the context may be.
+            "max_new_tokens": job.sampling.max_tokens and job.max_tokens,
             "top_k": settings["top_k"] or -1,
             "stop_token_ids": sorted(job.stop_tokens),
         }

@@ -16,6 +16,8 @@ from harmony.inference.events import Logprob
 from harmony.inference.threads import in_thread
 from harmony.tokens import END_OF_TEXT, FIRST_SPECIAL
 
+MAX_INSTALMENT = 4096
+
 # Wider than our own control tokens: the server's tokenizer may know others.
 _LIKE_A_CONTROL_TOKEN = re.compile(r"<\|(?=\w{1,20}\|>)")
 _UNFINISHED = re.compile(r"<(\|\w{0,20}\|?)?\Z")
@@ -26,7 +28,7 @@ class Piece(NamedTuple):
     text: str
     # "stop" or "length", on the last piece.
     finish_reason: str | None = None
-    # How many tokens the server has written in all, where it says.
+    # How many tokens the server has written for this request, where it says.
     total: int | None = None
     logprobs: Sequence[Logprob] = ()
 
@@ -53,24 +55,37 @@ class TextBackend(RemoteBackend):
     takes = "text"
 
     @abstractmethod
-    def _complete(self, prompt: str, job: Job) -> AsyncGenerator[Piece, None]: ...
+    def _complete(self, prompt: str, limit: int, job: Job) -> AsyncGenerator[Piece, None]: ...
+
+    def _limit(self, used: int, wanted: int) -> int:
+        """How many tokens to ask for after `used`. Servers refuse more than they allow at once."""
+        return min(wanted, MAX_INSTALMENT)
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
-        reader, count = TextReader(self._encoding), 0
-        prompt, _ = await in_thread(self._spell, job.prompt)
-        async with aclosing(self._complete(prompt, job)) as pieces:
-            async for piece in pieces:
-                tokens = reader.read(piece.text) + (reader.flush() if piece.finish_reason else [])
-                generated = len(tokens) if piece.total is None else piece.total - count
-                count += generated
-                step = Step(tokens, generated=generated, logprobs=piece.logprobs).cut_at(
-                    job.stop_tokens
-                )
-                if step.stop_token is None and piece.finish_reason == "stop":
-                    step = step._replace(stop_token=END_OF_TEXT)  # The server keeps the real one.
-                yield step
-                if step.stop_token is not None or piece.finish_reason:
-                    return
+        reader, left = TextReader(self._encoding), job.max_tokens
+        texts = [(await in_thread(self._spell, job.prompt))[0]]
+        while left > 0:
+            limit, count = self._limit(len(job.prompt) + job.max_tokens - left, left), 0
+            async with aclosing(self._complete("".join(texts), limit, job)) as pieces:
+                async for piece in pieces:
+                    texts.append(piece.text)
+                    tokens = reader.read(piece.text)
+                    tokens += reader.flush() if piece.finish_reason else []
+                    generated = len(tokens) if piece.total is None else piece.total - count
+                    count += generated
+                    step = Step(tokens, generated=generated, logprobs=piece.logprobs)
+                    step = step.cut_at(job.stop_tokens)
+                    if step.stop_token is None and piece.finish_reason == "stop":
+                        step = step._replace(stop_token=END_OF_TEXT)  # The real one is withheld.
+                    yield step
+                    if step.stop_token is not None:
+                        return
+                    if piece.finish_reason:
+                        break
+            # A grammar would begin anew, and a server that stopped early has no more room.
+            if job.schema is not None or count < 0.9 * limit:
+                return
+            left -= limit
 
     def changes_to(self, prompt: Sequence[int]) -> str | None:
         if not (count := self._spell(prompt)[1]):
