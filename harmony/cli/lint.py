@@ -25,7 +25,7 @@ from harmony.files import FileError, Reading, Row, read_output
 from harmony.files.native import is_prompt
 from harmony.files.paths import Source, files_at, name_of
 from harmony.files.summary import MODEL_CONTEXT, Summary, lint_reading, measure_row
-from harmony.lint import Finding, prompt_differences
+from harmony.lint import Finding, compare_prompt
 from harmony.render.options import PROMPT_MODES
 
 _BARS_SHOWN = 20
@@ -138,7 +138,7 @@ def _findings(
     yield from lint_reading(encoding, reading, context_length=args.context_length)
     if args.compare:
         other = _prompt_in(args.compare)
-        for difference in prompt_differences(encoding, reading.conversation, other, mode=args.mode):
+        if difference := compare_prompt(encoding, reading.conversation, other, mode=args.mode):
             text = f"{args.compare} differs at character {difference.offset}. {difference.message}"
             yield Finding(f"differs-{difference.code}", "error", text, difference.message_index)
 
