@@ -17,7 +17,7 @@ usage: ./build.sh [COMMAND]
   serve [--port N]  build the playground and serve it (the default)
   site              write the static site to dist/site/
   wheel             write the normal wheel and the slim browser wheel to dist/
-  test [PART...]    all checks, or some of: lint library web worker speech
+  test [PART...]    all checks, or some of: lint library web worker training speech
   quick             the one-minute subset of the checks
   bench [PART...]   all benchmarks, or some of: library web worker speech
   fuzz [PART...]    long fuzz and load runs, or some of: library web worker
@@ -37,6 +37,25 @@ each() {
   done
 }
 
+# The worker's checks keep one core busy and so do the others, so the two run side by side. The
+# browsers need both. Lint comes first, and makes the environments that the two share.
+test_all() {
+  local log=$BUILD/worker-checks.log worker_checks
+  each test "$TEST_PARTS" lint
+  set -m # Its own process group, so that a failure on this side stops all of it.
+  each test "$TEST_PARTS" worker training >"$log" 2>&1 </dev/null &
+  worker_checks=$!
+  set +m
+  trap "kill -- -$worker_checks 2>/dev/null || true" EXIT
+  each test "$TEST_PARTS" library speech
+  wait $worker_checks || { cat "$log"; exit 1; }
+  trap - EXIT
+  cat "$log"
+  each test "$TEST_PARTS" web
+}
+
+TEST_PARTS="lint library web worker training speech"
+
 command=serve
 if [[ $# -gt 0 && $1 != --port* ]]; then
   command=$1
@@ -46,7 +65,7 @@ case $command in
   serve) web_serve "$@" ;;
   site) web_site ;;
   wheel) web_wheel ;;
-  test) each test "lint library web worker speech" "$@" ;;
+  test) if [[ $# -gt 0 ]]; then each test "$TEST_PARTS" "$@"; else test_all; fi ;;
   quick) library_quick ;;
   bench) each bench "library web worker speech" "$@" ;;
   fuzz) each fuzz "library web worker" "$@" ;;
