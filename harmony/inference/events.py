@@ -10,7 +10,7 @@ from harmony.inference.stops import StopScanner
 from harmony.openai.reply import Kind, Usage, kind_of
 from harmony.parse import Diagnostic, MessageEnd, MessageStart, StreamEvent, TextDelta
 from harmony.parse.outcome import decisive_end, turn_is_over
-from harmony.tokens import END, RETURN, SPELLINGS
+from harmony.tokens import CALL, END, RETURN, SPELLINGS
 
 
 class Logprob(NamedTuple):
@@ -140,6 +140,8 @@ class Sorter:
             return []
         self._has_replied = kind == "answer"
         channel = "final" if kind == "answer" else "analysis"
+        if end.stop == SPELLINGS[CALL] and "{" in end.message.text:
+            channel = "commentary"  # Where arguments belong, and where the loop looks for them.
         message = end.message.model_copy(update={"channel": channel})
         return whole(End(kind, message, end.stop, end.diagnostics))
 

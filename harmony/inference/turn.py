@@ -124,6 +124,7 @@ class Turn:
         """Go back to the end of the last message that was kept."""
         self.events.append(Tokens(start := self._reply.rewind(), self._reply.tokens[start:]))
         self._message_start = len(self._reply.tokens)
+        self._stops = StopStrings(self._request.sampling.stop)  # What follows is not prefilled.
 
     def resume(self, choice: str | None) -> None:
         """Open the message that `retry` asks for; `choice` is the model's among several tools."""
@@ -208,7 +209,7 @@ class Turn:
                 self._release()
         elif header.channel == "final" and request.answer_schema is None and not request.must_call:
             # Arguments are sometimes written on this channel too.
-            self._waits_for_first_letter = bool(request.tools)
+            self._waits_for_first_letter = bool(request.tools) and not header.content_type
             if not request.tools:
                 self._release()
         elif header.channel == "final" and (tools := self._required()):

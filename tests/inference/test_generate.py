@@ -64,6 +64,8 @@ def test_a_good_turn_is_one_run_with_no_grammar(run):
         '<|channel|>commentary<|message|>{"shelf":2}<|end|>',
         '<|channel|>final <|constrain|>json<|message|> {"shelf":2}<|call|>',
         '<|message|>{"shelf":2}<|call|>',
+        '<|message|>Here: {"shelf":2}<|call|>',
+        '<|channel|>final <|constrain|>json<|message|>```json\n{"shelf":2}\n```<|call|>',
         call("functions.count_jars", '{"shelf":1},"note":"a"}'),
         call("functions.count_jars", '{"shelf":1}{"shelf":3}'),
         call("functions.count_jars", '{"shelf":NaN}'),
@@ -102,6 +104,11 @@ def test_a_model_that_never_mends_its_ways_ends_in_a_clear_error(run, writes):
 def test_where_no_tool_may_be_called_the_model_answers(run, fields):
     turn = run(GOOD, f"{THOUGHT}{FINAL}Three.<|return|>", **fields)
     assert (turn.answer, turn.calls, turn.notices) == ("Three.", [], ["undeclared-tool"])
+
+
+def test_arguments_with_no_header_are_no_answer_where_there_are_no_tools(run):
+    turn = run(THOUGHT + '<|message|>{"shelf":2}<|call|>', f"{THOUGHT}{FINAL}Three.<|return|>")
+    assert turn.answer == "Three."
 
 
 @pytest.mark.parametrize("choice", ["required", function("count_jars")])
