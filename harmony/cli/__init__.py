@@ -19,7 +19,7 @@ COMMANDS = {
     "dataset": "turn a chat dataset into input_ids and labels",
     "eval": "run a model over rows, and check its replies",
     "playground": "serve the playground",
-    "serve": "serve a model behind the OpenAI API",
+    "serve": "serve a model behind OpenAI's and Anthropic's APIs",
     "chat": "chat with a model in the terminal",
     "doctor": "probe how a server handles Harmony",
     "speak": "turn text into speech",
