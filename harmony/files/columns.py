@@ -18,6 +18,7 @@ from harmony.openai.request import (
     is_taught,
     split_think_tags,
     text_of,
+    warn_of_control_tokens,
 )
 
 MESSAGE_COLUMNS = ("messages", "conversations", "conversation")
@@ -138,6 +139,7 @@ def _add_answer(answer: Node, history: History) -> None:
         thought, said = split_think_tags(str(answer.take()) if is_number else text_of(answer))
         history.reason(thought)
         history.answer(said)
+        warn_of_control_tokens(said, answer, history)
 
 
 def _repeats_prompt(row: Node, answer: Node) -> bool:

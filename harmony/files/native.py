@@ -10,7 +10,7 @@ from harmony.errors import InputError
 from harmony.files.reading import Options, Reading
 from harmony.openai import known_fields
 from harmony.openai.node import Node
-from harmony.openai.request import REASONING_FIELDS, is_taught
+from harmony.openai.request import REASONING_FIELDS, is_taught, split_think_tags
 from harmony.tokens import SPELLINGS, START, START_OF_TEXT
 
 OPENAI_FIELDS = ("tool_calls", "function_call", "tool_call_id", *REASONING_FIELDS)
@@ -35,7 +35,8 @@ def is_harmony(
     if any(m.get(key) for key in message_keys.intersection(OPENAI_FIELDS) for m in messages):
         return False
     if not message_keys.isdisjoint(_HEADER_FIELDS):
-        return True
+        answers = (m.get("content") for m in messages if m.get("channel") == "final")
+        return not any(isinstance(text, str) and split_think_tags(text)[0] for text in answers)
     if not parts:
         return False
     # OpenAI has no result without a call.

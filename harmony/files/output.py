@@ -256,7 +256,10 @@ def _logged(
     is_log = any(key in entry for key in _LOG_KEYS)
     for key in dict.fromkeys((*_TEXT_KEYS, *entry)):
         value = entry.get(key)
-        if isinstance(value, Mapping):
+        if isinstance(value, list):
+            texts = (item for item in value if isinstance(item, str) and is_raw_output(item))
+            yield from ((f"{above}{key}[{at}]", text, ()) for at, text in enumerate(texts))
+        elif isinstance(value, Mapping):
             yield from _logged(value, name, f"{above}{key}.")
         elif isinstance(value, str) and key in _TEXT_KEYS and (is_log or is_raw_output(value)):
             yield above + key, value, ()

@@ -40,13 +40,21 @@ def value_or_none(text: str) -> Any:
         return None
 
 
-def parse_record(record: Record, name: str) -> Any:
+def parse_record(record: Record, name: str, repeated_keys: list[str] | None = None) -> Any:
+    """`repeated_keys` gains each key whose value a later one of that name replaces."""
+
+    def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        made = dict(pairs)
+        if len(made) < len(pairs) and repeated_keys is not None:
+            repeated_keys.extend(key for key, value in pairs if made[key] != value)
+        return made
+
     check_input_size(len(record.text), f"{name}, line {record.line}: the row")
     check_decoded(record.text, name, record.line)
     if record.fault:
         raise FileError(record.fault, name, record.line)
     try:
-        return load_json(record.text, strict=False)
+        return load_json(record.text, strict=False, object_pairs_hook=to_dict)
     except ValueError as error:
         raise _not_json(error, name, record.line) from None
 

@@ -76,7 +76,8 @@ class Row(NamedTuple):
             check_choice("dialect", dialect, DIALECTS)
         ].has_template_history
         options = Options(keep_reasoning, dialect, schemas)
-        value = self.value()
+        repeated_keys: list[str] = []
+        value = self._parsed(repeated_keys)
         try:
             if self.is_prompt:
                 return read_prompt(value, options)
@@ -85,6 +86,9 @@ class Row(NamedTuple):
             placed = FileError(str(error), self.name, self.line)
             placed.field, placed.message_index = error.field, error.message_index
             raise placed from None
+        for key in dict.fromkeys(repeated_keys):
+            lost = InputWarning(f'"{key}" stands twice in one object; only the last is read.')
+            reading = reading._replace(losses=(*reading.losses, lost))
         for loss in reading.losses:
             loss.line = self.line
         is_told_by_container = self.container not in ("", "csv", "ids")
@@ -105,8 +109,11 @@ class Row(NamedTuple):
 
     def value(self) -> Any:
         """The row's JSON; of a prompt, its text or its token ids."""
+        return self._parsed(None)
+
+    def _parsed(self, repeated_keys: list[str] | None) -> Any:
         if not self.is_prompt or self.container == "ids":
-            return parse_record(Record(self.text, self.line, self.fault), self.name)
+            return parse_record(Record(self.text, self.line, self.fault), self.name, repeated_keys)
         check_decoded(self.text, self.name, self.line)
         return self.text
 

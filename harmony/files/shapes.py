@@ -98,9 +98,8 @@ def _read(node: Node, name: str, options: Options) -> Reading:
         if inner := _nested(row):
             return _read(inner, "auto", options)
         found = ", ".join(map(str, list(row.fields)[:8])) or "nothing"
-        raise node.error(
-            f'no "messages", "input", "prompt" or other conversation here; it holds {found}.'
-        )
+        problem = f'no "messages", "input", "prompt" or other conversation here; it holds {found}.'
+        raise node.error(problem) if node.path else InputError(problem)
     reading = _TABLE[name].read(row, options)
     return reading._replace(shape=reading.shape or name)
 

@@ -18,6 +18,7 @@ REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_tex
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "summary_text")
 _MEDIA_PARTS = ("image", "image_url", "input_image", "input_audio", "input_file", "audio_url")
+_HARMONY_OPENINGS = ("<|channel|>", "<|start|>")
 _STORED_ELSEWHERE = ("previous_response_id", "conversation")
 
 # Code comes first, so that a tag inside it is passed over. Some templates write the opening tag
@@ -104,7 +105,7 @@ def _add_plain_message(message: dict[str, Any], history: History) -> bool:
         return False
     if role == "user" and thought is None:
         history.ask(text, None)
-    elif role == "assistant" and text and not _may_hold_think_tag(text):
+    elif role == "assistant" and text and "<|" not in text and not _may_hold_think_tag(text):
         history.reason(thought or "")
         history.answer(text)
     else:
@@ -189,6 +190,7 @@ def add_assistant(message: Node, content: Node, history: History) -> None:
     parts = _parts(content, _TEXT_PARTS + _REASONING_PARTS)
     said = "".join(text for kind, text in parts if kind in _TEXT_PARTS)
     said += text_of(message.get("refusal"))
+    warn_of_control_tokens(said, content, history)
     recipient = message.get("recipient")
     is_call = recipient.optional_text() not in (None, *NOT_TOOLS)
     tagged, said = ("", said) if is_call else split_think_tags(said)
@@ -215,6 +217,12 @@ def add_assistant(message: Node, content: Node, history: History) -> None:
         history.answer(said, name, "commentary" if is_preamble else "final")
     for call in calls:
         add_call(call, history, name)
+
+
+def warn_of_control_tokens(answer: str, node: Node, history: History) -> None:
+    if answer.lstrip().startswith(_HARMONY_OPENINGS):
+        problem = "is Harmony with its control tokens, which stay text. Parse it into messages."
+        history.declared.warnings.append(node.warning(problem))
 
 
 def add_call(call: Node, history: History, name: str | None = None) -> None:

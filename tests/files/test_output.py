@@ -37,6 +37,7 @@ def test_token_ids_are_read_however_they_are_spelt(saved):
         json.dumps(OUTPUT),
         json.dumps({"level": "info", "output": OUTPUT}),
         json.dumps({"time": "12:00:01", "data": {"raw": OUTPUT}}),
+        json.dumps({"text": [OUTPUT]}),
         json.dumps({"choices": [{"text": OUTPUT}]}),
         f"INFO 08-05 12:00:01 [logger.py:41] request 'a1': output: {OUTPUT!r}, finish: 'stop'",
         "time=12:00:01 level=DEBUG prompt=" + json.dumps(OUTPUT).replace("<", "\\u003c") + " n=1",

@@ -247,6 +247,23 @@ def test_thinking_in_the_content_is_reasoning_and_never_the_answer(content):
         )
 
 
+def test_a_think_tag_is_reasoning_on_the_final_channel_too():
+    said = {**SAY, "channel": "final", "content": f"<think>{THOUGHT}</think>{ANSWER}"}
+    assert turns([said]) == [assistant(THOUGHT, "analysis"), assistant(ANSWER, "final")]
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ('[{"role": "user", "content": "a", "content": "b"}]', '"content" stands twice'),
+        ([{**SAY, "content": "<|channel|>final<|message|>a"}], "messages[0].content: is Harmony"),
+        ({"prompt": "a", "completion": "<|channel|>final<|message|>a"}, "completion: is Harmony"),
+    ],
+)
+def test_a_repeated_key_or_unparsed_harmony_is_reported(row, words):
+    assert [words in str(warning) for warning in read(row).warnings] == [True]
+
+
 def test_a_think_tag_in_code_or_from_the_user_is_text():
     text = "Write `<think>` and\n```\n</think>\n```"
     asked = {"role": "user", "content": "<think>x</think>"}
