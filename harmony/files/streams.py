@@ -10,8 +10,9 @@ from harmony.openai.request import REASONING_FIELDS
 
 Json = dict[str, Any]
 
+# `curl -i` puts the headers first, and some servers open with comments.
 EVENT_STREAM = re.compile(
-    r"\s*(?:HTTP/[^\n]*\n(?:[^\r\n][^\n]*\n)*\s*|(?::|id:|retry:)[^\n]*\n\s*)*(?:data|event):"
+    r"\s*(?:HTTP/[^\n]*\n(?:\S[^\n]*\n)*\s*)?(?:(?::|id:|retry:)[^\n]*\n\s*)*(?:data|event):"
 )
 
 _GROWING = ("text", "content", "refusal", "arguments", "input", "response", *REASONING_FIELDS)
@@ -52,15 +53,15 @@ def starts_another(last: Json, chunk: Json) -> bool:
     opens = chunk.get("type") in ("response.created", "message_start")
     has_ended = last.get("done") is True or last.get("stop") is True
     # Some servers give each chunk an id of its own, so a new id alone says nothing.
-    choices = last.get("choices")
-    has_finished = isinstance(choices, list) and all(
-        isinstance(choice, dict) and choice.get("finish_reason") for choice in choices
-    )
-    return (
-        opens
-        or has_ended
-        or (has_finished and last.get("id") != chunk.get("id") and bool(chunk.get("choices")))
-    )
+    has_new_id = last.get("id") != chunk.get("id") and bool(chunk.get("choices"))
+    return opens or has_ended or (has_new_id and _ends_its_choices(last))
+
+
+def _ends_its_choices(chunk: Json) -> bool:
+    choices = chunk.get("choices")
+    if not (isinstance(choices, list) and choices):
+        return bool(chunk.get("usage"))  # Azure's first chunk has no choices either.
+    return all(isinstance(choice, dict) and choice.get("finish_reason") for choice in choices)
 
 
 def merge_chunks(chunks: Iterable[Json]) -> Json:
@@ -90,21 +91,14 @@ def _events(text: str) -> Iterator[tuple[int, str]]:
     data: list[str] = []
     first_line = 1
     for number, line in enumerate([*re.split(r"\r\n?|\n", text), ""], 1):
-        line = line.lstrip()
-        is_data = line.startswith("data:")
-        if data and (
-            not line
-            or (
-                is_data
-                and line[5:].lstrip().startswith(("{", "[DONE]"))
-                and data[-1].endswith(("}", "[DONE]"))
-            )
-        ):
+        field, _, value = (part.strip() for part in line.partition(":"))
+        is_next = field == "data" and value.startswith(("{", "[DONE]"))
+        if data and (not line.strip() or (is_next and data[-1].endswith(("}", "[DONE]")))):
             yield first_line, "\n".join(data)
             data = []
-        if is_data and line[5:].strip():
+        if field == "data" and value:
             first_line = first_line if data else number
-            data.append(line[5:].strip())
+            data.append(value)
 
 
 def _as_part_of_a_response(event: Json, kind: str, so_far: Json) -> Json:

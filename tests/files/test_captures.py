@@ -136,6 +136,14 @@ def test_other_servers_replies_are_read(encoding, saved, expected):
     assert told(encoding, saved)[0] == expected
 
 
+def test_headers_comments_and_a_chunk_with_no_choices_may_open_a_stream(encoding):
+    said = {"id": "a", "choices": [{"delta": {"content": ANSWER}, "finish_reason": "stop"}]}
+    opening = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n: waiting\n\n"
+    (reply,) = told(encoding, opening + events({"id": "", "choices": []}, said))
+    assert reply["answer"] == ANSWER
+    assert read_output("HTTP/1\n" * 99) == "HTTP/1\n" * 98 + "HTTP/1"
+
+
 def test_each_of_several_choices_is_an_output(encoding):
     deltas = [(1, "Four"), (0, "Three"), (1, " jars."), (0, " jars.")]
     streamed = events(
