@@ -159,14 +159,15 @@ def plain_message(
     content_type: str | None = None,
 ) -> Message:
     """A message from values that are known to be right. Skipping the checks is much quicker."""
-    return Message.model_construct(
-        author=Author.model_construct(role=role, name=name),
-        content=[TextContent.model_construct(text=content)]
-        if isinstance(content, str)
-        else content,
-        channel=channel,
-        recipient=recipient,
-        content_type=content_type,
+    parts = [TextContent._with_state({"text": content})] if isinstance(content, str) else content
+    return Message._with_state(
+        {
+            "author": Author._with_state({"role": role, "name": name}),
+            "content": parts,
+            "channel": channel,
+            "recipient": recipient,
+            "content_type": content_type,
+        }
     )
 
 

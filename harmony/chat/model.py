@@ -116,15 +116,20 @@ class Model:
         """Build an instance from values that are known to be right, without checks."""
         instance = cls.__new__(cls)
         state = instance.__dict__
-        if values.keys() == cls.model_fields.keys():
-            state.update(values)
-        else:
-            for name, field in cls.model_fields.items():
-                if name in values:
-                    state[name] = values[name]
-                elif field.default is not _REQUIRED:
-                    state[name] = field.fresh_default()
+        for name, field in cls.model_fields.items():
+            if name in values:
+                state[name] = values[name]
+            elif field.default is not _REQUIRED:
+                state[name] = field.fresh_default()
         _set_attribute(instance, "model_fields_set", set(values))
+        return instance
+
+    @classmethod
+    def _with_state(cls, state: dict[str, Any]) -> "Self":
+        """The quickest way to an instance: `state` has every field, and becomes its own."""
+        instance = object.__new__(cls)
+        _set_attribute(instance, "__dict__", state)
+        _set_attribute(instance, "model_fields_set", set(state))
         return instance
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> "Self":

@@ -24,15 +24,16 @@ _OFTEN_MISSPELT = (
 
 
 class Node:
-    __slots__ = ("_children", "_ignored", "_is_taken", "_parent", "_step", "value")
+    __slots__ = ("_children", "_ignored", "_is_taken", "_place", "value")
 
     def __init__(self, value: Any, path: str | int = "", parent: "Node | None" = None) -> None:
         """Objects of the `openai` client are read as the JSON that they stand for."""
         if type(value) not in _PLAIN and hasattr(value, "model_dump"):
             value = value.model_dump(by_alias=True, exclude_none=True)
         self.value: Any = value
-        self._step = path
-        self._parent = parent
+        # The parent's place and the step from there. A link to the parent itself would be a cycle,
+        # which only Python's collector could free.
+        self._place: tuple[Any, str | int] = (None if parent is None else parent._place, path)
         self._children: dict[str | int, Node] | None = None
         self._ignored: Collection[str] = ()
         self._is_taken = False
@@ -43,10 +44,11 @@ class Node:
 
     @property
     def path(self) -> str:
-        above = "" if self._parent is None else self._parent.path
-        if isinstance(self._step, int):
-            return f"{above}[{self._step}]"
-        return f"{above}.{self._step}" if above else self._step
+        path, place = "", self._place
+        while place is not None:
+            place, step = place
+            path = (f"[{step}]" if isinstance(step, int) else f".{step}" * bool(step)) + path
+        return path.removeprefix(".")
 
     def __bool__(self) -> bool:
         """Null counts as absent: tables fill every missing field with it."""
@@ -139,7 +141,7 @@ class Node:
                 left.append(self)
             return
         # A number beside the messages is a setting or a score. Inside one, it may be a slip.
-        is_top = self._parent is None or "temperature" in self._ignored
+        is_top = self._place[0] is None or "temperature" in self._ignored
         for key, item in fields:
             if (child := children.get(key)) is not None:
                 if not child._is_taken and (child._children or key not in self._ignored):
@@ -158,7 +160,7 @@ class Node:
     def _suggestion(self) -> str:
         from difflib import get_close_matches
 
-        key = str(self._step)
+        key = str(self._place[1])
         close = get_close_matches(key.lower()[:40], _OFTEN_MISSPELT, n=1, cutoff=0.8)
         return f' Did you mean "{close[0]}"?' if close and close != [key] else ""
 

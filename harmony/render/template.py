@@ -126,7 +126,7 @@ def _call_follows(messages: Sequence[Message], index: int) -> bool:
 def _dated(part: Content) -> Content:
     if isinstance(part, SystemContent) and part.conversation_start_date is None:
         today = time.strftime("%Y-%m-%d")
-        return SystemContent.model_construct(**{**vars(part), "conversation_start_date": today})
+        return SystemContent._with_state({**vars(part), "conversation_start_date": today})
     return part
 
 
