@@ -60,6 +60,8 @@ web_test() {
   worker_environment
   local worker=$BIN
   "$worker/python" -m tests.worker.tiny "$BUILD/models/tiny"
+  llama_server
+  ollama_server
   speech_environment
   local speech=$BIN
   web_ready

@@ -1,5 +1,6 @@
 """From a keystroke to the updated prompt, and scrolling through a full context."""
 
+import time
 from collections.abc import Iterator
 from statistics import median, quantiles
 
@@ -64,9 +65,22 @@ def measure(bench: Bench) -> Iterator[str]:
             app.choose("Tokens")
             app.prompt.evaluate("area => area.scrollTo(0, area.scrollHeight)")
             frames = app.prompt.evaluate(SCROLL)
+            comparing = _compare(app)
         yield row(f"keystroke to prompt, {size}", f"{median(typed):.0f} ms")
         spread = f"{median(frames):.0f} ms, 95th percentile {quantiles(frames, n=20)[-1]:.0f} ms"
         yield row("a frame while scrolling its coloured tokens", spread)
+        yield row("Compare with the same in CRLF and with 20 words changed", f"{comparing:,.0f} ms")
+
+
+def _compare(app: Playground) -> float:
+    theirs = app.export("Prompt").replace("\n", "\r\n").replace(" the ", " teh ", 20)
+    app.tab("Compare")
+    with app.page.expect_file_chooser() as chooser:
+        app.click("Compare with a file")
+    began = time.perf_counter()
+    chooser.value.set_files({"name": "a.txt", "mimeType": "text/plain", "buffer": theirs.encode()})
+    app.field("Differences").wait_for()
+    return 1000 * (time.perf_counter() - began)
 
 
 def _chat(text: str, count: int) -> list[dict[str, str]]:

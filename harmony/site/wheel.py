@@ -21,7 +21,7 @@ _LATER = {
     "anthropic.py",
     "browser",
     "doctor",
-    "doctor.py",
+    "evaluation",
     "files",
     "inference",
     "json_schema.py",

@@ -35,13 +35,14 @@ def ask(encoding):
 
     async def handle(method, params, files):
         service.handle(1, method, json.dumps(params), files)
-        while not replies:
+        while not replies or replies[-1][0] == "event":
             await asyncio.sleep(0)
 
     def call(method, files=None, **params):
         # Playwright, if it has been started, holds this thread's event loop.
         thread.submit(asyncio.run, handle(method, params, files)).result()
         kind, payload = replies.pop()
+        replies.clear()
         if kind == "error":
             raise Refused(payload)
         return payload

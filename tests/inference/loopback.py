@@ -21,7 +21,7 @@ def mock_server(respond):
             if self.command != "HEAD":
                 self.wfile.write(content)
 
-        do_POST = do_HEAD = do_CONNECT = do_GET
+        do_POST = do_HEAD = do_OPTIONS = do_CONNECT = do_GET
 
         def log_message(self, *_):
             pass

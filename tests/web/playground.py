@@ -150,7 +150,7 @@ class Playground:
         self.set_sampling(temperature=0, top_p="", seed="", max_tokens=100_000)
 
     def expect_run(self, status):
-        expect(self.reply.get_by_role("status")).to_have_text(status)
+        expect(self.reply.get_by_role("status").first).to_have_text(status)
 
     @property
     def reply(self):

@@ -41,6 +41,8 @@ def tour(app, model_url):
     yield "compare"
     app.load(SCENES["call"].conversation.to_dict()["messages"])
     show("Run")
+    expect(app.field("Ways to run")).to_contain_text("WebGPU")
+    yield "ways"
     app.field("Model: a hub id or a URL").fill(model_url)
     app.run()
     app.expect_run("Called a tool")

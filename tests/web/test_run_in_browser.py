@@ -177,8 +177,10 @@ def test_a_large_download_is_asked_for_shown_cancelled_cached_and_deleted(fresh,
     app.run()
     expect(app.dialog).to_be_visible()
     assert host.gets(".onnx") == 0
+    app.page.evaluate("() => { navigator.storage.persist = async () => (window.wasAsked = true) }")
     app.click("Download and run")
     expect(app.panel).to_contain_text("MB of 80 MB")
+    assert app.page.evaluate("window.wasAsked")
     app.click("Cancel")
     expect(app.panel).to_contain_text("Nothing is downloaded until you press Run")
     release.set()

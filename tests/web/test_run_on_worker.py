@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import socket
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -20,8 +21,8 @@ def prepare(app, scene, url=None, key=KEY):
     app.tab("Run")
     app.field("Temperature").fill("0")
     if url:
-        app.choose("Native worker")
-        app.field("Worker URL").fill(url)
+        app.choose("On a server")
+        app.field("Server URL").fill(url)
     app.field("API key").fill(key)
 
 
@@ -29,9 +30,9 @@ def test_a_tool_call_round_trip_and_the_key_stays_out_of_links(app, worker):
     prepare(app, "call", worker.url)
     app.click("Connect")
     expect(app.panel).to_contain_text("Connected to tiny-gpt-oss")
-    app.field("Worker URL").fill("http://127.0.0.1")
+    app.field("Server URL").fill("http://127.0.0.1")
     expect(app.panel).to_contain_text("Not connected.")
-    app.field("Worker URL").fill(worker.url)
+    app.field("Server URL").fill(worker.url)
     app.run()
     app.expect_run("Called a tool")
     app.field("Tool result").fill('{"celsius":21}')
@@ -83,7 +84,7 @@ def test_the_worker_that_serves_the_page_is_found_and_its_death_loses_nothing(
         app.page.wait_for_function("() => navigator.serviceWorker.controller")
         app.page.reload()
         prepare(app, "greeting")
-        expect(app.field("Worker URL")).to_have_value(worker.url)
+        expect(app.field("Server URL")).to_have_value(worker.url)
         app.run()
         app.expect_run("Finished")
         app.name.fill("Greeted")
@@ -131,7 +132,7 @@ def test_a_port_that_never_answers_can_be_cancelled_and_times_out(app):
         expect(app.panel.get_by_role("alert")).to_contain_text("did not answer")
 
 
-def test_only_a_final_answer_is_spoken_in_a_picked_or_uploaded_voice(
+def test_only_a_final_answer_is_spoken_in_a_picked_or_uploaded_voice_and_is_kept(
     new_playground, site, tmp_path
 ):
     with workers.speech_worker(site, tmp_path) as worker:
@@ -172,3 +173,16 @@ def test_only_a_final_answer_is_spoken_in_a_picked_or_uploaded_voice(
         reply = speak()
         assert reply.request.post_data_json["prompt_text"] == "What the clip says."
         app.page.wait_for_function("() => document.querySelector('audio')?.duration > 0")
+
+        app.page.reload()
+        app.tab("Run")
+        app.field("Server URL").fill("")
+        expect(app.button("Speak")).to_have_count(0)
+        with app.page.expect_download() as download:
+            app.click("Save the audio")
+        assert Path(download.value.path()).read_bytes().startswith(b"RIFF")
+        app.page.wait_for_function("() => document.querySelector('audio')?.duration > 0")
+        app.click("Delete the audio")
+        expect(app.field("Spoken answer")).to_be_hidden()
+        app.click("Undo", app.notices)
+        expect(app.field("Spoken answer")).to_be_visible()

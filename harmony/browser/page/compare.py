@@ -76,7 +76,8 @@ def _place(difference: Difference, ours: str, theirs: str) -> Json:
 
 def _shared(ours: str, theirs: str) -> str:
     """What both start with, as far as the end of its line."""
-    return ours[: shared_start(ours, theirs)].partition("\n")[0]
+    shared = ours[: shared_start(ours, theirs)].partition("\n")[0]
+    return shared + "…" * (len(shared) == _CONTEXT)
 
 
 def _shortened(text: str) -> str:

@@ -11,6 +11,7 @@ from harmony.browser.page.cards import to_card, to_conversation
 from harmony.browser.page.pieces import Speller
 from harmony.browser.page.reading import read_tokens
 from harmony.browser.page.session import Call, Json
+from harmony.browser.page.wording import in_page_words
 from harmony.browser.page.worker import connect_to
 from harmony.chat import Message
 from harmony.inference import Sampling
@@ -40,13 +41,17 @@ async def run(
     record = _Record(request)
     ending: Json = {"outcome": "finished", "failure": None}
     try:
-        model = connect_to(worker, encoding) if worker else models.loaded(call)
+        model = connect_to(call, worker) if worker else models.loaded(call)
         backend, _ = await model._open()
         # The page shows the prompt, and has a field for the date: that stays as it is shown.
         backend.defaults = backend.defaults._replace(date=None)
         if request.with_defaults(backend.defaults).conversation != request.conversation:
             record.notes.append(
                 f"The worker added its default prompt: {backend.defaults.instructions}"
+            )
+        if backend.takes == "messages" or not backend.speaks_harmony:
+            record.notes.append(
+                "The tokens are this reply written as Harmony, not the model's own."
             )
         async with aclosing(generate(request, backend)) as events:
             async for event in events:
@@ -55,7 +60,7 @@ async def run(
     except asyncio.CancelledError:
         ending["outcome"] = "stopped"
     except (BridgeError, EngineError) as error:
-        ending = {"outcome": "failed", "failure": str(error)}
+        ending = {"outcome": "failed", "failure": in_page_words(error)}
     return ending | record.result()
 
 

@@ -16,6 +16,11 @@ _ERRORS = {
         "Change the role back, or delete the message."
     ),
 }
+# Advice for the command line, which a page cannot follow, and JavaScript's word for any failure.
+_NOT_HERE = re.compile(
+    r" \(with --remote-model, or model=\)|, or, if it is only slow, set \w+ to more seconds"
+    r"| \(TypeError: [^()]*\)"
+)
 _SWITCH = re.compile(r'\b(dialect|schemas)="(\w+)"')
 _CHOICES = {"oss": "oss"}
 
@@ -28,7 +33,7 @@ def in_page_words(error: Exception) -> str:
     for pattern, sentence in _ERRORS.items():
         if re.fullmatch(pattern, text):
             return sentence
-    return finding_in_page_words(text)
+    return finding_in_page_words(_NOT_HERE.sub("", text))
 
 
 def finding_in_page_words(text: str) -> str:

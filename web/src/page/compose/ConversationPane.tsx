@@ -51,7 +51,9 @@ function Toolbar() {
         icon={Library}
         label="Conversations"
         onClick={() => (dialog.value = "conversations")}
-      />
+      >
+        Conversations
+      </Button>
       <Input
         class="title"
         aria-label="Name of the conversation"

@@ -5,11 +5,14 @@ import { textOf } from "../state/messages";
 import { current, editCard } from "../state/store";
 import { Alert, Button, Empty, Field, Input, Segmented, Verdict } from "../ui/controls";
 import { TextBox } from "../ui/editors";
-import { BrowserSettings, WorkerSettings } from "./Backends";
+import { BrowserSettings } from "./Browser";
+import { chosenModel } from "./browser-model";
 import { loadRuns } from "./history";
 import * as runner from "./runner";
 import { EarlierRuns, RunView } from "./RunView";
+import { ServerSettings } from "./Server";
 import * as settings from "./settings";
+import { Ways } from "./Ways";
 
 const { backend } = settings;
 const USUAL_SETTINGS = 6;
@@ -17,6 +20,11 @@ const USUAL_SETTINGS = 6;
 export function RunPane() {
   useEffect(() => void loadRuns(), []);
   const [run, active] = [runner.shown.value, runner.active.value];
+  // The ways stay while a model's name is typed below them, or its field would jump.
+  const offering = useRef(false);
+  offering.current = !chosenModel.value || (offering.current && !run && !active);
+  const isFirst = backend.value === "browser" && offering.current;
+  const refusal = runner.refusal.value && <Alert>{runner.refusal.value}</Alert>;
   const calls = runner.waitingCalls.value.map(({ call }) => call);
   return (
     <>
@@ -24,7 +32,7 @@ export function RunPane() {
         <Segmented
           label="Run on"
           value={backend.value}
-          choices={{ browser: "In this browser", worker: "Native worker" }}
+          choices={{ browser: "In this browser", worker: "On a server" }}
           onChange={(next) => (backend.value = next)}
         />
         <span class="spacer" />
@@ -40,11 +48,13 @@ export function RunPane() {
         )}
       </div>
       <div class="scroll page">
-        <div class="box backend">
-          {backend.value === "browser" ? <BrowserSettings /> : <WorkerSettings />}
+        {isFirst && refusal}
+        {isFirst && <Ways />}
+        <div key="settings" class="box backend">
+          {backend.value === "browser" ? <BrowserSettings /> : <ServerSettings />}
           <SamplingSettings />
         </div>
-        {runner.refusal.value && <Alert>{runner.refusal.value}</Alert>}
+        {!isFirst && refusal}
         {active && active.doc !== current.value && (
           <Verdict tone="note">
             This run belongs to “{active.doc.title.value}”, and its reply will go there.
@@ -52,7 +62,7 @@ export function RunPane() {
         )}
         {run && <RunView run={run} />}
         {calls.length > 0 && !active && <ToolResults key={calls[0]?.id} calls={calls} />}
-        {!run && !active && !calls.length && !runner.refusal.value && (
+        {!run && !active && !calls.length && !refusal && !isFirst && (
           <Empty icon={Play} title="Press Run, or Ctrl+Enter">
             The reply streams in here and then joins the conversation.
           </Empty>

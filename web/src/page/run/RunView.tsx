@@ -6,7 +6,7 @@ import { count, formatTime } from "../../format";
 import { Messages, RawTokens } from "../debug/ReadingView";
 import { textOf } from "../state/messages";
 import { question } from "../state/view";
-import { Alert, Button, Verdict } from "../ui/controls";
+import { Alert, Button, Verdict, withCode } from "../ui/controls";
 import { forgetRuns, runs, type Run } from "./history";
 import { replyOf } from "./joining";
 import { restore, running, showRun, shown } from "./runner";
@@ -76,7 +76,7 @@ export function RunView({ run }: { run: Run }) {
           {speed !== null && <li>{speed.toFixed(1)} tokens/s</li>}
         </ul>
       </div>
-      {run.failure && <Alert>{run.failure}</Alert>}
+      {run.failure && <Alert>{withCode(run.failure)}</Alert>}
       {run.notes?.map((note) => (
         <Verdict key={note} tone="note">
           {note}

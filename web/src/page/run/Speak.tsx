@@ -1,14 +1,18 @@
 // Speaks a final answer through the native worker's speech model.
 
 import { signal } from "@preact/signals";
-import { LoaderCircle, Upload, Volume2 } from "lucide-preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { Download, LoaderCircle, Trash2, Upload, Volume2 } from "lucide-preact";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import * as v from "valibot";
 import { describe } from "../../runtime/protocol";
 import { toMessage, type Message } from "../state/draft";
 import { textOf, type Kind } from "../state/messages";
+import { preference } from "../state/preferences";
 import { callWithin } from "../state/python";
+import { toast } from "../state/view";
 import { Alert, Button, Input, Select } from "../ui/controls";
-import { pickFiles } from "../ui/transfer";
+import { download, pickFiles } from "../ui/transfer";
+import { forgetAudio, hasAudio, keepAudio, loadAudio } from "./spoken";
 import { address, speechModel } from "./worker";
 
 /** No voice of the worker's can have this name. */
@@ -18,24 +22,44 @@ const PATIENCE_SECONDS = 900;
 
 const voice = signal("default");
 const clip = signal<File | null>(null);
-const transcript = signal("");
+const transcript = preference("transcript", v.string(), "", "sessionStorage");
 
 export function Speak({ message, kind }: { message: Message; kind?: Kind | null }) {
   const isFinalAnswer = kind === "answer" && message.channel === "final";
-  return isFinalAnswer && speechModel.value ? <Speaker message={message} /> : null;
+  const shows = isFinalAnswer && (speechModel.value || hasAudio(textOf(message)));
+  return shows ? <Speaker message={message} /> : null;
 }
 
+const toBlob = (wav: string) =>
+  new Blob([Uint8Array.from(atob(wav), (character) => character.charCodeAt(0))], {
+    type: "audio/wav",
+  });
+
 function Speaker({ message }: { message: Message }) {
-  const [state, setState] = useState<{ busy?: boolean; audio?: string; failure?: string }>({});
+  const [state, setState] = useState<{ busy?: boolean; failure?: string }>({});
+  const [audio, setAudio] = useState<{ wav: string; isNew: boolean }>();
   const request = useRef<AbortController>();
   const text = textOf(message);
+  const isKept = hasAudio(text);
+  const url = useMemo(() => audio && URL.createObjectURL(toBlob(audio.wav)), [audio]);
 
-  function reset(): void {
+  function cancel(): void {
     request.current?.abort();
     setState({});
   }
-  useEffect(() => reset, [text]);
-  useEffect(() => () => URL.revokeObjectURL(state.audio ?? ""), [state.audio]);
+  useEffect(() => cancel, [text]);
+  useEffect(() => () => URL.revokeObjectURL(url ?? ""), [url]);
+  useEffect(() => {
+    if (!isKept) return;
+    let isCurrent = true;
+    void loadAudio(text).then((wav) => {
+      if (isCurrent && wav) setAudio((playing) => playing ?? { wav, isNew: false });
+    });
+    return () => {
+      isCurrent = false;
+      setAudio(undefined);
+    };
+  }, [text, isKept]);
 
   async function speak(): Promise<void> {
     const { signal } = (request.current = new AbortController());
@@ -50,30 +74,48 @@ function Speaker({ message }: { message: Message }) {
     setState({ busy: true });
     try {
       const patience = { files, signal, seconds: PATIENCE_SECONDS, subject: "The worker" };
-      const wav = atob(await callWithin<string>("worker.speak", params, patience));
-      const bytes = Uint8Array.from(wav, (character) => character.charCodeAt(0));
-      const blob = new Blob([bytes], { type: "audio/wav" });
-      if (!signal.aborted) setState({ audio: URL.createObjectURL(blob) });
+      const wav = await callWithin<string>("worker.speak", params, patience);
+      keepAudio(text, wav);
+      setAudio({ wav, isNew: true });
+      setState({});
     } catch (error) {
       if (!signal.aborted) setState({ failure: describe(error) });
     }
   }
 
+  function discard(wav: string): void {
+    forgetAudio(text);
+    const action = { label: "Undo", run: () => keepAudio(text, wav) };
+    toast.value = { text: "Deleted the audio.", action };
+  }
+
   return (
     <div class="speak">
-      <div class="row wraps">
-        <Button
-          look="outline"
-          icon={state.busy ? LoaderCircle : Volume2}
-          aria-busy={state.busy}
-          disabled={!text.trim()}
-          onClick={() => (state.busy ? reset() : void speak())}
-        >
-          {state.busy ? "Cancel" : "Speak"}
-        </Button>
-        <VoicePicker />
-      </div>
-      {state.audio && <audio aria-label="Spoken answer" src={state.audio} controls autoplay />}
+      {speechModel.value && (
+        <div class="row wraps">
+          <Button
+            look="outline"
+            icon={state.busy ? LoaderCircle : Volume2}
+            aria-busy={state.busy}
+            disabled={!text.trim()}
+            onClick={() => (state.busy ? cancel() : void speak())}
+          >
+            {state.busy ? "Cancel" : "Speak"}
+          </Button>
+          <VoicePicker />
+        </div>
+      )}
+      {audio && (
+        <div class="row">
+          <audio aria-label="Spoken answer" src={url} controls autoplay={audio.isNew} />
+          <Button
+            icon={Download}
+            label="Save the audio"
+            onClick={() => download(toBlob(audio.wav), "answer.wav")}
+          />
+          <Button icon={Trash2} label="Delete the audio" onClick={() => discard(audio.wav)} />
+        </div>
+      )}
       {state.failure && <Alert>{state.failure}</Alert>}
     </div>
   );
@@ -96,7 +138,7 @@ function VoicePicker() {
         label="Voice"
         value={voice.value}
         choices={choices}
-        onChange={(v) => (voice.value = v)}
+        onChange={(name) => (voice.value = name)}
       />
       <Button
         icon={Upload}

@@ -3,8 +3,8 @@
 import { computed, effect, signal } from "@preact/signals";
 import { cachedModels, deleteModel, type CachedModel } from "../../bridge/model-cache";
 import type { Files } from "../../runtime/protocol";
-import { callWithin, generation, python, site } from "../state/python";
-import { modelName, SUGGESTED_MODEL } from "./settings";
+import { callWithin, generation, python, site, unlessAborted } from "../state/python";
+import { modelName } from "./settings";
 
 /** From this size on, the user is asked first. */
 const LARGE_DOWNLOAD = 50_000_000;
@@ -35,10 +35,8 @@ interface Folder {
 
 export const modelState = signal<ModelState>({ step: "none" });
 export const folder = signal<Folder | null>(null);
-/** An empty field stands for the model that it suggests. */
-export const chosenModel = computed(
-  () => folder.value ?? (modelName.value.trim() || SUGGESTED_MODEL),
-);
+/** Empty until one has been chosen. */
+export const chosenModel = computed(() => folder.value ?? modelName.value.trim());
 export const downloads = signal<CachedModel[]>([]);
 
 // A model lives and dies with the Python worker that loaded it.
@@ -73,16 +71,19 @@ export async function ensureModel(signal: AbortSignal): Promise<string | null> {
   const { name, files } = typeof source === "string" ? { name: source, files: undefined } : source;
   try {
     modelState.value = { step: "checking" };
-    const plan = await callWithin<ModelPlan>(
-      "models.inspect",
-      { name, site },
-      { files, signal, seconds: INSPECT_SECONDS, subject: name },
-    );
+    const patience = { files, signal, seconds: INSPECT_SECONDS, subject: name };
+    const inspect = () => callWithin<ModelPlan>("models.inspect", { name, site }, patience);
+    let plan = await inspect();
+    // Firefox grants 10 GiB, and more once the user has agreed to persistent storage.
+    const lacksRoom = plan.obstacle?.includes("room to store");
+    if (lacksRoom && (await unlessAborted(persist(), signal))) plan = await inspect();
     if (plan.obstacle) throw new Error(plan.obstacle);
     if ((plan.download_size ?? Infinity) >= LARGE_DOWNLOAD && !(await ask(plan, signal))) {
       await unloadModel();
       return null;
     }
+    // Without this, a browser that is short of space may throw the download away.
+    if (plan.download_size) void persist();
     const onEvent = (done: number) => (modelState.value = { step: "loading", plan, done });
     onEvent(0);
     await callWithin("models.load", {}, { signal, onEvent, seconds: LOAD_SECONDS, subject: name });
@@ -96,6 +97,9 @@ export async function ensureModel(signal: AbortSignal): Promise<string | null> {
     void listDownloads();
   }
 }
+
+/** Storage is missing over plain HTTP. */
+const persist = async () => isSecureContext && navigator.storage.persist().catch(() => false);
 
 function ask(plan: ModelPlan, signal: AbortSignal): Promise<boolean> {
   return new Promise((answer) => {

@@ -16,7 +16,7 @@ import { chosenModel, ensureModel, folder, unloadModel } from "./browser-model";
 import { keepRun, saveRun, withKinds, type Run } from "./history";
 import { join, replyOf, type Start } from "./joining";
 import * as settings from "./settings";
-import { address, cancelConnecting, connect, connection, languageModel } from "./worker";
+import { cancelConnecting, connect, connection, listing, switchTo, target } from "./worker";
 
 type Timing = Pick<Run, "first_token_seconds" | "tokens_per_second">;
 
@@ -94,8 +94,8 @@ async function start(how: "typed" | "all" | "again"): Promise<void> {
     if (!prompt.length) throw new Error("There is nothing to run yet. Add a message first.");
     const before = options.mode === "prefill" ? prompt.slice(0, -1) : prompt;
     const origin = { doc, before, replaced: cards.slice(before.length) };
-    const target = await findModel(signal);
-    if (target) await stream(origin, newRun(prompt, { ...target, options, sampling }), signal);
+    const model = await findModel(signal);
+    if (model) await stream(origin, newRun(prompt, { ...model, options, sampling }), signal);
   } catch (error) {
     if (!signal.aborted) refusal.value = describe(error);
   } finally {
@@ -112,19 +112,25 @@ function addResults(which: "typed" | "all"): void {
 
 type Target = Pick<Run, "backend" | "model" | "source">;
 
-/** Null if the user declined or cancelled, or if the connection's own state says why. */
+/** Null if the user declined or cancelled, or if the view itself says what is missing. */
 async function findModel(signal: AbortSignal): Promise<Target | null> {
   if (settings.backend.value === "browser") {
+    if (!chosenModel.value) {
+      toast.value = { text: "First choose one of these ways to run it." };
+      return null;
+    }
     const source = typeof chosenModel.value === "string" ? chosenModel.value : null;
     const model = await ensureModel(signal);
     return model === null ? null : { backend: "browser", model, source };
   }
   const quietly = connection.value.state === "connected";
   await unlessAborted(connect({ quietly }), signal).catch(() => quietly || cancelConnecting());
-  if (signal.aborted || connection.value.state !== "connected") return null;
-  const model = languageModel.value?.id;
-  if (!model) throw new Error("This worker only speaks. Start it with --model to run a prompt.");
-  return { backend: "worker", model, source: address.value.url };
+  const served = listing.value;
+  if (signal.aborted || !served) return null;
+  const { model } = target.value;
+  if (model) return { backend: "worker", model, source: served.url };
+  if (served.language.length) throw new Error("The server has several models. Choose one.");
+  throw new Error("This server has no language model. Start it with one, or load one into it.");
 }
 
 function newRun(prompt: Card[], facts: Target & Pick<Run, "options" | "sampling">): Run {
@@ -173,7 +179,7 @@ async function stream(origin: Start, initial: Run, signal: AbortSignal): Promise
   };
 
   const { prompt: messages, options, sampling, backend } = initial;
-  const worker = backend === "worker" ? address.value : null;
+  const worker = backend === "worker" ? target.value : null;
   const giveUp = new AbortController();
   signal.addEventListener("abort", () => setTimeout(() => giveUp.abort(), STOP_MS));
   try {
@@ -253,7 +259,7 @@ export async function showRun(earlier: Run): Promise<void> {
 
 /** Opens a run's prompt and reply as a document, with the model and settings that made it. */
 export function restore(earlier: Run): void {
-  const { backend, modelName, workerUrl, workerKey } = settings;
+  const { backend, modelName, serverModel, workerUrl, workerKey } = settings;
   const prefill = earlier.options.mode === "prefill";
   const reply = replyOf(earlier);
   const draft = newDraft(prefill ? earlier.prompt : [...earlier.prompt, ...reply], {
@@ -261,7 +267,7 @@ export function restore(earlier: Run): void {
     sampling: settings.samplingAsText(earlier.sampling),
     aside: prefill ? [{ reply }] : [],
   });
-  const chosen = [backend, modelName, workerUrl, workerKey, folder];
+  const chosen = [backend, modelName, serverModel, workerUrl, workerKey, folder];
   const previous = chosen.map(({ value }) => value);
   const isWorker = earlier.backend === "worker";
   // Release 0.1 recorded only the name, which for a model in the browser is where it came from.
@@ -269,15 +275,14 @@ export function restore(earlier: Run): void {
   batch(() => {
     store.open(new Doc(draft));
     backend.value = earlier.backend;
-    if (isWorker && source && source !== address.value.url) {
-      workerUrl.value = source;
-      workerKey.value = ""; // It was typed for another server.
-    } else if (!isWorker && source) {
+    if (isWorker) {
+      serverModel.value = earlier.model;
+    } else if (source) {
       modelName.value = source;
       folder.value = null;
     }
   });
-  if (isWorker && source) void connect();
+  if (isWorker && source) void switchTo(source);
   void showRun(earlier);
   const missing = !isWorker && !source && folder.value?.name !== earlier.model;
   const text = missing

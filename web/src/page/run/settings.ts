@@ -8,7 +8,9 @@ import { preference } from "../state/preferences";
 import { python, query, site, until } from "../state/python";
 import { draft, edit } from "../state/store";
 
-export const SUGGESTED_MODEL = "onnx-community/gpt-oss-20b-ONNX";
+export const GPT_OSS = { name: "onnx-community/gpt-oss-20b-ONNX", bytes: 12.65e9 };
+/** The largest of the forms that are picked, q4, has 388 MB. */
+export const SMALL_MODEL = { name: "HuggingFaceTB/SmolLM2-360M-Instruct", bytes: 400e6 };
 
 export const Sampling = v.record(v.string(), v.optional(v.number()));
 export type Sampling = v.InferOutput<typeof Sampling>;
@@ -24,7 +26,8 @@ export const backend = preference(
   v.picklist(["browser", "worker"]),
   servedByWorker ? "worker" : "browser",
 );
-export const modelName = preference("model", v.string(), SUGGESTED_MODEL);
+export const modelName = preference("model", v.string(), "");
+export const serverModel = preference("server-model", v.string(), "");
 export const workerUrl = preference("worker-url", v.string(), servedByWorker ? site.origin : "");
 export const workerKey = preference("worker-key", v.string(), "", "sessionStorage");
 

@@ -1,29 +1,43 @@
-// The native worker: its address, and whether it answers right now.
+// The model's server: its address, what it serves, and whether it answers right now.
 
 import { computed, effect, signal } from "@preact/signals";
 import * as v from "valibot";
 import { describe } from "../../runtime/protocol";
 import { preference } from "../state/preferences";
 import { callWithin } from "../state/python";
-import { servedByWorker, workerKey, workerUrl } from "./settings";
+import { servedByWorker, serverModel, workerKey, workerUrl } from "./settings";
 
 export const DEFAULT_WORKER_URL = "http://127.0.0.1:8000";
-const PATIENCE_SECONDS = 10;
-const CHECK_EVERY_MS = 2000;
+export const PATIENCE_SECONDS = 10;
+/** A server may first have to load its model. */
+export const LOADING_SECONDS = 600;
+const CHECK_NEARBY_MS = 2000;
+/** A provider's list of models is long, and it counts requests. */
+const CHECK_FAR_AWAY_MS = 30_000;
 
 interface Served {
   id: string;
-  kind: "language" | "speech";
-  harmony?: boolean;
+  /** These are told only by our worker. `command` is what started it. */
   engine?: string;
   voices?: string[];
-  /** The command that started the worker. */
   command?: string;
+}
+
+/** See harmony/browser/page/worker.py. */
+export interface Listing {
+  /** The address in its plain form, which holds no key. */
+  url: string;
+  language: Served[];
+  suggested: string | null;
+  speech: Served | null;
+  is_ours: boolean;
+  /** The server lists no models, so this one is as the user named it. */
+  is_unlisted?: boolean;
 }
 
 export type Connection =
   | { state: "none" | "connecting" }
-  | { state: "connected"; models: Served[]; time: number }
+  | { state: "connected"; listing: Listing; time: number }
   /** `lost` if it had answered before. */
   | { state: "failed"; reason: string; lost: boolean };
 
@@ -35,31 +49,39 @@ export const address = computed(() => ({
 export const connection = signal<Connection>({ state: "none" });
 let attempt: AbortController | undefined;
 
-/** How the worker that answered last was started. */
+export const listing = computed(() =>
+  connection.value.state === "connected" ? connection.value.listing : undefined,
+);
+
+/** The model that Run uses: the one that was picked, if the server has it, or else the likeliest. */
+export const languageModel = computed(() => {
+  const named = (name?: string | null) => listing.value?.language.find(({ id }) => id === name);
+  return named(serverModel.value.trim()) ?? named(listing.value?.suggested);
+});
+
+const modelId = computed(() => languageModel.value?.id);
+export const target = computed(() => ({ ...address.value, model: modelId.value ?? null }));
+
+/** How the server that answered last was started. Null for one that is not ours. */
 const lastStart = preference(
   "worker-command",
-  v.nullable(v.object({ url: v.string(), command: v.string() })),
+  v.nullable(v.object({ url: v.string(), command: v.nullable(v.string()) })),
   null,
 );
 
-export const startCommand = computed(() => {
-  if (lastStart.value?.url === address.value.url) return lastStart.value.command;
-  return commandFor("MODEL");
-});
+export const allowingThisPage = servedByWorker ? "" : ` --allow-origin ${location.origin}`;
 
-/** For a worker that does not say how it was started. */
-function commandFor(model: string, engine?: string): string {
-  const { url, key } = address.value;
-  const port = /:(\d+)(\/|$)/.exec(url)?.[1] ?? "8000";
-  return [
-    `harmony serve --model ${model}`,
-    engine && `--engine ${engine}`,
-    port !== "8000" && `--port ${port}`,
-    key && "--api-key KEY",
-    !servedByWorker && `--allow-origin ${location.origin}`,
-  ]
-    .filter(Boolean)
-    .join(" ");
+/** The command that starts the worker at this address again, if one of ours was there. */
+export const restartCommand = computed(() =>
+  lastStart.value?.url === address.value.url ? lastStart.value.command : null,
+);
+
+function commandOf({ is_ours, language, speech, url }: Listing, key: string): string | null {
+  const { id, command } = language[0] ?? speech ?? {};
+  if (!is_ours) return null;
+  // A worker of release 0.1 does not say. None tells its key, but without one it would be open.
+  const guess = `harmony serve --model ${id} --port ${new URL(url).port}${allowingThisPage}`;
+  return (command ?? guess) + (key ? " --api-key KEY" : "");
 }
 
 export function cancelConnecting(): void {
@@ -68,23 +90,19 @@ export function cancelConnecting(): void {
   connection.value = { state: "none" };
 }
 
-/** Asks the worker what it serves. Asked `quietly`, the page shows no change until it knows. */
+/** Asks the server what it serves. Asked `quietly`, the page shows no change until it knows. */
 export async function connect({ quietly = false } = {}): Promise<void> {
   attempt?.abort();
   const { signal } = (attempt = new AbortController());
-  const [worker, before] = [address.peek(), connection.peek()];
+  const before = connection.peek();
+  const worker = { ...address.peek(), model: serverModel.peek().trim() || null };
   if (!quietly) connection.value = { state: "connecting" };
   try {
     const patience = { seconds: PATIENCE_SECONDS, subject: worker.url, signal };
-    const models = await callWithin<Served[]>("worker.models", { worker }, patience);
-    connection.value = { state: "connected", models, time: Date.now() };
-    const { id = "MODEL", engine } = languageModel.peek() ?? {};
-    const told = models[0]?.command;
-    // The worker leaves its key out, and without the flag it would start with none.
-    const command = told ? told + (worker.key ? " --api-key KEY" : "") : commandFor(id, engine);
-    const known = lastStart.peek();
-    if (known?.command !== command || known.url !== worker.url)
-      lastStart.value = { url: worker.url, command };
+    const listing = await callWithin<Listing>("worker.models", { worker }, patience);
+    connection.value = { state: "connected", listing, time: Date.now() };
+    const start = { url: worker.url, command: commandOf(listing, worker.key) };
+    if (JSON.stringify(start) !== JSON.stringify(lastStart.peek())) lastStart.value = start;
   } catch (error) {
     if (signal.aborted) return;
     const lost = before.state === "connected" || (before.state === "failed" && before.lost);
@@ -94,17 +112,28 @@ export async function connect({ quietly = false } = {}): Promise<void> {
   }
 }
 
+/** Goes to another server. A key that was typed for the last one is not sent to it. */
+export function switchTo(url: string): Promise<void> {
+  if (url !== (listing.value?.url ?? address.value.url)) workerKey.value = "";
+  workerUrl.value = url;
+  return connect();
+}
+
 /** Keeps the state true for as long as it is on show. Returns the function that ends that. */
 export function watchConnection(): () => void {
+  let checked = 0;
   function check(): void {
     const now = connection.peek();
+    const isNearby = /^(\w+:\/\/)?(localhost|127\.|\[::1])/.test(address.peek().url);
+    const interval = isNearby ? CHECK_NEARBY_MS : CHECK_FAR_AWAY_MS;
+    const age = Date.now() - (now.state === "connected" ? now.time : checked);
     const wasThere = now.state === "connected" || (now.state === "failed" && now.lost);
-    if (!wasThere || attempt || document.hidden) return;
-    const isOld = now.state === "connected" && Date.now() - now.time > 3 * CHECK_EVERY_MS;
-    void connect({ quietly: !isOld });
+    if (!wasThere || attempt || document.hidden || age < interval) return;
+    checked = Date.now();
+    void connect({ quietly: now.state === "failed" || age < 3 * interval });
   }
   check();
-  const timer = setInterval(check, CHECK_EVERY_MS);
+  const timer = setInterval(check, CHECK_NEARBY_MS / 4);
   document.addEventListener("visibilitychange", check);
   return () => {
     clearInterval(timer);
@@ -118,18 +147,10 @@ export function startDiscovery(): void {
   if (workerUrl.peek()) void connect();
 }
 
-const served = (kind: Served["kind"]) =>
-  computed(() => {
-    const now = connection.value;
-    return now.state === "connected" ? now.models.find((m) => m.kind === kind) : undefined;
-  });
-export const languageModel = served("language");
-
 /** It stays through a check of the connection, so that a spoken answer goes on playing. */
 export const speechModel = signal<Served | undefined>(undefined);
-const speaking = served("speech");
 effect(() => {
   if (connection.value.state === "connecting") return;
-  if (JSON.stringify(speaking.value) !== JSON.stringify(speechModel.peek()))
-    speechModel.value = speaking.value;
+  const speech = listing.value?.speech ?? undefined;
+  if (JSON.stringify(speech) !== JSON.stringify(speechModel.peek())) speechModel.value = speech;
 });

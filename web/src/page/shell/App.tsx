@@ -5,7 +5,7 @@ import { ConversationPane } from "../compose/ConversationPane";
 import { ComparePane } from "../debug/ComparePane";
 import { ParsePane } from "../debug/ParsePane";
 import { PromptPane } from "../prompt/PromptPane";
-import { DownloadQuestion } from "../run/Backends";
+import { DownloadQuestion } from "../run/Browser";
 import { RunPane } from "../run/RunPane";
 import { preference } from "../state/preferences";
 import { current } from "../state/store";

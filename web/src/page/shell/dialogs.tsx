@@ -263,7 +263,7 @@ function Share() {
     <Dialog title="Share" onClose={closeDialog}>
       <p class="muted">
         The link holds the messages, the switches and the text in Parse and Compare. No server
-        stores it. It holds no worker address, key, sampling setting or earlier run, and nothing
+        stores it. It holds no server address, key, sampling setting or earlier run, and nothing
         that is set aside or not sent yet.
       </p>
       {fault.value ? (

@@ -134,6 +134,8 @@ export async function startDocuments(): Promise<void> {
   effect(() => {
     const { id, isKept } = current.value;
     if (!isKept.value) return;
+    // So that the browser does not clear them to make room. Only Chromium does not ask the user.
+    if ("userAgentData" in navigator) navigator.storage.persist().catch(() => undefined);
     for (const area of ["sessionStorage", "localStorage"] as const)
       writeStored(area, SHOWN_KEY, id);
   });

@@ -61,6 +61,9 @@ export interface Toast {
 
 export const toast = signal<Toast | null>(null);
 
+// Behind a dialog, its button could be seen and not pressed.
+dialog.subscribe((name) => name && toast.peek()?.action && (toast.value = null));
+
 export function complain(error: unknown): void {
   toast.value = { text: describe(error), problem: true };
 }

@@ -154,6 +154,21 @@ export function Verdict(props: { tone: "good" | "warning" | "note"; children: Co
   );
 }
 
+/** The library's messages put commands between backticks. */
+export const withCode = (text: string) =>
+  text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? <code>{part}</code> : part));
+
+export function Waiting({ onCancel, children }: { onCancel: () => void; children: string }) {
+  return (
+    <div class="row status">
+      <p role="status">{children}</p>
+      <Button look="outline" onClick={onCancel}>
+        Cancel
+      </Button>
+    </div>
+  );
+}
+
 export function Empty(props: { icon: LucideIcon; title: string; children: ComponentChildren }) {
   return (
     <div class="empty">

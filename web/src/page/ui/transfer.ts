@@ -15,9 +15,9 @@ export async function copyText(text: string, what: string): Promise<boolean> {
   }
 }
 
-export function download(text: string, name: string): void {
+export function download(content: string | Blob, name: string): void {
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  link.href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
   link.download = name;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

@@ -1,19 +1,19 @@
-// The settings of the two back ends.
+// The settings and the state of a model in this browser.
 
-import { FolderOpen, Plug, Trash2, X } from "lucide-preact";
-import { useEffect, useLayoutEffect } from "preact/hooks";
+import { FolderOpen, Trash2, X } from "lucide-preact";
+import { useEffect } from "preact/hooks";
 import { formatBytes } from "../../format";
 import { complain, question } from "../state/view";
-import { Alert, Button, Field, Input } from "../ui/controls";
+import { Button, Field, Input, Waiting } from "../ui/controls";
 import { Dialog } from "../ui/overlays";
 import { pickFiles } from "../ui/transfer";
 import * as model from "./browser-model";
-import { running, shown, stop } from "./runner";
-import { modelName, SUGGESTED_MODEL, workerKey, workerUrl } from "./settings";
-import * as worker from "./worker";
+import { running, stop } from "./runner";
+import { GPT_OSS, modelName, SMALL_MODEL } from "./settings";
 
 const DEVICES = { webgpu: "WebGPU", wasm: "WebAssembly" };
-const TRANSLATED = "It does not speak Harmony: its tokens are translated through its own template.";
+const TRANSLATED =
+  "This is not gpt-oss. It does not speak Harmony: its tokens are translated through its own template.";
 
 export function BrowserSettings() {
   useEffect(() => void model.listDownloads(), []);
@@ -25,7 +25,7 @@ export function BrowserSettings() {
           <Input
             class="code"
             list="models"
-            placeholder={SUGGESTED_MODEL}
+            placeholder="owner/name"
             disabled={running.value}
             readOnly={folder !== null}
             value={folder?.name ?? modelName.value}
@@ -33,7 +33,8 @@ export function BrowserSettings() {
           />
         </Field>
         <datalist id="models">
-          <option value={SUGGESTED_MODEL} />
+          <option value={GPT_OSS.name} />
+          <option value={SMALL_MODEL.name} />
         </datalist>
         <Button
           look="outline"
@@ -88,17 +89,6 @@ function ModelStatus() {
   return <p class="status">It runs on this device. Nothing is downloaded until you press Run.</p>;
 }
 
-function Waiting({ onCancel, children }: { onCancel: () => void; children: string }) {
-  return (
-    <div class="row status">
-      <p role="status">{children}</p>
-      <Button look="outline" onClick={onCancel}>
-        Cancel
-      </Button>
-    </div>
-  );
-}
-
 function askToDelete(name: string, bytes: number): void {
   question.value = {
     title: "Delete this download?",
@@ -147,69 +137,5 @@ export function DownloadQuestion() {
         </Button>
       </div>
     </Dialog>
-  );
-}
-
-export function WorkerSettings() {
-  useLayoutEffect(worker.watchConnection, []);
-  const connect = () => void worker.connect();
-  const connectOnEnter = (event: KeyboardEvent) => event.key === "Enter" && connect();
-  return (
-    <>
-      <div class="row ends wraps address">
-        <Field label="Worker URL" wide>
-          <Input
-            class="code"
-            inputMode="url"
-            placeholder={worker.DEFAULT_WORKER_URL}
-            value={workerUrl.value}
-            onChange={(url) => (workerUrl.value = url ?? "")}
-            onKeyDown={connectOnEnter}
-          />
-        </Field>
-        <Field label="API key">
-          <Input
-            type="password"
-            placeholder="if it has one"
-            value={workerKey.value}
-            onChange={(key) => (workerKey.value = key ?? "")}
-            onKeyDown={connectOnEnter}
-          />
-        </Field>
-        <Button look="outline" icon={Plug} onClick={connect}>
-          Connect
-        </Button>
-      </div>
-      <WorkerStatus />
-    </>
-  );
-}
-
-function WorkerStatus() {
-  const now = worker.connection.value;
-  const command = <code>{worker.startCommand.value}</code>;
-  if (now.state === "connecting") {
-    return <Waiting onCancel={worker.cancelConnecting}>Connecting…</Waiting>;
-  }
-  if (now.state === "failed") {
-    return (
-      <Alert>
-        Not connected. {now.lost ? "The worker has stopped answering." : now.reason}
-        {"\n"}To start it{now.lost && " again"}: {command}
-      </Alert>
-    );
-  }
-  if (now.state !== "connected")
-    return <p class="status">Not connected. Start one with {command}</p>;
-  const [language, run] = [worker.languageModel.value, shown.value];
-  const other =
-    run?.backend === "worker" && language && run.model !== language.id && !running.value;
-  return (
-    <p class="status connected">
-      Connected to <b>{(language ?? now.models[0])?.id}</b>
-      {language ? ` on the ${language.engine ?? ""} engine. ` : ", which only speaks. "}
-      {language?.harmony === false && TRANSLATED}
-      {other && ` The run below was made by another model, ${run.model}.`}
-    </p>
   );
 }
