@@ -11,6 +11,8 @@ from tests.evaluation.test_evaluation import script
 from tests.inference.scripted import Wire
 from tests.support import ROOT, run_harmony
 
+pytestmark = pytest.mark.slow
+
 BLOCKS = dict(
     re.findall(r"(?ms)^```(\w+)\n(.*?)^```$", (ROOT / "docs" / "evaluation.md").read_text())
 )
