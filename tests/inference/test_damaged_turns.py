@@ -4,6 +4,8 @@ import json
 import random
 import re
 
+import pytest
+
 from harmony.inference import WorkerError
 from harmony.inference.events import Begin, End, Text
 from harmony.json_schema import find_fault
@@ -26,6 +28,7 @@ PIECE = re.compile(r"<\|\w+\|>|\w+|.", re.DOTALL)
 JUNK = ["", "", "<|end|>", "<|call|>", "<|return|>", "<|message|>", "<|channel|>", START, " to=x"]
 
 
+@pytest.mark.slow
 def test_any_output_gives_a_usable_turn(encoding):
     chance, seen, written = random.Random(SEED), set(), []
 

@@ -162,6 +162,7 @@ def test_other_efforts_go_to_the_nearest(name, effort):
     assert system.content[0].reasoning_effort == effort
 
 
+@pytest.mark.filterwarnings("ignore:.*tool_search")
 def test_namespaces_and_free_text_tools_are_declared_and_called(encoding):
     grammar = {"type": "grammar", "syntax": "lark", "definition": 'start: "x"'}
     request = {
@@ -187,6 +188,7 @@ def test_namespaces_and_free_text_tools_are_declared_and_called(encoding):
 @pytest.mark.parametrize(
     ("content", "read"), [(seal("Hm 🦀"), ["Hm 🦀"]), ("gAAAAB", []), ("harmony-1:?", [])]
 )
+@pytest.mark.filterwarnings("ignore:.*encrypted reasoning")
 def test_our_encrypted_reasoning_is_read_and_anothers_is_passed_over(content, read):
     item = {"type": "reasoning", "summary": [], "encrypted_content": content}
     assert [message.text for message in turns(ASK, item)[1:]] == read

@@ -24,6 +24,7 @@ def test_the_worker_pages_examples_greet_the_reader(home):
 
 
 def test_the_api_pages_examples_print_what_they_promise(served, home):
-    outputs = [run_example(*example, served.url, home) for example in read_examples("api.md")]
+    examples = [example for example in read_examples("api.md") if example[0] != "text"]
+    outputs = [run_example(*example, served.url, home) for example in examples]
     for output, promised in zip(outputs, ["guilty=", '"finish_reason":'], strict=True):
         assert promised in output

@@ -79,7 +79,8 @@ export function serverSource(name: string): Source {
       const remedy =
         error instanceof Error && error.name === "QuotaExceededError"
           ? "The browser's storage is full: free some disk space or delete another model."
-          : "Try again: the files that are complete are kept.";
+          : "Try again: the files that are complete are kept. " +
+            "A private window cannot store a large file; use an ordinary one.";
       throw new Error(`The download of ${file} stopped (${describe(error)}). ${remedy}`, {
         cause: error,
       });
