@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from harmony import DeveloperContent, Message, ToolDescription
 from tests.browser.samples import MESSAGES, OPTIONS, SETTINGS, cards_of, fuzz, rendered
+from tests.support import tool_chat
 
 
 def user(text):
@@ -73,6 +74,14 @@ def test_a_comparison_gathers_what_repeats_and_names_the_switch_that_would_match
     training = rendered(encoding, messages, {**OPTIONS, "mode": "training"}).text
     remedy = ask("compare.compare", text=training, unwrap=False, limit=9)["remedy"]
     assert remedy == {"options": {"mode": "training"}, "words": "Mode set to Training"}
+
+
+def test_a_comparison_names_the_dialect_of_a_prompt_that_differs_in_more(ask, encoding):
+    ask("prompt.render", messages=cards_of([user("Hi")]), options=OPTIONS)
+    for dialect, named in (("template", {"dialect": "template"}), ("reference", None)):
+        other = rendered(encoding, tool_chat().messages[:-1], {**OPTIONS, "dialect": dialect}).text
+        remedy = ask("compare.compare", text=other, unwrap=False, limit=9)["remedy"]
+        assert (remedy and remedy["options"]) == named
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from harmony.browser.page.pasted import read_pasted
 from harmony.browser.page.prompt import last_rendered
 from harmony.browser.page.session import Call, Json
 from harmony.browser.page.wording import switches
-from harmony.lint import Difference, prompt_differences
+from harmony.lint import Difference, encoding_of, prompt_differences
 from harmony.lint.alignment import shared_start
 from harmony.lint.compare import matching_options
 
@@ -17,6 +17,7 @@ MODES = ("completion", "prefill", "training")
 _PLACES_SHOWN = 3
 _CONTEXT = 40
 _LONGEST_SHOWN = 2000
+_TELLS_THE_DIALECT = 50_000  # Characters: the tools and the first turns.
 
 
 def compare(call: Call, text: str, unwrap: bool, limit: int) -> Json:
@@ -47,6 +48,11 @@ def compare(call: Call, text: str, unwrap: bool, limit: int) -> Json:
     ):
         changes = {name: choice for name, choice in matching.items() if choice != options[name]}
         remedy = {"options": changes, "words": switches(changes)}
+    elif differences:
+        dialect = encoding_of(encoding, theirs[:_TELLS_THE_DIALECT]).dialect
+        if dialect != options["dialect"]:
+            changes = {"dialect": dialect}
+            remedy = {"options": changes, "words": switches(changes), "is_partial": True}
     return {
         "unwrapping": pasted.unwrapping,
         "as_ids": not isinstance(other, str),

@@ -35,8 +35,8 @@ interface Comparison extends Wrapped {
   groups: Group[];
   /** How many more groups there are than were asked for. */
   more: number;
-  /** Switches with which ours would be the same, and their names. */
-  remedy: { options: Partial<Options>; words: string } | null;
+  /** Switches with which ours would be the same, or only in its dialect, and their names. */
+  remedy: { options: Partial<Options>; words: string; is_partial?: boolean } | null;
 }
 
 const PAGE = 50;
@@ -122,7 +122,10 @@ function Result(props: Comparison & { onMore: () => void }) {
         <div class="row wraps">
           <p>
             <b>{count(props.count, "difference")}.</b>
-            {remedy && ` With ${remedy.words}, ours is the same.`}
+            {remedy &&
+              (remedy.is_partial
+                ? ` The other prompt looks like one written with ${remedy.words}.`
+                : ` With ${remedy.words}, ours is the same.`)}
           </p>
           {remedy && (
             <Button look="outline" onClick={() => setOptions(remedy.options)}>
