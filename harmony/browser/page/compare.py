@@ -42,7 +42,7 @@ def compare(call: Call, text: str, unwrap: bool, limit: int) -> Json:
         }
         for (code, message), found in list(groups.items())[:limit]
     ]
-    remedy = None
+    remedy: Json | None = None
     if differences and (
         matching := matching_options(encoding, conversation, other, (mode, *MODES))
     ):
