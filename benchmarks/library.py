@@ -13,8 +13,11 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import gigatoken
+
+import harmony
 from benchmarks import corpus
-from tests.support import official_vocabulary
+from tests.support import official_vocabulary, probe
 
 ROUNDS = 7
 WORKLOADS = Path(__file__).with_name("workloads.py")
@@ -25,15 +28,26 @@ PEERS = ("tiktoken", "gigatoken")
 class Row(NamedTuple):
     workload: str
     title: str
-    targets: tuple[float, float] | None = None
+    targets: tuple[float | None, float | None] = (None, None)
     peers: tuple[str, ...] = ()
 
 
 ROWS = (
     Row("first_render", "import, load and first render", (3, 3)),
     Row("render_new_text", "render 1 MB of new English and code, after 3 MB", (1.3, 2.5), PEERS),
-    Row("render_chinese", "render 200,000 characters of new Chinese, after the same", None, PEERS),
-    Row("render_emoji", "render 100,000 random emoji, after the same", None, PEERS),
+    *(
+        Row(
+            f"render_script:{script}",
+            f"render 50,000 characters of new {script}, after the same and 20,000 of {script}",
+            (0.6, None),
+            PEERS,
+        )
+        for script in corpus.SCRIPTS
+    ),
+    *(
+        Row(f"render_script_first:{script}", f"render that {script} with nothing before it")
+        for script in corpus.SCRIPTS
+    ),
     Row("agent_loop", "render a growing 100-message chat again each turn", (15, 15)),
     Row("parse", "parse a 100,000-token completion", (8, 8)),
     Row("stream", "stream it, reading delta, channel and recipient", (2, 2)),
@@ -49,10 +63,11 @@ class Figures(NamedTuple):
 
 def prepare(folder: Path) -> None:
     earlier, new = corpus.english_and_code(3_000_000, 1_000_000)
-    chinese, emoji = corpus.chinese(200_000, seed=1), corpus.emoji(100_000, seed=1)
     texts = {"earlier": earlier, "new": new}
-    for name, text in (("chinese", chinese), ("emoji", emoji)):
-        texts[name] = [text[start : start + 2000] for start in range(0, len(text), 2000)]
+    for script in corpus.SCRIPTS:
+        names, samples = (f"earlier {script}", script), corpus.in_script(script, 20_000, 50_000)
+        for name, text in zip(names, samples, strict=True):
+            texts[name] = [text[start : start + 2000] for start in range(0, len(text), 2000)]
     (folder / "texts.json").write_text(json.dumps(texts))
     (folder / "o200k_base.tiktoken").write_bytes(official_vocabulary())
 
@@ -76,12 +91,21 @@ def measure(row: Row, folder: Path) -> dict[str, Figures]:
 def table_line(row: Row, figures: dict[str, Figures]) -> str:
     reference = figures["reference"].seconds
     cells = [row.title, f"{reference * 1000:,.0f} ms"]
-    for name, target in zip(OURS, row.targets or (None, None), strict=True):
+    for name, target in zip(OURS, row.targets, strict=True):
         ratio = reference / figures[name].seconds
         verdict = f" (target {target}{', MISSED' * (ratio < target)})" if target else ""
         cells.append(f"{ratio:,.{int(ratio < 100) + (ratio < 2)}f}x{verdict}")
     cells.append(", ".join(f"{n} {reference / figures[n].seconds:.1f}x" for n in row.peers))
     return f"| {' | '.join(cells)} |"
+
+
+def gigatoken_differences(folder: Path) -> str:
+    """Whether it could be a backend. The tests hold our tokens to the reference's on these."""
+    theirs = gigatoken.Tokenizer.from_tiktoken(str(folder / "o200k_base.tiktoken"))
+    ours = harmony.load_harmony_encoding(tokenizer="tiktoken")
+    probes = [probe(chr(code)) for code in (*range(0xD800), *range(0xE000, 0x40000))]
+    differing = sum(theirs.encode(text).tolist() != ours.encode(text) for text in probes)
+    return f"gigatoken gives other tokens for {differing:,} code points (a backend must for none)."
 
 
 def main() -> None:
@@ -90,13 +114,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         prepare(Path(folder))
         for row in ROWS:
-            if row.workload in sys.argv[1:] or not sys.argv[1:]:
+            if {row.workload, row.workload.partition(":")[0]} & {*sys.argv[1:]} or not sys.argv[1:]:
                 figures = measure(row, Path(folder))
                 print(table_line(row, figures), flush=True)
                 if row.workload == "first_render":
                     memory = ", ".join(f"{n} {f.megabytes:.0f} MB" for n, f in figures.items())
-    if memory:
-        print(f"\nResident memory after loading: {memory}.")
+        if memory:
+            print(f"\nResident memory after loading: {memory}.")
+        print(f"\n{gigatoken_differences(Path(folder))}")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ import tracemalloc
 from collections.abc import Callable
 
 import harmony
-from benchmarks import corpus
 from harmony import Conversation, DeveloperContent, Message, Role, StreamableParser, ToolDescription
 from harmony.lint import lint
 from harmony.tokens import CHANNEL, MESSAGE, VOCABULARY_SIZE
@@ -25,6 +24,11 @@ encoding = harmony.load_harmony_encoding_sync(tokenizer="pure")
 
 def encode(text: str) -> Job:
     return lambda: encoding.encode(text)
+
+
+def drawn(first: str, last: str, count: int, spaces: int = 0) -> str:
+    alphabet = [*map(chr, range(ord(first), ord(last) + 1)), *" " * spaces]
+    return "".join(random.Random(0).choices(alphabet, k=count))
 
 
 def parse(output: str | list[int]) -> Job:
@@ -77,10 +81,9 @@ CASES: dict[str, tuple[int, Callable[[int], Job]]] = {
     "encode spaces": (1_000_000, lambda n: encode(" " * n)),
     "encode one digit": (1_000_000, lambda n: encode("7" * n)),
     "encode one emoji": (1_000_000, lambda n: encode("🦀" * n)),
-    "encode random emoji, unspaced": (
-        1_000_000,
-        lambda n: encode(corpus.emoji(2 * n, seed=0).replace(" ", "")[:n]),
-    ),
+    "encode random emoji, unspaced": (1_000_000, lambda n: encode(drawn("🌀", "🙏", n))),
+    "encode random Chinese, unspaced": (1_000_000, lambda n: encode(drawn("一", "龥", n))),
+    "encode random Russian words": (1_000_000, lambda n: encode(drawn("а", "я", n, spaces=3))),
     "render, parse back and lint messages": (10_000, many_messages),
     "render, parse back and lint tools": (1000, many_tools),
     "stream a header that never ends (tokens)": (1_000_000, lambda n: stream([CHANNEL], n)),

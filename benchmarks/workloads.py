@@ -1,6 +1,6 @@
 """The native workloads, written once for both libraries. Each run is a process of its own:
 
-    python benchmarks/workloads.py WORKLOAD CONTENDER TEXTS.json
+    python benchmarks/workloads.py WORKLOAD[:SCRIPT] CONTENDER TEXTS.json
 
 It prints the seconds that the timed part took, and a digest of its result.
 """
@@ -17,6 +17,7 @@ import os
 import sys
 import zlib
 from collections.abc import Callable
+from itertools import cycle
 from typing import Any
 
 Texts = dict[str, list[str]]
@@ -52,12 +53,12 @@ def render_new_text(contender: str, texts: Texts) -> Timed:
     return _render(contender, texts["earlier"], texts["new"])
 
 
-def render_chinese(contender: str, texts: Texts) -> Timed:
-    return _render(contender, texts["earlier"], texts["chinese"])
+def render_script(contender: str, texts: Texts, script: str) -> Timed:
+    return _render(contender, texts["earlier"] + texts[f"earlier {script}"], texts[script])
 
 
-def render_emoji(contender: str, texts: Texts) -> Timed:
-    return _render(contender, texts["earlier"], texts["emoji"])
+def render_script_first(contender: str, texts: Texts, script: str) -> Timed:
+    return _render(contender, ["Warm up, s'il vous plaît."], texts[script])
 
 
 def agent_loop(contender: str, texts: Texts) -> Timed:
@@ -190,7 +191,7 @@ def _opening(library: Any) -> list[Any]:
 
 def _completion(encoding: Any, texts: Texts, length: int) -> list[int]:
     """Half reasoning, half answer: mostly English and code, with some Chinese and emoji."""
-    mixed = zip(texts["new"], texts["chinese"] * 9, texts["emoji"] * 9, strict=False)
+    mixed = zip(texts["new"], cycle(texts["Chinese"]), cycle(texts["emoji"]), strict=False)
     text = "".join(passage + chinese[:80] + emoji[:8] for passage, chinese, emoji in mixed)
     body = encoding.encode(text[: length * 6], disallowed_special=())[:length]
     think, answer, stop = (
@@ -211,7 +212,8 @@ def main() -> None:
     if workload != first_render.__name__:  # They would count towards its memory.
         with open(path, encoding="utf-8") as file:
             texts = json.load(file)
-    timed = globals()[workload](contender, texts)
+    name, *arguments = workload.split(":")
+    timed = globals()[name](contender, texts, *arguments)
     started = time.perf_counter() if texts else _PROCESS_STARTED
     result = timed()
     seconds = time.perf_counter() - started

@@ -56,12 +56,10 @@ def measure(bench: Bench) -> Iterator[str]:
         script = bundle(f'export * from "{module}"', "--format=esm")
         bench.host.page(f"{name}.js", script, "text/javascript")
     warm_up, unseen = ("".join(passages) for passages in corpus.english_and_code(100_000, 500_000))
-    warm_up += corpus.chinese(5000, seed=0) + corpus.emoji(2000, seed=0)
-    texts = {
-        "500 kB of English and code": unseen,
-        "50,000 Chinese characters": corpus.chinese(50_000, seed=1),
-        "20,000 emoji": corpus.emoji(20_000, seed=1),
-    }
+    texts = {"500 kB of English and code": unseen}
+    for script in corpus.SCRIPTS:
+        earlier, texts[f"50,000 characters of {script}"] = corpus.in_script(script, 20_000, 50_000)
+        warm_up += earlier
     times: dict[tuple[str, str], list[float]] = {}
     for _ in range(ROUNDS):
         with bench.new_browser() as page:

@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from heapq import heapify, heappop, heappush
 from operator import add
 
-_NO_TOKEN = 1 << 29
+NO_TOKEN = 1 << 29
 _SHORT = 96
 _WINDOW = 1024
 _MARGIN = 256  # Twice the longest token.
@@ -31,15 +31,15 @@ def merge(piece: str, ranks: dict[str, int]) -> list[int]:
 def _merge_by_scanning(piece: str, ranks: dict[str, int]) -> list[str]:
     rank_of = ranks.get
     parts = list(piece)
-    unions = [rank_of(pair, _NO_TOKEN) for pair in map(add, piece, piece[1:])]
-    while unions and (lowest := min(unions)) != _NO_TOKEN:
+    unions = [rank_of(pair, NO_TOKEN) for pair in map(add, piece, piece[1:])]
+    while unions and (lowest := min(unions)) != NO_TOKEN:
         at = unions.index(lowest)
         del unions[at]
         parts[at] = joined = parts[at] + parts.pop(at + 1)
         if at:
-            unions[at - 1] = rank_of(parts[at - 1] + joined, _NO_TOKEN)
+            unions[at - 1] = rank_of(parts[at - 1] + joined, NO_TOKEN)
         if at < len(unions):
-            unions[at] = rank_of(joined + parts[at + 1], _NO_TOKEN)
+            unions[at] = rank_of(joined + parts[at + 1], NO_TOKEN)
     return parts
 
 

@@ -1,17 +1,18 @@
 """The tokenizer in pure Python."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
+from harmony.bpe.match import LONGEST_WORD, Matcher
 from harmony.bpe.memo import TokenMemo
 from harmony.bpe.merge import merge
-from harmony.bpe.seams import Seams
+from harmony.bpe.seams import FIRST_WIDE, Followers
 from harmony.bpe.split import split
 from harmony.bpe.vocabulary import Vocabulary
 
 _PIECE_BUDGET = 5_000_000
 # Merging this many characters takes as long as finding the seams, which makes it much faster.
-_WIDE_WORK_THAT_REPAYS = 5000
+_WIDE_WORK_THAT_REPAYS = 3000
 
 
 class Tokenizer(Protocol):
@@ -23,35 +24,47 @@ class PureTokenizer:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._ranks = vocabulary.ranks
-        self._pieces = TokenMemo(self._encode_piece, _PIECE_BUDGET)
-        self._seams: Seams | None = None
+        self._match = Matcher(vocabulary).match
+        self._words = TokenMemo(self._encode_word, _PIECE_BUDGET)
+        self._followers: Followers | None = None
         self._wide_work = 0
 
     def encode(self, text: str) -> list[int]:
         tokens: list[int] = []
+        memo, known = self._words, self._words.get  # `get` is quicker than `[]` on a subclass.
         for pieces in split(text):
-            self._extend(tokens, pieces)
+            for piece in pieces:
+                if found := known(piece):
+                    tokens += found
+                elif piece[len(piece) // 2] < FIRST_WIDE:
+                    tokens += memo[piece]
+                else:
+                    self._cut_at_seams(piece, tokens)
         return tokens
 
-    def _extend(self, tokens: list[int], pieces: Iterable[str]) -> list[int]:
-        memo, known = self._pieces, self._pieces.get  # `get` is quicker than `[]` on a subclass.
-        for piece in pieces:
-            tokens += known(piece) or memo[piece]
-        return tokens
+    def _cut_at_seams(self, piece: str, tokens: list[int]) -> None:
+        memo, known = self._words, self._words.get
+        if self._followers is None:
+            self._wide_work += len(piece)
+            if self._wide_work < _WIDE_WORK_THAT_REPAYS:
+                tokens += memo[piece]
+                return
+            self._followers = Followers(self._vocabulary.spellings)
+        followers = self._followers
+        start, joinable = 0, None
+        for at, character in enumerate(piece):
+            if joinable is not None and character not in joinable:
+                word = piece[start:at]
+                tokens += known(word) or memo[word]
+                start = at
+            joinable = followers[character]
+        tokens += memo[piece[start:]]
 
-    def _encode_piece(self, piece: str) -> Sequence[int]:
-        spelling = piece if piece.isascii() else piece.encode().decode("latin-1")
+    def _encode_word(self, word: str) -> Sequence[int]:
+        spelling = word if word.isascii() else word.encode().decode("latin-1")
         if (token := self._ranks.get(spelling)) is not None:
             return (token,)
-        if len(spelling) > 2 * len(piece) and (seams := self._seams_for(piece)):
-            words = seams.cut(piece)
-            if (first := next(words)) != piece:
-                return tuple(self._extend([*self._pieces[first]], words))
+        # Tokens mostly end where characters do, so those of two or three bytes are taken whole.
+        if "\x80" <= word[-1] <= "\uffff" and len(spelling) <= LONGEST_WORD:
+            return self._match(spelling, 2 if word[-1] < "\u0800" else 3)
         return tuple(merge(spelling, self._ranks))
-
-    def _seams_for(self, piece: str) -> Seams | None:
-        if self._seams is None:
-            self._wide_work += len(piece)
-            if self._wide_work >= _WIDE_WORK_THAT_REPAYS:
-                self._seams = Seams(self._vocabulary.spellings)
-        return self._seams

@@ -12,7 +12,7 @@ translated to its shape, with one stand-in for each class, and cut where its sha
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import accumulate, pairwise
+from io import StringIO
 
 from harmony.bpe.unicode_tables import CLASS_RUNS
 
@@ -84,8 +84,9 @@ def class_runs() -> Iterator[tuple[str, int]]:
 
 def _split_by_shape(text: str) -> list[str]:
     shapes, pattern = _shapes()
-    lengths = map(len, pattern.findall(text.translate(shapes)))
-    return [text[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
+    shape = text.translate(shapes)
+    cut = _split_ascii(shape) if shape.isascii() else pattern.findall(shape)
+    return list(map(StringIO(text, newline="").read, map(len, cut)))
 
 
 @cache

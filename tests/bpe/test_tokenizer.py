@@ -1,12 +1,14 @@
 import random
-from itertools import chain
+import re
+from itertools import chain, pairwise
 
 import pytest
 
-from harmony.bpe import merge
+from harmony.bpe import match, merge, pure
 from harmony.bpe.memo import TokenMemo
-from harmony.bpe.seams import Seams
-from harmony.bpe.split import _split_by_shape, split
+from harmony.bpe.seams import Followers
+from harmony.bpe.split import _shapes, split
+from harmony.tokens import FIRST_SPECIAL
 from tests import support
 
 
@@ -19,10 +21,14 @@ def test_tokens_do_not_depend_on_the_hosts_unicode_version(encoding):
 def test_blocks_and_the_ascii_pattern_cut_as_the_general_pattern_does():
     chance = random.Random(support.SEED)
     alphabet = [*"aZ09 \t\n\r/!'", "'s", "'LL", "  ", "\x1c"]
-    for rare in ([], ["é", "中", "\u0301", "\xa0"]):
+    table, pattern = _shapes()
+    for rare in ([], ["é", "Я", "ſ", "²", "\xa0"], ["é", "中", "\u0301", "\xa0"]):
         for _ in range(40 * support.EFFORT):
             text = "".join(chance.choices(alphabet * 40 + rare, k=1500))
-            assert list(chain.from_iterable(split(text))) == _split_by_shape(text)
+            pieces = list(chain.from_iterable(split(text)))
+            assert "".join(pieces) == text
+            shapes = [piece.translate(table) for piece in pieces]
+            assert shapes == pattern.findall(text.translate(table))
 
 
 @pytest.mark.parametrize("alphabet", ["a", " ", "ab", "etaoin", "-=*", "\xe7\x9a\x84"])
@@ -44,36 +50,44 @@ def test_a_window_whose_seam_does_not_hold_is_merged_again_as_a_whole():
     assert merge.merge(piece, ranks) == [ranks[p] for p in merge._merge_by_scanning(piece, ranks)]
 
 
-@pytest.mark.parametrize("character", ["a", " ", "7", "🦀"])
+@pytest.mark.parametrize("character", ["a", " ", "7", "🦀", "я", "哈"])
 def test_a_very_long_run_of_one_character_comes_back_whole(encoding, character):
     text = character * 300_000
     assert encoding.decode(encoding.encode(text)) == text
 
 
-def test_cutting_at_seams_changes_no_token(encoding):
+def test_no_seam_lies_inside_a_token(encoding):
     vocabulary = encoding._codec.vocabulary
-    seams, ranks = Seams(vocabulary.spellings), vocabulary.ranks
-    tokens = [token.encode("latin-1") for token in ranks if not token.isascii()]
-
-    def merged(text):
-        return merge.merge(text.encode().decode("latin-1"), ranks)
-
-    # Every token, with its partial characters completed, must come through uncut.
-    for token in tokens:
+    followers = Followers(vocabulary.spellings)
+    for token in (text.encode("latin-1") for text in vocabulary.ranks if not text.isascii()):
         lead = next(at for at, byte in enumerate(token + b" ") if byte & 0xC0 != 0x80)
-        completed = (b"\xe4\xb8"[: 3 - lead] * (0 < lead < 3) + token + b"\xa0" * 3).decode(
-            errors="ignore"
-        )
-        assert len(list(seams.cut(completed))) <= 1 or lead == 3, token
+        completed = (b"", b"\xe4\xb8", b"\xe4", b"\xf0")[lead] + token + b"\xa0" * 3
+        for left, right in pairwise(completed.decode(errors="ignore")):
+            assert followers[left] is None or right in followers[left], token
+    assert "我" not in followers["天"]
+
+
+@pytest.mark.slow
+def test_every_token_is_merged_from_two_of_lower_rank_as_matching_needs(encoding):
+    trees = match._Trees(encoding._codec.vocabulary)
+    assert all(trees[token][2] is not None for token in range(256, FIRST_SPECIAL))
+
+
+@pytest.mark.parametrize(
+    "letters", ["а-я", "\u0900-\u097f", "\u0e00-\u0e7f", "ა-ჰ", "ぁ-ヿ", "一-龥", "가-힣", "^ -~"]
+)
+def test_matching_and_cutting_at_seams_give_what_merging_does(encoding, monkeypatch, letters):
+    monkeypatch.setattr(pure, "_WIDE_WORK_THAT_REPAYS", 0)
+    monkeypatch.setattr(match, "_STEMS_KEPT", 500)
+    vocabulary = encoding._codec.vocabulary
+    tokenizer = pure.PureTokenizer(vocabulary)
+    spelt = "\0".join(vocabulary.spellings).encode("latin-1").decode(errors="ignore")
+    words = re.findall(f" ?[{letters}]+", spelt.replace("\0", "!"))
     chance = random.Random(support.SEED)
-    wide = [token.decode(errors="ignore") for token in tokens if max(token) >= 0xE2]
-    cut_count = 0
-    for _ in range(300 * support.EFFORT):
-        text = "".join(chance.choices(wide, k=12))
-        words = list(seams.cut(text))
-        cut_count += len(words) - 1
-        assert [token for word in words for token in merged(word)] == merged(text)
-    assert cut_count > 1000
+    text = "".join(chance.choices([*words, *"🦀👍🏽\u200d\ufe0f，"], k=3000 * support.EFFORT))
+    pieces = (piece.encode().decode("latin-1") for block in split(text) for piece in block)
+    expected = [token for piece in pieces for token in merge.merge(piece, vocabulary.ranks)]
+    assert tokenizer.encode(text) == expected
 
 
 def test_a_memo_stays_within_its_budget():
