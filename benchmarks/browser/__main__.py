@@ -7,12 +7,12 @@ import sys
 
 from playwright.sync_api import sync_playwright
 
-from benchmarks.browser import bridge, editing, encoding, start
+from benchmarks.browser import bridge, editing, encoding, logs, start
 from benchmarks.browser.bench import Bench
 from harmony.site import ensure_site
 from tests.web.hosting import Host
 
-PARTS = {"start": start, "editing": editing, "encoding": encoding, "bridge": bridge}
+PARTS = {"start": start, "editing": editing, "encoding": encoding, "bridge": bridge, "logs": logs}
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Reads conversations, model output and datasets from files as people save them."""
 
 from harmony.files.errors import FileError
+from harmony.files.log import Log
 from harmony.files.output import Output, holds_output, read_output, read_outputs
 from harmony.files.reading import Reading
 from harmony.files.rows import Row, read_conversation, read_rows
@@ -12,6 +13,7 @@ from harmony.files.training import RowEncoder
 __all__ = [
     "SHAPES",
     "FileError",
+    "Log",
     "Output",
     "Reading",
     "Row",

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from harmony.chat import Conversation, Role
 from harmony.chat.message import is_call
 from harmony.encoding import HarmonyEncoding
-from harmony.errors import HarmonyError
+from harmony.errors import HarmonyError, InputError
 from harmony.files.errors import FileError
 from harmony.files.reading import Reading
 from harmony.files.rows import Row
@@ -36,6 +36,7 @@ class RowFigures(NamedTuple):
     calls: Counter[str]
     tokens_by_channel: Counter[str]
     tokens_by_tool: Counter[str]
+    repairs: int = 0  # How many of the findings are repairs.
 
 
 def lint_reading(
@@ -62,13 +63,16 @@ def measure_row(
         reading = row.read(
             shape, dialect=encoding.dialect, schemas=encoding.schemas, keep_reasoning=True
         )
-    except FileError as error:
-        return figures._replace(findings=[Finding("cannot-read", "error", error.problem, None)])
+    except InputError as error:
+        problem = error.problem if isinstance(error, FileError) else str(error)
+        return figures._replace(findings=[Finding("cannot-read", "error", problem, None)])
     messages = reading.conversation.messages
     # The length is judged here, without the reasoning that a server would have dropped.
     findings = [f for f in lint_reading(encoding, reading) if f.code != "over-context-length"]
     turns = sum(message.author.role == Role.USER for message in messages)
-    figures = figures._replace(shape=reading.shape, findings=findings, turns=turns)
+    figures = figures._replace(
+        shape=reading.shape, findings=findings, turns=turns, repairs=len(reading.repairs)
+    )
     try:
         spans = encoding.render_prompt(reading.conversation, "conversation", config=_KEEP_ALL).spans
         held = Conversation(messages=without_old_reasoning(messages))
@@ -118,6 +122,9 @@ class Summary:
             if fault["rows"] <= _PLACES_KEPT:
                 fault["first"].append({"file": row.file, "line": row.line})
 
+    def rows_with(self, code: str) -> int:
+        return int(self._faults[code]["rows"]) if code in self._faults else 0
+
     def to_dict(self) -> dict[str, Any]:
         """Each table has its largest entry first."""
         buckets: Counter[int] = Counter()
@@ -143,6 +150,34 @@ class Summary:
             },
             "faults": dict(sorted(self._faults.items(), key=lambda item: -item[1]["rows"])),
         }
+
+    def _repr_html_(self) -> str:
+        figures = self.to_dict()
+        plots = {
+            "Rows by length": {f"up to {b['up_to']:,}": b["rows"] for b in figures["lengths"]},
+            "Tokens by channel": figures["tokens_by_channel"],
+            "Tokens by tool": dict(self._by_tool.most_common()),
+            "Rows by fault": {code: fault["rows"] for code, fault in figures["faults"].items()},
+        }
+        return (
+            f"<p>{self.rows:,} rows, {self.rows_with_faults:,} with faults. "
+            f"The context holds {self.context_length:,} tokens.</p>"
+            f'<table class="tex2jax_ignore mathjax_ignore">'
+            f"{''.join(_bars_html(*plot) for plot in plots.items() if plot[1])}</table>"
+        )
+
+
+def _bars_html(title: str, counts: dict[str, int]) -> str:
+    from html import escape  # Its table of entities would slow every start-up.
+
+    largest = max(counts.values())
+    rows = (
+        f"<tr><td>{escape(name)}</td><td>{count:,}</td><td><div "
+        f'style="height:8px;width:{1 + 200 * count // largest}px;background:#6366f1">'
+        "</div></td></tr>"
+        for name, count in counts.items()
+    )
+    return f'<tr><th colspan="3" style="text-align:left">{title}</th></tr>{"".join(rows)}'
 
 
 def summarise(

@@ -1,5 +1,4 @@
 import asyncio
-import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,7 +30,7 @@ def ask(encoding):
         encoding, lambda _, kind, payload: replies.append((kind, json.loads(payload)))
     )
 
-    keys, thread = itertools.count(), ThreadPoolExecutor(1)
+    thread = ThreadPoolExecutor(1)
 
     async def handle(method, params, files):
         service.handle(1, method, json.dumps(params), files)
@@ -49,7 +48,7 @@ def ask(encoding):
 
     def open_file(data, name="file", **params):
         data = data.encode() if isinstance(data, str) else data
-        params = {"key": next(keys), "row": 0, "options": OPTIONS, **params}
+        params = {"options": OPTIONS, **params}
         return call("files.open", {name: Blob(data)}, **params)
 
     call.Refused, call.open = Refused, open_file

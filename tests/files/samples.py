@@ -126,3 +126,19 @@ ALPACA = {
     "output": ANSWER,
 }
 BFCL = {"id": "simple_1", "question": [[ASK]], "function": [FUNCTION]}
+
+
+def agent_log(count):
+    """The lines of a log with every sort of row. Line 10 of each 50 is cut short."""
+    rows = []
+    for n in range(count):
+        city = ("Oslo", "Köln", "Rome", "Lima")[n % 4]
+        ask = {"role": "user", "content": f"How many jars are in {city}?" + " Look again." * n}
+        row = {"id": f"chat-{n}", "metadata": {"n": n}, "messages": [ask, SAY]}
+        if n % 3 == 0:
+            row |= {"messages": [ask, *CHAT["messages"][2:]], "tools": CHAT["tools"] * (n % 2)}
+        elif n % 20 == 2:
+            reply = "<|start|>assistant<|channel|>final?<|message|>Three.<|return|>"
+            row = {"id": row["id"], "text": f"<|start|>user<|message|>{city}?<|end|>{reply}"}
+        rows.append(json.dumps(row)[: 25 if n % 50 == 9 else None])
+    return rows

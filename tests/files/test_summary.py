@@ -42,3 +42,10 @@ def test_a_summary_counts_rows_by_length_and_by_fault(encoding):
         "result-without-call": [4],
     }
     assert figures["faults"]["cannot-read"]["rows"] == 7
+
+
+def test_a_notebook_draws_the_summary_with_names_as_text(encoding):
+    messages = [{"role": "assistant", "channel": "<i>", "content": "Hi"}]
+    html = summarise(encoding, read_rows(lines(messages)))._repr_html_()
+    assert "<td>&lt;i&gt;</td>" in html
+    assert "<td>unknown-channel</td><td>1</td>" in html

@@ -147,6 +147,7 @@ def test_a_dataset_leaves_the_conversation_alone_and_its_bar_names_what_is_shown
     app.click("Undo")
     expect(app.text_of(3)).to_have_value("Mine, before the dataset")
     expect(app.field("Dataset")).to_be_hidden()
+    app.click("Close the dataset")
 
 
 def test_results_that_come_in_the_other_order_stay_with_their_calls(app):

@@ -3,28 +3,21 @@
 from __future__ import annotations
 
 import json
-import time
 from contextlib import suppress
 
 from harmony.browser.page.cards import to_card, to_conversation
 from harmony.browser.page.requests import read_settings
 from harmony.browser.page.restoring import restore, shortened, without_lead
 from harmony.browser.page.session import Call, Json
-from harmony.browser.page.wording import in_page_words
 from harmony.chat import Role
 from harmony.errors import HarmonyError
 from harmony.files import SHAPES, Reading, Row, decode_text, holds_output, read_outputs, read_rows
 from harmony.files.errors import FileError
+from harmony.files.log import value_of
+from harmony.files.metadata import metadata_of
 
-_SLICE_SECONDS = 0.03
-_FEW_ROWS = 100
-
-
-class _Dataset:
-    key: int | None = None
-    rows: list[Row]
-    # What was done to the text of a prompt, such as taking it out of its log line.
-    changes: tuple[str, ...] = ()
+_METADATA_SHOWN = 200
+_METADATA_LENGTH = 2000
 
 
 def read(call: Call, text: str) -> Json:
@@ -44,61 +37,52 @@ def write_json(call: Call, messages: list[Json]) -> str:
     return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
 
 
-async def open(call: Call, key: int, row: int, options: Json) -> Json:
-    """One row of the request's file, which is read again only when `key` changes."""
-    dataset = call.session.state(_Dataset)
-    if dataset.key != key:
-        name, data = await call.read_file()
-        try:
-            rows = read_rows(data, name)
-            is_output = not rows[0].is_prompt and rows[0].read().shape in ("reply", "stream")
-        except HarmonyError:
-            is_output = holds_output(data, name)
-            rows = [] if is_output else read_rows(data, name)
-        if is_output:
-            return {"output": decode_text(data, name)}
-        dataset.rows, dataset.key, dataset.changes = rows, key, ()
-        if len(rows) == 1 and rows[0].is_prompt:
-            dataset.changes = tuple(map(str, read_outputs(data, name)[0].warnings))
-    rows = dataset.rows
-    opened = {"rows": len(rows), "line": rows[row].line}
+async def open(call: Call, options: Json) -> Json:
+    """A file that `logs.open` found to be no log: one conversation, or model output."""
+    name, data = await call.read_file()
     try:
-        reading = rows[row].read(dialect=options["dialect"], schemas=options["schemas"])
-        draft = _draft(rows[row], reading)
-        if rows[row].is_prompt and without_lead(call.session.encoding, prompt := rows[row].value()):
-            draft = restore(call.session, prompt, options).draft(prompt)
-        draft["notes"] = [*dataset.changes, *draft.get("notes", ())]
-    except HarmonyError as error:
-        # A short file with no good row is no dataset.
-        if len(rows) == 1 or (len(rows) <= _FEW_ROWS and not any(map(_can_be_read, rows))):
+        rows = read_rows(data, name)
+        is_output = is_reply(rows[0])
+    except HarmonyError:
+        is_output = holds_output(data, name)
+        if not is_output:
             raise
-        return {**opened, "failure": in_page_words(error)}
+    if is_output:
+        return {"output": decode_text(data, name)}
+    opened = open_row(call, rows[0], options)
+    if rows[0].is_prompt:  # What was done to its text, such as taking it out of its log line.
+        opened["draft"]["notes"][:0] = map(str, read_outputs(data, name)[0].warnings)
+    return opened
+
+
+def is_reply(row: Row) -> bool:
+    return not row.is_prompt and row.read().shape in ("reply", "stream")
+
+
+def open_row(call: Call, row: Row, options: Json) -> Json:
+    """See `Opened` in web/src/page/state/files.ts."""
+    reading = row.read(dialect=options["dialect"], schemas=options["schemas"])
+    draft = _draft(row, reading)
+    if row.is_prompt and without_lead(call.session.encoding, prompt := row.value()):
+        draft = restore(call.session, prompt, options).draft(prompt)
     roles = [message.author.role for message in reading.conversation.messages]
     if options["mode"] == "prefill" and roles[-1:] != [Role.ASSISTANT]:
         options = {**options, "mode": "completion"}
-    return {**opened, "read_as": SHAPES[reading.shape], "draft": {"options": options, **draft}}
+    return {
+        "read_as": SHAPES[reading.shape],
+        "draft": {"options": options, **draft, "notes": list(draft.get("notes", ()))},
+        "metadata": shown_metadata(row),
+    }
 
 
-async def check(call: Call, key: int, start: int) -> Json:
-    """Which of the rows from `start` on cannot be read, for as many as a moment allows."""
-    dataset = call.session.state(_Dataset)
-    if dataset.key != key:
-        name, data = await call.read_file()
-        dataset.rows, dataset.key, dataset.changes = read_rows(data, name), key, ()
-    bad, row, deadline = [], start, time.perf_counter() + _SLICE_SECONDS
-    while row < len(dataset.rows) and (row == start or time.perf_counter() < deadline):
-        if not _can_be_read(dataset.rows[row]):
-            bad.append(row)
-        row += 1
-    return {"checked": row, "bad": bad}
+def shown_metadata(row: Row) -> list[tuple[str, str]]:
+    """As text, since JavaScript would round a long id."""
+    entries = list(metadata_of(value_of(row)).items())[:_METADATA_SHOWN]
+    return [(place, _as_text(value)[:_METADATA_LENGTH]) for place, value in entries]
 
 
-def _can_be_read(row: Row) -> bool:
-    try:
-        row.read()
-    except HarmonyError:
-        return False
-    return True
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _draft(row: Row, reading: Reading) -> Json:

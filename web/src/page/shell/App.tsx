@@ -4,12 +4,14 @@ import * as v from "valibot";
 import { ConversationPane } from "../compose/ConversationPane";
 import { ComparePane } from "../debug/ComparePane";
 import { ParsePane } from "../debug/ParsePane";
+import { onDemand } from "../logs/demand";
+import { log } from "../logs/log";
 import { PromptPane } from "../prompt/PromptPane";
 import { DownloadQuestion } from "../run/Browser";
 import { RunPane } from "../run/RunPane";
 import { preference } from "../state/preferences";
 import { current } from "../state/store";
-import { pane, PANES, showPane, showsConversation } from "../state/view";
+import { pane, PANES, showPane, showPanes, showsConversation } from "../state/view";
 import { memo } from "../ui/controls";
 import { Confirmation } from "../ui/overlays";
 import { Tooltip } from "../ui/Tooltip";
@@ -30,6 +32,7 @@ const split = preference("split", v.number(), 46);
 const SPLIT_LIMITS = [25, 75] as const;
 
 const Conversation = memo(ConversationPane);
+const LogPanel = onDemand(async () => (await import("../logs/LogPanel")).LogPanel);
 
 export function App() {
   return (
@@ -52,6 +55,7 @@ function Workspace() {
   return (
     <main>
       <Banners />
+      {log.value && <LogPanel key={log.value.id} log={log.value} />}
       <div
         class="panes"
         data-shows={showsConversation.value ? "conversation" : "output"}
@@ -112,7 +116,10 @@ function BottomBar() {
       <button
         type="button"
         aria-current={onConversation}
-        onClick={() => (showsConversation.value = true)}
+        onClick={() => {
+          showPanes();
+          showsConversation.value = true;
+        }}
       >
         <MessagesSquare size={18} aria-hidden />
         Compose

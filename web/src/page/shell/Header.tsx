@@ -27,6 +27,7 @@ const notebookItems: MenuItem[] = [
 const MORE: MenuItem[][] = [
   [
     { label: "New conversation", icon: icons.FilePlus2, run: startEmpty },
+    { label: "Read as Markdown", icon: icons.BookOpenText, run: () => (dialog.value = "read") },
     ...(BUILD.notebooks ? notebookItems : []),
   ],
   [

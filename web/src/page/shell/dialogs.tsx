@@ -1,23 +1,25 @@
 // The dialogs behind the header's buttons.
 
 import { signal } from "@preact/signals";
-import { Copy, Download, FolderOpen } from "lucide-preact";
+import { Copy, Download, FolderOpen, LoaderCircle } from "lucide-preact";
 import { useState } from "preact/hooks";
 import * as v from "valibot";
 import { count } from "../../format";
 import { describe } from "../../runtime/protocol";
 import { goTo } from "../compose/Problems";
+import { onDemand } from "../logs/demand";
+import { fileLink } from "../logs/link";
 import { samplingFaults, samplingValues, useSamplingRanges } from "../run/settings";
 import { Doc } from "../state/documents";
 import { toMessage, unreadJson } from "../state/draft";
 import { draftOf, EXAMPLES, type Example } from "../state/examples";
-import { openFile, openText } from "../state/files";
+import { openAddress, openFile, openText } from "../state/files";
 import { preference } from "../state/preferences";
 import { explain, fault, promptPending, type Fault } from "../state/prompt";
 import { python, site, status, useQuery } from "../state/python";
 import { toFragment } from "../state/share";
 import { announce, cards, draft, edit, open, options } from "../state/store";
-import { closeDialog, dialog, pane } from "../state/view";
+import { closeDialog, dialog, pane, showPanes } from "../state/view";
 import { Alert, Button, Checkbox, Field, Input, Segmented, Verdict } from "../ui/controls";
 import { CodeEditor, TextBox } from "../ui/editors";
 import { Dialog } from "../ui/overlays";
@@ -30,6 +32,8 @@ const DIALOGS = {
   open: Open,
   export: Export,
   share: Share,
+  read: onDemand(async () => (await import("../logs/dialogs")).ReadDialog),
+  mask: onDemand(async () => (await import("../logs/dialogs")).MaskDialog),
 };
 
 export function Dialogs() {
@@ -40,6 +44,7 @@ export function Dialogs() {
 function Examples() {
   function show(example: Example): void {
     open(new Doc(draftOf(example), example.title));
+    showPanes();
     pane.value = example.pane ?? "prompt";
     announce(example.lesson);
     closeDialog();
@@ -88,6 +93,7 @@ function Open() {
           }}
         />
       </div>
+      <Address onFailure={setFailure} />
       {failure && <Alert>{failure}</Alert>}
       <div class="row actions">
         <Button
@@ -106,6 +112,49 @@ function Open() {
         </Button>
       </div>
     </Dialog>
+  );
+}
+
+function Address({ onFailure }: { onFailure: (text: string) => void }) {
+  const { url, row, isFromLink } = fileLink.value;
+  const [busy, setBusy] = useState(false);
+  function fetchIt(): void {
+    if (busy || !url.trim()) return;
+    onFailure("");
+    setBusy(true);
+    openAddress(url.trim(), row)
+      .catch((error: unknown) => onFailure(describe(error)))
+      .finally(() => setBusy(false));
+  }
+  return (
+    <>
+      <div class="row ends address">
+        <Field label="Or the address of a file" wide>
+          <Input
+            type="url"
+            class="code"
+            placeholder="https://example.org/chats.jsonl"
+            value={url}
+            onChange={(typed) => (fileLink.value = { url: typed ?? "" })}
+            onKeyDown={(event) => event.key === "Enter" && fetchIt()}
+          />
+        </Field>
+        <Button
+          look={isFromLink ? "primary" : "outline"}
+          icon={busy ? LoaderCircle : Download}
+          aria-busy={busy}
+          disabled={!url.trim()}
+          onClick={fetchIt}
+        >
+          Fetch
+        </Button>
+      </div>
+      {isFromLink && (
+        <Verdict tone="note">
+          Your link names this file. It is fetched when you press Fetch.
+        </Verdict>
+      )}
+    </>
   );
 }
 

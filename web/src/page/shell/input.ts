@@ -12,7 +12,7 @@ export const dragging = signal(false);
 
 const TEXT_FIELDS = "textarea, input:not([type=radio], [type=checkbox], [type=range]), .editor";
 /** Fields whose text is not part of the draft keep the browser's own undo. */
-const NOT_THE_DRAFT = ".title, .address, .speak, .dataset";
+const NOT_THE_DRAFT = ".title, .address, .speak, .dataset, .log";
 
 /** What is behind a dialog cannot be seen, so no key may change it. */
 const inDialog = () => document.querySelector("dialog[open]") !== null;

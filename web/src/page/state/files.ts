@@ -1,13 +1,16 @@
-// Opening files and pasted text, and stepping through a dataset. Each opens a document of its own.
+// Opening files, addresses and pasted text, and the rows of a log. Each opens a document of its own.
 
-import { computed, signal, type Signal } from "@preact/signals";
+import { batch, computed } from "@preact/signals";
+import { formatBytes } from "../../format";
+import { closeLog, Log, log, showLog, type Step } from "../logs/log";
+import { receive } from "../logs/transfer";
 import { importAll, isBackup } from "./backup";
 import { Doc } from "./documents";
-import { newDraft, type Draft, type Message, type Options } from "./draft";
+import { newDraft, type Draft, type Message } from "./draft";
 import { python, toFailure, unlessAborted } from "./python";
 import { anyDocument } from "./start";
-import { announce, current, draft, edit, open, options, origin } from "./store";
-import { dialog, showPane, showsConversation, toast, type Toast } from "./view";
+import { announce, current, draft, edit, open, options, origin, undo } from "./store";
+import { dialog, showPane, showPanes, showsConversation, toast, type Toast } from "./view";
 
 /** A conversation as Python read it. See harmony/browser/page/files.py. */
 export type Read = Partial<
@@ -15,22 +18,12 @@ export type Read = Partial<
 > & {
   messages: Message[];
 };
-type Row = { line: number } & ({ draft: Read; read_as: string } | { failure: string });
-type Opened = { output: string } | ({ rows: number } & Row);
-
-interface Dataset {
-  file: File;
-  /** Names the file to Python, which reads it only once. */
-  key: number;
-  rows: number;
-  /** The rows that cannot be read, among the first `checked`. */
-  survey: Signal<{ checked: number; bad: number[] }>;
-  /** The rows that have been shown. One that was edited then comes back with its edits. */
-  shown: Map<number, Doc>;
-}
+export type Metadata = [place: string, value: string][];
+type Opened = { draft: Read; read_as: string; metadata: Metadata };
+type Row = { line: number } & (Opened | { failure: string });
 
 export interface Place {
-  dataset: Dataset;
+  log: Log;
   row: number;
   line: number;
   readAs?: string;
@@ -41,34 +34,36 @@ const SLOW_MS = 500;
 const PASTED = "the pasted text";
 
 const places = new WeakMap<Doc, Place>();
-const closed = signal<Dataset | null>(null);
 
-/** Where in a dataset the document on show came from. */
+/** What a document's file held beside the conversation. */
+export const metadata = new WeakMap<Doc, Metadata>();
+
+/** Where in the open log the document on show came from. */
 export const place = computed(() => {
   const found = places.get(current.value);
-  return found?.dataset === closed.value ? undefined : found;
+  return found?.log === log.value ? found : undefined;
 });
 
-let lastKey = 0;
 let reading: AbortController | undefined;
 
 export const draftOfRead = ({ messages, ...rest }: Read) => newDraft(messages, rest);
 
-const ask = <T>(method: string, { file, key }: Pick<Dataset, "file" | "key">, params: object) =>
-  python.call<T>(method, { key, ...params }, { files: new Map([[file.name, file]]) });
-
-/** Null if it was cancelled, or if something else was opened meanwhile. */
-async function read(source: Pick<Dataset, "file" | "key">, row: number, switches: Options) {
+/** Undefined if it was cancelled, or if something else was opened meanwhile. */
+async function opening<T>(
+  name: string,
+  work: (signal: AbortSignal, say: (progress: string) => void) => Promise<T>,
+): Promise<T | undefined> {
   reading?.abort();
   const request = (reading = new AbortController());
-  const cancel = { label: "Cancel", run: () => request.abort() };
-  const notice: Toast = { text: `Opening ${source.file.name}…`, lasting: true, action: cancel };
-  const timer = setTimeout(() => (toast.value = notice), SLOW_MS);
+  const action = { label: "Cancel", run: () => request.abort() };
+  let notice: Toast | undefined;
+  const say = (progress = "") =>
+    (toast.value = notice = { text: `Opening ${name}… ${progress}`, lasting: true, action });
+  const timer = setTimeout(say, SLOW_MS);
   try {
-    const call = ask<Opened>("files.open", source, { row, options: switches });
-    return await unlessAborted(call, request.signal);
+    return await unlessAborted(work(request.signal, say), request.signal);
   } catch (error) {
-    if (request.signal.aborted) return null;
+    if (request.signal.aborted) return undefined;
     throw error;
   } finally {
     clearTimeout(timer);
@@ -76,16 +71,30 @@ async function read(source: Pick<Dataset, "file" | "key">, row: number, switches
   }
 }
 
-/** Throws what is wrong with the file. */
-export async function openFile(file: File): Promise<void> {
+/** Throws what is wrong with the file. `row` is the one to show, if it has many. */
+export async function openFile(file: File, url?: string, row = 0): Promise<void> {
   if (await isBackup(file)) {
     await importAll(file);
     dialog.value = "conversations";
     return;
   }
-  const source = { file, key: ++lastKey };
-  const opened = await read(source, 0, options.value);
-  if (!opened) return;
+  const [many, params] = [new Log(file, options.value, url), { options: options.value }];
+  const opened = await opening(file.name, async () => {
+    if (!(await many.open())) {
+      const files = new Map([[file.name, file]]);
+      return python.call<Opened | { output: string }>("files.open", params, { files });
+    }
+    const first = await readRow(many, row);
+    if (!first) throw new Error(`${file.name} has no row ${row + 1}.`);
+    return first;
+  }).catch((error: unknown) => {
+    many.stop();
+    throw error;
+  });
+  if (!opened) {
+    many.stop();
+    return;
+  }
   dialog.value = null;
   const name = file.name === PASTED ? "" : file.name;
   if ("output" in opened) {
@@ -93,18 +102,39 @@ export async function openFile(file: File): Promise<void> {
     return;
   }
   showsConversation.value = true;
-  if (opened.rows > 1) {
-    const survey = signal({ checked: 0, bad: [] });
-    const dataset: Dataset = { ...source, rows: opened.rows, survey, shown: new Map() };
-    open(docOfRow(dataset, 0, opened));
-    void check(dataset);
-  } else if ("draft" in opened) {
-    open(new Doc(draftOfRead(opened.draft), name).keep());
+  const text = `Opened ${file.name}.${"read_as" in opened ? ` Read as ${opened.read_as}.` : ""}`;
+  if ("line" in opened) {
+    batch(() => {
+      many.position.value = many.row.value = row;
+      showLog(many);
+      open(docOfRow(many, row, opened));
+    });
+    announce(text, () => {
+      undo();
+      closeLog();
+    });
+  } else {
+    const doc = new Doc(draftOfRead(opened.draft), name).keep();
+    metadata.set(doc, opened.metadata);
+    showPanes();
+    open(doc);
+    announce(text);
   }
-  announce(`Opened ${file.name}.${"read_as" in opened ? ` Read as ${opened.read_as}.` : ""}`);
 }
 
 export const openText = (text: string) => openFile(new File([text], PASTED));
+
+export async function openAddress(address: string, row = 0): Promise<void> {
+  if (!URL.canParse(address)) throw new Error("The address must start with https:// or http://.");
+  const { href, pathname, host } = new URL(address);
+  const name = pathname.split("/").at(-1) || host;
+  const parts = await opening(name, async (signal, say) => {
+    const { parts, onEvent } = receive((size) => signal.aborted || say(formatBytes(size)));
+    await python.call("blobs.fetch", { url: href }, { signal, onEvent });
+    return parts;
+  });
+  if (parts) await openFile(new File(parts, name), href, row);
+}
 
 /** Output is read against the conversation's tools, so it goes beside that conversation. */
 function openOutput(output: string, source: string, name: string): void {
@@ -116,51 +146,73 @@ function openOutput(output: string, source: string, name: string): void {
   announce(`Opened ${source} as model output.`);
 }
 
-function docOfRow(dataset: Dataset, row: number, opened: Row): Doc {
+const readRow = (from: Log, row: number) =>
+  from.ask<Row | null>("row", { row, options: options.value });
+
+function docOfRow(from: Log, row: number, opened: Row): Doc {
   const read = "draft" in opened ? opened.draft : { messages: [], options: options.value };
-  const doc = new Doc(draftOfRead(read), `${dataset.file.name}, row ${row + 1}`);
+  const doc = new Doc(draftOfRead(read), `${from.file.name}, row ${row + 1}`);
   const how = "failure" in opened ? { failure: opened.failure } : { readAs: opened.read_as };
-  places.set(doc, { dataset, row, line: opened.line, ...how });
-  for (const [at, other] of dataset.shown) if (!other.isKept.peek()) dataset.shown.delete(at);
-  dataset.shown.set(row, doc);
+  places.set(doc, { log: from, row, line: opened.line, ...how });
+  if ("metadata" in opened) metadata.set(doc, opened.metadata);
+  from.remember(row, doc);
   return doc;
 }
 
-/** The row that was asked for last, so that quick steps add up. */
-let heading: number | undefined;
-
-export const stepRow = (by: number) => showRow((heading ?? place.value?.row ?? 0) + by);
-
 export async function showRow(row: number): Promise<void> {
-  const { dataset } = place.value ?? {};
-  if (!dataset || row < 0 || row >= dataset.rows) return;
-  heading = row;
-  let doc = dataset.shown.get(row);
-  if (doc?.isKept.value) {
+  const from = log.value;
+  if (!from) return;
+  let doc = from.copyOf(row);
+  if (doc) {
     reading?.abort();
   } else {
-    const opened = await read(dataset, row, options.value).catch((error: unknown) => ({
-      line: 0,
-      failure: toFailure(error).message,
-    }));
-    doc = opened && !("output" in opened) ? docOfRow(dataset, row, opened) : undefined;
+    const opened = await opening(from.file.name, () => readRow(from, row)).catch(
+      (error: unknown) => ({ line: 0, failure: toFailure(error).message }),
+    );
+    if (!opened) return;
+    doc = docOfRow(from, row, opened);
   }
-  if (heading === row) heading = undefined;
-  if (doc && place.value?.dataset === dataset) open(doc, origin.value);
+  if (log.value !== from) return;
+  from.row.value = row;
+  // Undo leads back to before the log, and not through each of its rows.
+  open(doc, (place.value && origin.value) ?? current.value);
 }
 
-/** Looks for bad rows, a slice at a time so that typing goes on. */
-async function check(dataset: Dataset): Promise<void> {
-  const { survey, rows } = dataset;
-  while (survey.value.checked < rows && dataset.key === lastKey && closed.value !== dataset) {
-    const params = { start: survey.value.checked };
-    const found = await ask<typeof survey.value>("files.check", dataset, params).catch(() => null);
-    if (!found) return;
-    survey.value = { checked: found.checked, bad: [...survey.value.bad, ...found.bad] };
+/** Steps that were asked for while a row was opening, so that quick ones add up. */
+let steps: number | undefined;
+
+/** Goes up or down the table, as it is filtered and sorted. */
+export async function stepRow(by: number): Promise<void> {
+  const isStepping = steps !== undefined;
+  steps = (steps ?? 0) + by;
+  if (isStepping) return;
+  try {
+    for (let from; steps && (from = log.value);) {
+      const params = {
+        query: from.query.value,
+        row: place.value?.row ?? from.row.value,
+        by: steps,
+      };
+      steps = 0;
+      const next = await from.ask<Step | null>("step", params);
+      if (!next) return;
+      from.position.value = next.position;
+      await showRow(next.row);
+    }
+  } finally {
+    steps = undefined;
   }
 }
 
 export function closeDataset(): void {
-  closed.value = place.value?.dataset ?? null;
-  if (!current.value.isKept.value) current.value = origin.value ?? anyDocument();
+  const isPreview = place.value && !current.value.isKept.value;
+  closeLog();
+  if (isPreview) current.value = origin.value ?? anyDocument();
 }
+
+/**
+ * The ticked rows of the open log, or else all that match its search and filter, as JSON Lines
+ * with the user's edits. Null if no log is open. `log.value.chosen` counts them.
+ */
+export const chosenRows = (signal?: AbortSignal): Promise<File> | null =>
+  log.value?.export("chosen", signal) ?? null;

@@ -2,6 +2,7 @@
 
 import { effect, signal } from "@preact/signals";
 import { describe } from "../../runtime/protocol";
+import { followLinkToFile } from "../logs/link";
 import * as database from "./database";
 import { Doc, documents, keptDocuments, loadDocument, loadDocuments, newId } from "./documents";
 import { fromStored, toStored } from "./draft";
@@ -97,6 +98,10 @@ function dropFragment(): void {
 
 async function openLink(): Promise<void> {
   const fragment = location.hash;
+  if (followLinkToFile(fragment)) {
+    dropFragment();
+    return;
+  }
   if (!isShareFragment(fragment)) {
     // The browser's Back button has left the link.
     if (current.value === linked.value) current.value = await lastDocument();

@@ -16,7 +16,17 @@ export const theme = preference("theme", v.picklist(["system", "light", "dark"])
 /** A narrow screen shows either the conversation or the pane. */
 export const showsConversation = signal(true);
 
+/** How much of the page an open log takes. A narrow screen has no half. */
+export const logSize = signal<"folded" | "half" | "full">("half");
+
+/** Makes the log give way, so that the panes can be seen. */
+export function showPanes(): void {
+  if (matchMedia("(max-width: 820px)").matches) logSize.value = "folded";
+  else if (logSize.value === "full") logSize.value = "half";
+}
+
 export function showPane(next: Pane): void {
+  showPanes();
   pane.value = next;
   showsConversation.value = false;
 }
@@ -30,14 +40,15 @@ export const wanted = signal<{ id: number; focus: boolean } | null>(null);
 export function revealCard(id: number | undefined): void {
   if (id === undefined) return;
   composeView.value = "cards";
+  showPanes();
   showsConversation.value = true;
   pointed.value = id;
   wanted.value = { id, focus: true };
 }
 
-export const dialog = signal<"conversations" | "examples" | "open" | "export" | "share" | null>(
-  null,
-);
+export const dialog = signal<
+  "conversations" | "examples" | "open" | "export" | "share" | "read" | "mask" | null
+>(null);
 export const closeDialog = () => (dialog.value = null);
 
 export interface Question {

@@ -1,0 +1,280 @@
+"""A file of many conversations as a table, to search, filter, sort and export.
+
+Only offsets and small figures are held, and all work is done a row at a time, so that a page can
+do it in slices.
+"""
+
+import io
+import json
+import os
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any, BinaryIO, NamedTuple
+
+from harmony.encoding import HarmonyEncoding
+from harmony.errors import HarmonyError, check_choice
+from harmony.files.condition import Condition
+from harmony.files.index import RowIndex, temporary_file
+from harmony.files.native import is_prompt
+from harmony.files.records import value_or_none
+from harmony.files.rows import Row
+from harmony.files.summary import MODEL_CONTEXT, RowFigures, Summary, measure_row
+from harmony.tokens import START
+
+NUMBERS = ("tokens", "turns", "calls", "problems", "repairs")
+SORTS = ("line", *NUMBERS)
+
+
+class _Labels(NamedTuple):
+    shape: str | None
+    tools: tuple[str, ...]
+    channels: tuple[str, ...]
+    faults: tuple[str, ...]
+
+
+_FIGURES = {*NUMBERS, *_Labels._fields}
+
+
+class Log:
+    """The rows of a file, counted from 0. `file` is a path, bytes or a seekable binary file.
+
+        with Log(encoding, "chats.jsonl.gz") as log:
+            log.write("long.jsonl", log.select(where="tokens > 8000", sort="tokens"))
+
+    `spool` makes the scratch file for rows that cannot be read in place, as those in gzip.
+    """
+
+    def __init__(
+        self,
+        encoding: HarmonyEncoding,
+        file: str | os.PathLike[str] | bytes | BinaryIO,
+        *,
+        name: str | None = None,
+        shape: str = "auto",
+        context_length: int = MODEL_CONTEXT,
+        spool: Callable[[], BinaryIO] = temporary_file,
+    ) -> None:
+        self.encoding = encoding
+        self._shape = shape
+        self._summary = Summary(context_length)
+        self._numbers = {figure: array("i") for figure in NUMBERS}
+        self._labels: list[_Labels] = []
+        self._shared_labels: dict[_Labels, _Labels] = {}
+        with ExitStack() as stack:
+            if isinstance(file, str | os.PathLike):
+                name, file = name or os.fspath(file), stack.enter_context(open(file, "rb"))
+            stream = io.BytesIO(file) if isinstance(file, bytes) else file
+            self._index = RowIndex(stream, name or "input", shape, spool)
+            stack.callback(self._index.close)
+            self._index.find_next()
+            self._open = stack.pop_all()
+
+    def __enter__(self) -> "Log":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._open.close()
+
+    def __len__(self) -> int:
+        while self._index.find_next():
+            pass
+        self._check_whole()
+        return len(self._index)
+
+    def __getitem__(self, number: int) -> Row:
+        return self._index[number + len(self) if number < 0 else number]
+
+    def figures(self, number: int) -> RowFigures:
+        return measure_row(self.encoding, self[number], self._shape, self._summary.context_length)
+
+    def summary(self) -> Summary:
+        """What `harmony lint --summary` prints."""
+        while self._measure_next():
+            pass
+        self._check_whole()
+        return self._summary
+
+    def select(
+        self, search: str = "", *, where: str = "", sort: str = "line", descending: bool = False
+    ) -> list[int]:
+        """The rows that hold the text `search`, in any case, and meet the condition `where`."""
+        selection = Selection(self, search, where, sort in NUMBERS)
+        check_choice("sort", sort, SORTS)
+        while selection.check_next():
+            pass
+        self._check_whole()
+        return selection.sorted(sort, descending)
+
+    def write(self, path: str | os.PathLike[str], numbers: Iterable[int]) -> None:
+        """Saves rows as JSON Lines. A row that was such a line keeps its bytes, but for padding."""
+        scratch = f"{os.fspath(path)}.part"  # The path may be that of the log itself.
+        try:
+            with open(scratch, "wb") as file:
+                file.writelines(line_of(self[number]) for number in numbers)
+            os.replace(scratch, path)
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(scratch)
+
+    def _check_whole(self) -> None:
+        """The rows before a damaged place can be read, but never pass for the whole file."""
+        if self._index.fault:
+            raise self._index.fault
+
+    def _measure_next(self) -> bool:
+        number = len(self._labels)
+        if not self._index.has(number):
+            return False
+        figures = self.figures(number)
+        self._summary.add(figures)
+        entry = entry_of(figures)
+        for name, column in self._numbers.items():
+            column.append(-1 if entry[name] is None else entry[name])
+        labels = _Labels(*(entry[name] for name in _Labels._fields))
+        self._labels.append(self._shared_labels.setdefault(labels, labels))
+        return True
+
+    def _figure(self, number: int, name: str) -> Any:
+        if name in self._numbers:
+            value = self._numbers[name][number]
+            return None if value < 0 else value
+        label = getattr(self._labels[number], name)
+        return list(label) if isinstance(label, tuple) else label
+
+
+class Progress:
+    """A log's work, one row at a time, for a caller that must not block."""
+
+    def __init__(self, log: Log) -> None:
+        self.index = log._index
+        self.summary = log._summary
+        self.measure_next = log._measure_next
+        self._log = log
+
+    def entry(self, number: int) -> dict[str, Any] | None:
+        """As `entry_of`, once the row has been measured."""
+        if number >= self.summary.rows:
+            return None
+        return {name: self._log._figure(number, name) for name in _FIGURES}
+
+
+class Selection:
+    """The rows that match, among the first `checked`. With `measured`, all have their figures."""
+
+    def __init__(self, log: Log, search: str, where: str, measured: bool) -> None:
+        self.matches = array("I")
+        self.checked = 0
+        self._log = log
+        self._search = search.casefold()
+        self._may_be_escaped = not (search.isprintable() and set(search).isdisjoint('"\\/'))
+        self._condition = Condition(where) if where.strip() else None
+        names = self._condition.names if self._condition else set()
+        self.needs_figures = measured or not _FIGURES.isdisjoint(names)
+
+    def check_next(self) -> bool:
+        log, number = self._log, self.checked
+        if not log._index.has(number):
+            return False
+        if self.needs_figures and number == len(log._labels):
+            log._measure_next()
+        if self._meets(number) and (not self._search or self._holds_text(log[number])):
+            self.matches.append(number)
+        self.checked += 1
+        return True
+
+    def sorted(self, sort: str, descending: bool) -> list[int]:
+        """Rows with equal figures stay in the order of the file."""
+        key = None if sort == "line" else self._log._numbers[sort].__getitem__
+        return sorted(self.matches, key=key, reverse=descending)
+
+    def _meets(self, number: int) -> bool:
+        if self._condition is None:
+            return True
+        log = self._log
+        loaded: list[Any] = []
+
+        def names(name: str) -> Any:
+            if name in _FIGURES:
+                return log._figure(number, name)
+            if name == "line":
+                return log._index.lines[number]
+            if not loaded:
+                loaded.append(value_of(log[number]))
+            if name == "row":
+                return loaded[0]
+            fields = loaded[0] if isinstance(loaded[0], Mapping) else {"messages": loaded[0]}
+            return fields.get(name)
+
+        return self._condition.holds(names)
+
+    def _holds_text(self, row: Row) -> bool:
+        # Parsing is slow, so it is only for rows that may match: as they stand, or once unescaped.
+        search, text = self._search, row.text
+        may_be_hidden = "\\u" in text or str(START) in text or self._may_be_escaped
+        if not may_be_hidden and search not in text.casefold():
+            return False
+        value = value_of(row)
+        texts = _texts_in(text if value is None else value, self._log.encoding)
+        return any(search in found.casefold() for found in texts)
+
+
+def _texts_in(value: Any, encoding: HarmonyEncoding) -> Iterator[str]:
+    """The values in JSON as text, with JSON in a string and a prompt's ids spelt out."""
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, str):
+            yield value
+            if value.startswith(("{", "[")) and "\\" in value:
+                waiting.append(value_or_none(value))
+        elif isinstance(value, dict):
+            waiting += value.values()
+        elif is_prompt(value):
+            with suppress(HarmonyError, ValueError, TypeError):
+                yield encoding.decode(value)
+        elif isinstance(value, list):
+            waiting += value
+        elif value is not None:
+            yield json.dumps(value)
+
+
+def entry_of(figures: RowFigures) -> dict[str, Any]:
+    """A row's line in the table. A filter knows each of these by its name."""
+    return {
+        "tokens": figures.tokens,
+        "turns": figures.turns,
+        "calls": figures.calls.total(),
+        "problems": len(figures.findings) - figures.repairs,
+        "repairs": figures.repairs,
+        "shape": figures.shape,
+        "tools": tuple(figures.tokens_by_tool),
+        "channels": tuple(figures.tokens_by_channel),
+        "faults": tuple(dict.fromkeys(finding.code for finding in figures.findings)),
+    }
+
+
+def value_of(row: Row) -> Any:
+    """None if the row is not JSON."""
+    try:
+        return row.value()
+    except HarmonyError:
+        return None
+
+
+def line_of(row: Row) -> bytes:
+    """The row as one line of JSON Lines. A bad row stays bad."""
+    text = row.text
+    if row.is_prompt:
+        value = value_of(row)
+        text = json.dumps({"input_ids": value} if isinstance(value, list) else {"text": text})
+    elif "\n" in text or row.fault:
+        value = value_of(row)
+        text = json.dumps(text if value is None else value, ensure_ascii=False)
+    try:
+        return text.encode("utf-8", "surrogateescape") + b"\n"
+    except UnicodeEncodeError:  # Half of a pair, which JSON can hold only as an escape.
+        return text.encode("utf-8", "backslashreplace") + b"\n"

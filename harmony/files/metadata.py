@@ -1,0 +1,58 @@
+"""What a row holds beside its conversation, and a row with its conversation replaced."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from harmony.chat import Conversation
+from harmony.errors import HarmonyError
+from harmony.files.columns import ANSWER_COLUMNS, MESSAGE_COLUMNS, PROMPT_COLUMNS
+from harmony.files.native import PROMPT_FIELDS
+from harmony.files.rows import Row
+from harmony.openai.known_fields import LABELS
+
+_CONVERSATION = {
+    *(*MESSAGE_COLUMNS, *PROMPT_COLUMNS, *ANSWER_COLUMNS, *PROMPT_FIELDS),
+    *("tools", "functions", "function", "system", "instructions", "chosen", "rejected"),
+    *("steps", "choices", "request", "body"),
+}
+
+
+def metadata_of(value: Any) -> dict[str, Any]:
+    """The row's other fields, and the labels of its messages, by their places."""
+    fields = value if isinstance(value, Mapping) else {"messages": value}
+    found = _other_fields(fields)
+    for column in MESSAGE_COLUMNS:
+        inside = fields.get(column)
+        if isinstance(inside, Mapping):
+            found |= {f"{column}.{place}": item for place, item in metadata_of(inside).items()}
+        for at, message in enumerate(inside if isinstance(inside, list) else ()):
+            for key, item in message.items() if isinstance(message, Mapping) else ():
+                if key in LABELS and item not in (None, {}):
+                    found[f"{column}[{at}].{key}"] = item
+    return found
+
+
+def with_conversation(value: Any, conversation: Conversation) -> Row:
+    """Harmony JSON, with each other field of `value` that does not change how it is read."""
+    fields = conversation.to_dict(lossless=True)
+    plain = _messages_in(fields)
+    for key, item in _other_fields(value if isinstance(value, Mapping) else {}).items():
+        if _messages_in({**fields, key: item}) == plain:
+            fields[key] = item
+    return _row_of(fields)
+
+
+def _other_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: item for k, item in fields.items() if k not in _CONVERSATION and item is not None}
+
+
+def _messages_in(fields: dict[str, Any]) -> Conversation | None:
+    try:
+        return _row_of(fields).read().conversation
+    except HarmonyError:
+        return None
+
+
+def _row_of(fields: dict[str, Any]) -> Row:
+    return Row(json.dumps(fields, ensure_ascii=False), 1, "the edited row")

@@ -1,0 +1,231 @@
+// The open log, and the work that indexes it in slices. See harmony/browser/page/logs.py.
+//
+// The page's own Python gives the first rows at once. A large file then moves to a second Python,
+// so that no row, however long, holds up typing.
+
+import { batch, computed, effect, signal } from "@preact/signals";
+import { PythonClient, type CallOptions } from "../../runtime/client";
+import type { Doc } from "../state/documents";
+import { toMessage, type Options } from "../state/draft";
+import { generation, python, site, toFailure } from "../state/python";
+import { logSize } from "../state/view";
+import { receive } from "./transfer";
+
+export type Sort = "line" | "tokens" | "turns" | "calls" | "problems" | "repairs";
+
+export interface Query {
+  search: string;
+  where: string;
+  sort: Sort;
+  descending: boolean;
+}
+
+export interface Progress {
+  query: Query;
+  /** How many rows have been found, and whether that is all. */
+  rows: number;
+  is_whole: boolean;
+  /** How many of them match the query, and whether that is all. */
+  matches: number;
+  is_listed: boolean;
+  /** Fractions of the file. */
+  listed: number;
+  measured: number;
+  is_done: boolean;
+  /** How many of the measured rows cannot be read. */
+  bad: number;
+  /** What ended the reading before the file's end. */
+  fault: string | null;
+}
+
+/** A row, and its place in the table. */
+export type Step = { row: number; position: number };
+
+const EVERY_ROW: Query = { search: "", where: "", sort: "line", descending: false };
+const SHARED_SLICE_SECONDS = 0.01;
+const OWN_SLICE_SECONDS = 0.04;
+const REDRAW_MS = 250;
+
+let lastId = 0;
+
+export class Log {
+  readonly id = ++lastId;
+  readonly source;
+  readonly query = signal(EVERY_ROW);
+  readonly progress = signal<Progress | null>(null);
+  readonly failure = signal("");
+  readonly ticked = signal<ReadonlySet<number>>(new Set());
+  /** The row that was shown last, and a place in the table to bring into view. */
+  readonly row = signal(0);
+  readonly position = signal(0);
+  /** How many rows `export("chosen")` has, as far as is known. */
+  readonly chosen = computed(() => this.ticked.value.size || (this.progress.value?.matches ?? 0));
+
+  private readonly shown = new Map<number, { doc: Doc; messages: string }>();
+  private readonly client = signal(python);
+  private own: PythonClient | undefined;
+  /** Whether the page's Python does the indexing: of a small file, or if no other can start. */
+  private readonly shares = signal(false);
+  private stopWorking: (() => void) | undefined;
+
+  constructor(
+    readonly file: File,
+    { dialect, schemas, context_length }: Options,
+    readonly url?: string,
+  ) {
+    this.source = signal({ id: this.id, dialect, schemas, context_length });
+  }
+
+  ask<Result, Event = never>(method: string, params: object, options?: CallOptions<Event>) {
+    const files = new Map([[this.file.name, this.file]]);
+    const all = { source: this.source.peek(), ...params };
+    return this.client.peek().call<Result, Event>(`logs.${method}`, all, { ...options, files });
+  }
+
+  /** Whether the file is a log. */
+  async open(): Promise<boolean> {
+    const found = await this.ask<{ is_small: boolean } | null>("open", {});
+    this.shares.value = found?.is_small ?? false;
+    return found !== null;
+  }
+
+  start(): void {
+    if (!this.shares.value) this.startOwnPython();
+    this.stopWorking = effect(() => {
+      const [query, client] = [this.query.value, this.client.value];
+      const isOwn = client !== python;
+      // eslint-disable-next-line @typescript-eslint/no-unused-expressions -- reading subscribes
+      [this.source.value, isOwn || generation.value];
+      const seconds = isOwn ? OWN_SLICE_SECONDS : this.shares.value ? SHARED_SLICE_SECONDS : 0;
+      const stopped = new AbortController();
+      void this.work(query, seconds, stopped.signal);
+      return () => stopped.abort();
+    });
+  }
+
+  stop(): void {
+    this.stopWorking?.();
+    this.own?.stop("The file was closed.");
+    this.release();
+  }
+
+  private release(): void {
+    python.call("logs.close", { id: this.id }).catch(() => undefined);
+  }
+
+  private startOwnPython(): void {
+    const own: PythonClient = new PythonClient(site, ({ state }) => {
+      if (state === "loading") this.client.value = python;
+      else if (state === "ready") void this.moveTo(own);
+      else batch(() => ((this.client.value = python), (this.shares.value = true)));
+    });
+    this.own = own;
+  }
+
+  /** Once it has found the first rows too, so that the table never waits for it. */
+  private async moveTo(own: PythonClient): Promise<void> {
+    const files = new Map([[this.file.name, this.file]]);
+    try {
+      await own.call("logs.open", { source: this.source.peek() }, { files });
+    } catch {
+      this.shares.value = true;
+      return;
+    }
+    this.client.value = own;
+    this.release();
+  }
+
+  /** With no `seconds`, it only asks how things stand. */
+  private async work(query: Query, seconds: number, stopped: AbortSignal): Promise<void> {
+    let drawn = -Infinity;
+    try {
+      for (let isLast = false; !isLast;) {
+        const found = await this.ask<Progress>("work", { query, seconds });
+        if (stopped.aborted) return;
+        isLast = found.is_done || !seconds;
+        const hasEnded = isLast || found.is_listed !== this.progress.peek()?.is_listed;
+        if (!hasEnded && performance.now() - drawn < REDRAW_MS) continue;
+        drawn = performance.now();
+        batch(() => ((this.progress.value = { ...found, query }), (this.failure.value = "")));
+      }
+    } catch (error) {
+      if (!stopped.aborted) this.failure.value = toFailure(error).message;
+    }
+  }
+
+  change(part: Partial<Query>): void {
+    batch(() => {
+      this.query.value = { ...this.query.value, ...part };
+      this.position.value = 0;
+    });
+  }
+
+  /** Scrolls the table to a row, if it is listed. */
+  async reveal(row: number): Promise<void> {
+    const params = { query: this.query.value, row, by: 0 };
+    const found = await this.ask<Step | null>("step", params).catch(() => null);
+    if (found?.row === row) this.position.value = found.position;
+  }
+
+  /** The rows are measured anew. */
+  setContextLength(context_length: number): void {
+    this.source.value = { ...this.source.value, context_length };
+  }
+
+  tick(rows: number[], on: boolean): void {
+    const ticked = new Set(this.ticked.value);
+    for (const row of rows) ticked[on ? "add" : "delete"](row);
+    this.ticked.value = ticked;
+  }
+
+  remember(row: number, doc: Doc): void {
+    for (const [at, { doc }] of this.shown) if (!doc.isKept.peek()) this.shown.delete(at);
+    this.shown.set(row, { doc, messages: JSON.stringify(messagesOf(doc)) });
+  }
+
+  /** The user's copy of a row, which comes back in its place. */
+  copyOf(row: number): Doc | undefined {
+    const doc = this.shown.get(row)?.doc;
+    return doc?.isKept.value ? doc : undefined;
+  }
+
+  /** The messages of each row in which they have been changed. */
+  edits() {
+    const copies = [...this.shown].filter(([row]) => this.copyOf(row));
+    return copies.flatMap(([row, { doc, messages }]) => {
+      const now = messagesOf(doc);
+      return JSON.stringify(now) === messages ? [] : [[row, now] as const];
+    });
+  }
+
+  /** "others" are the rows that match and are not ticked. */
+  async export(which: "chosen" | "others", signal?: AbortSignal): Promise<File> {
+    const ticked = [...this.ticked.value].sort((a, b) => a - b);
+    const params = {
+      query: this.query.value,
+      only: which === "chosen" && ticked.length ? ticked : null,
+      without: which === "others" ? ticked : [],
+      edits: Object.fromEntries(this.edits()),
+    };
+    const { parts, onEvent } = receive();
+    await this.ask("export", params, { signal, onEvent });
+    const stem = this.file.name.replace(/(\.\w{2,7})?(\.(gz|bz2|xz))?$/, "");
+    return new File(parts, `${stem}-rows.jsonl`);
+  }
+}
+
+const messagesOf = (doc: Doc) => doc.draft.value.messages.map(toMessage);
+
+export const log = signal<Log | null>(null);
+
+export function showLog(next: Log): void {
+  closeLog();
+  next.start();
+  log.value = next;
+  logSize.value = "half";
+}
+
+export function closeLog(): void {
+  log.value?.stop();
+  log.value = null;
+}
