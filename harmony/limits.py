@@ -20,6 +20,10 @@ MAX_REF_GROWTH = 2_000_000
 # How far the parser looks, in text, for the backticks that would make a control token a quotation.
 MAX_QUOTED_CHARACTERS = 65_536
 
+# What one call of a tool's code may give back: characters of text, and plots.
+MAX_TOOL_OUTPUT = 20_000
+MAX_TOOL_IMAGES = 8
+
 
 def check_input_size(size: int, what: str, unit: str = "bytes") -> None:
     if size > MAX_INPUT_BYTES:

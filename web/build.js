@@ -79,13 +79,20 @@ facts.inference = publishInference();
 const worker = "src/runtime/worker.ts";
 facts.worker = (await bundle({ python: worker }, hashed))[worker];
 
+// The sandbox's frame inherits the page's policy, which so has to name the frame's script.
+const sandbox = "src/sandbox/worker.ts";
+const frame = esbuild.transformSync(fs.readFileSync("src/sandbox/frame.js"), { minify: true }).code;
+const frameHash = `sha256-${createHash("sha256").update(frame).digest("base64")}`;
+const sandboxWorker = (await bundle({ sandbox }, { ...hashed, format: "iife" }))[sandbox];
+Object.assign(facts.sandbox, { frame, frameHash, worker: sandboxWorker });
+
 const page = await bundle(
   { page: "src/page/main.tsx", styles: "src/page/styles/index.css" },
   { ...hashed, splitting: true },
 );
 page["src/page/logo.svg"] = listed("assets").find((file) => file.endsWith(".svg"));
 const html = fs.readFileSync("index.html", "utf8").replace(/src\/page\/[^"]+/g, (s) => page[s]);
-fs.writeFileSync(path.join(site, "index.html"), html);
+fs.writeFileSync(path.join(site, "index.html"), html.replace("sha256-of-the-frame", frameHash));
 
 await bundle({ harmony: "src/embed/index.ts", bridge: "src/bridge/worker.ts" });
 fs.copyFileSync("src/embed/harmony.d.ts", path.join(site, "harmony.d.ts"));

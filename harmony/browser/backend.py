@@ -6,19 +6,28 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from harmony.browser.bridge import Bridge, BridgeError
+from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.inference.backends.base import Backend, Chat, ChatTemplate, Job, Step
+from harmony.inference.backends.logprobs import score
+from harmony.inference.events import Logprob
 from harmony.tokens import RETURN
 
 
 class BridgeBackend(Backend):
     kind = "browser"
+    gives_logprobs = True
     ignored_settings = frozenset({"min_p", "frequency_penalty", "presence_penalty"})
 
     def __init__(
-        self, bridge: Bridge, name: str, context_length: int | None, harmony: bool
+        self,
+        bridge: Bridge,
+        name: str,
+        context_length: int | None,
+        harmony: bool,
+        encoding: HarmonyEncoding,
     ) -> None:
-        self._bridge = bridge
+        self._bridge, self._encoding = bridge, encoding
         self.model_name = name
         self.context_length = context_length or self.context_length
         if not harmony:
@@ -29,17 +38,27 @@ class BridgeBackend(Backend):
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         settings = {**job.sampling.to_dict(), "max_tokens": job.max_tokens}
-        task = {"prompt": list(job.prompt), "sampling": settings}
+        task = {"prompt": list(job.prompt), "sampling": settings, "logprobs": job.logprobs}
         if not self.template:
             task["stop_tokens"] = sorted(job.stop_tokens)
         async with aclosing(self._bridge.stream("generate", task)) as replies:
             async for kind, payload in replies:
                 if kind == "event":
                     tokens = payload["tokens"]
-                    step = Step(tokens, payload["text"], generated=len(tokens))
+                    logprobs = list(map(self._logprob, payload["logprobs"]))
+                    step = Step(tokens, payload["text"], generated=len(tokens), logprobs=logprobs)
                     yield step if self.template else step.cut_at(job.stop_tokens)
                 elif self.template and payload < job.max_tokens:
                     yield Step((), stop_token=RETURN, generated=0)
+
+    def _logprob(self, scores: list[tuple[int | str, float | None]]) -> Logprob:
+        """The bridge spells a model's own tokens, and leaves Harmony's to us."""
+        spell = self._encoding.decode_bytes
+        own, *top = (
+            score(token.encode() if isinstance(token, str) else spell([token]), logprob)
+            for token, logprob in scores
+        )
+        return score(own.token, own.logprob, top)
 
 
 class _BridgeTemplate(ChatTemplate):

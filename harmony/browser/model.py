@@ -49,7 +49,9 @@ class BrowserModel(BackendModel):
     def __init__(self, bridge: Bridge, plan: ModelPlan, encoding: HarmonyEncoding) -> None:
         super().__init__(encoding)
         self.plan = plan
-        self._backend = BridgeBackend(bridge, plan.name, plan.context_length, plan.harmony)
+        self._backend = BridgeBackend(
+            bridge, plan.name, plan.context_length, plan.harmony, encoding
+        )
 
     def __repr__(self) -> str:
         return f"<BrowserModel {self.plan.name!r} on {self.plan.device} as {self.plan.dtype}>"

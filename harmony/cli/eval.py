@@ -24,6 +24,7 @@ from harmony.openai.node import kind_of_warning
 from harmony.worker.model import NativeModel
 
 _LINE_START = b'{"version": 1, "passed": '
+_USUAL = {"dialect": "reference", "schemas": "full"}
 _CHECKS_SHOWN = 10
 _FAILURES_SHOWN = 5
 # The flags that change a reply without changing the model's name.
@@ -55,7 +56,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--min-pass-rate", type=float, default=1, metavar="SHARE", help="below it, exit with 1"
     )
-    parser.add_argument("--allow-python", action="store_true", help="run the file's Python checks")
+    parser.add_argument(
+        "--allow-python",
+        action="store_true",
+        help="run the file's Python, and the model's if the file asks for that, with your rights",
+    )
     parser.add_argument(
         "--json", action="store_true", help="print the totals as JSON, not each run"
     )
@@ -74,7 +79,10 @@ def run(args: argparse.Namespace) -> int:
     rows, checks = Source(files_at(args.file), args.format), list(map(Check.parse, args.check))
     suite = read_suite(rows, checks, shape=args.format, allow_python=args.allow_python)
     suite = suite.with_sampling(Sampling.from_dict({name: getattr(args, name) for name in RANGES}))
-    suite = suite._replace(runs=args.runs or suite.runs)
+    flags = {
+        name: getattr(args, name) for name, usual in _USUAL.items() if getattr(args, name) != usual
+    }
+    suite = suite._replace(runs=args.runs or suite.runs, options={**suite.options, **flags})
     for warning in {
         kind_of_warning(w).partition(": ")[2]: w for w in suite.warnings[::-1]
     }.values():
@@ -131,7 +139,7 @@ def _model(args: argparse.Namespace) -> AbstractContextManager[LanguageModel]:
     key = os.environ.get(KEY_VARIABLE)
     model = connect(args.model, model=args.remote_model, api_key=key, encoding=encoding_from(args))
     # Our own worker says which dialect it serves, and only a flag overrules that.
-    model._follows_server = (args.dialect, args.schemas) == ("reference", "full")
+    model._follows_server = {"dialect": args.dialect, "schemas": args.schemas} == _USUAL
     return nullcontext(model)
 
 

@@ -108,7 +108,9 @@ def _python(expression: str, reply: Sequence[Message], _: Conversation) -> str |
     names = {
         "answer": _said_on("final", reply),
         "reasoning": _said_on("analysis", reply),
-        "calls": [{"name": _name_of(c), "arguments": _arguments(c)} for c in _calls_to("", reply)],
+        "calls": [
+            {"name": _name_of(c), "arguments": arguments_of(c)} for c in _calls_to("", reply)
+        ],
         "messages": list(reply),
         "json": json,
         "re": re,
@@ -134,7 +136,8 @@ def _name_of(call: Message) -> str:
     return (call.recipient or "").removeprefix(PREFIX)
 
 
-def _arguments(call: Message) -> Any:
+def arguments_of(call: Message) -> Any:
+    """As JSON if they are that, and otherwise as text."""
     try:
         return load_json(call.text)
     except ValueError:

@@ -5,23 +5,18 @@ import hashlib
 import json
 import time
 from collections.abc import AsyncGenerator, Iterator, Mapping
-from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import islice, product
 from typing import Any, NamedTuple
 
-from harmony.chat import Conversation, Message, Role
-from harmony.chat.message import is_call, plain_message
-from harmony.encoding import HarmonyEncoding
+from harmony.chat import Message
 from harmony.errors import InputError
+from harmony.evaluation.agent import Agent, Episode
+from harmony.evaluation.interpreters import Interpreter
 from harmony.evaluation.suite import Case, Suite, Variant
-from harmony.inference import LanguageModel
-from harmony.inference.backends.base import Backend
-from harmony.inference.events import End, Finish, Notice
-from harmony.inference.generate import generate
-from harmony.inference.request import Request
+from harmony.evaluation.tools import Toolbox
+from harmony.inference import LanguageModel, WorkerModel, connect
 from harmony.inference.sampling import RANGES, Sampling
-from harmony.parse.recipients import PREFIX
 
 RESULT_VERSION = 1
 
@@ -77,23 +72,31 @@ async def evaluate(
     concurrency: int = 4,
     done: Mapping[str, Result] | None = None,
     identity: str = "",
+    interpreter: Interpreter | None = None,
 ) -> AsyncGenerator[Result, None]:
     """Yield a result for each row, variant and run, as they finish. Leaving stops the model.
 
     A result in `done`, by its key, is given again instead of being run. `identity` joins the key:
     use it for what the model's name does not show, such as an adapter. A row that the model refuses
-    fails; any other failure of the model or its server is raised.
+    fails; any other failure of the model or its server is raised. The suite's code runs with the
+    caller's rights, unless an `interpreter` takes it elsewhere.
     """
     if concurrency < 1:
         raise InputError("concurrency must be at least 1.")
-    backend, encoding = await model._open()
-    about_model = (backend.model_name, encoding.dialect, encoding.schemas, identity)
+    toolbox = Toolbox(interpreter)
+    agents = {}
+    for variant in suite.variants:
+        backend, encoding = await _model_for(variant, model)._open()
+        encoding = encoding.with_options(**suite.options)
+        agents[variant.name] = Agent(backend, encoding, toolbox, suite.add_date)
 
     async def result_of(run: _Run) -> Result:
-        key = run.key(about_model)
+        agent = agents[run.variant.name]
+        encoding = agent.encoding
+        key = run.key((agent.backend.model_name, encoding.dialect, encoding.schemas, identity))
         if done and key in done:
             return done[key]._replace(row=run.row, label=run.case.label)
-        return await run.perform(key, backend, encoding)
+        return await run.perform(key, agent)
 
     waiting = _runs_of(suite)
     running: set[asyncio.Future[Result]] = set()
@@ -114,6 +117,17 @@ async def evaluate(
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
+        await toolbox.aclose()
+
+
+def _model_for(variant: Variant, model: LanguageModel) -> LanguageModel:
+    if variant.server is None and variant.model is None:
+        return model
+    if isinstance(model, WorkerModel):
+        return model._beside(variant.server, variant.model)
+    if variant.server is None:
+        raise InputError(f'The variant "{variant.name}" names a model, so it needs a server.')
+    return connect(variant.server, model=variant.model, encoding=model._encoding)
 
 
 class _Run(NamedTuple):
@@ -130,31 +144,25 @@ class _Run(NamedTuple):
         about = (about_model, _fingerprint(self.case), variant, counts)
         return hashlib.sha256(repr(about).encode()).hexdigest()[:24]
 
-    async def perform(self, key: str, backend: Backend, encoding: HarmonyEncoding) -> Result:
-        conversation = self.variant.applied_to(self.case.conversation)
-        reply: list[Message] = []
-        repairs: list[str] = []
-        tokens, reason, error = 0, "max_steps", None
-        start = time.monotonic()
+    async def perform(self, key: str, agent: Agent) -> Result:
+        conversation, tools = self.variant.applied_to(self.case.conversation), self.case.tools
+        episode, error, start = Episode(), None, time.monotonic()
         try:
-            for _ in range(self.max_steps):
-                so_far = Conversation(messages=[*conversation.messages, *reply])
-                request = Request(so_far, encoding, self._sampling())
-                finish = await _take_turn(request, backend, reply, repairs)
-                tokens += finish.usage.completion_tokens if finish.usage else 0
-                results = self._results_for(reply) if finish.reason == "tool_calls" else None
-                if not results:
-                    reason = finish.reason
-                    break
-                reply += results
+            await agent.play(episode, conversation, tools, self._sampling(), self.max_steps)
         except InputError as refusal:
-            reason, error = "error", str(refusal)
-        checks = {
-            str(check): error or check.fault_in(reply, conversation) for check in self.case.checks
-        }
+            episode.finish_reason, error = "error", str(refusal)
+        seconds, reply = round(time.monotonic() - start, 3), episode.messages
+        checks: dict[str, str | None] = {}
+        for check in self.case.checks:
+            if error:
+                checks[str(check)] = error
+            elif check.runs_code:
+                checks[str(check)] = await agent.toolbox.fault_in(check, reply, tools.seconds)
+            else:
+                checks[str(check)] = check.fault_in(reply, conversation)
         place = key, self.row, self.case.label, self.variant.name, self.number
-        seconds = round(time.monotonic() - start, 3)
-        return Result(*place, checks, reply, reason, repairs, tokens, seconds, error)
+        figures = episode.finish_reason, episode.repairs, episode.tokens, seconds
+        return Result(*place, checks, reply, *figures, error)
 
     def _sampling(self) -> Sampling:
         """With one seed, every run would be the same."""
@@ -162,37 +170,6 @@ class _Run(NamedTuple):
         if sampling.seed is None:
             return sampling
         return replace(sampling, seed=min(sampling.seed + self.number, int(RANGES["seed"].high)))
-
-    def _results_for(self, reply: list[Message]) -> list[Message] | None:
-        """The results for the calls that end the reply, if each has one."""
-        given, results = self.case.tool_results, []
-        for call in reversed(reply):
-            if not is_call(call.author.role, call.recipient):
-                break
-            name = call.recipient or ""
-            text = given.get(name, given.get(name.removeprefix(PREFIX)))
-            if text is None:
-                return None
-            results.append(plain_message(Role.TOOL, text, name, call.channel, "assistant"))
-        return results[::-1]
-
-
-async def _take_turn(
-    request: Request, backend: Backend, reply: list[Message], repairs: list[str]
-) -> Finish:
-    finish = Finish("length")
-    codes: dict[str, None] = {}
-    async with aclosing(generate(request, backend)) as events:
-        async for event in events:
-            if isinstance(event, End):
-                reply.append(event.message)
-                codes |= dict.fromkeys(diagnostic.code for diagnostic in event.diagnostics)
-            elif isinstance(event, Notice) and event.is_repair:
-                codes[event.code] = None
-            elif isinstance(event, Finish):
-                finish = event
-    repairs += codes
-    return finish
 
 
 def _runs_of(suite: Suite) -> Iterator[_Run]:
@@ -207,4 +184,4 @@ def _runs_of(suite: Suite) -> Iterator[_Run]:
 
 def _fingerprint(case: Case) -> str:
     conversation = case.conversation.to_dict(lossless=True)
-    return json.dumps([conversation, list(map(str, case.checks)), dict(case.tool_results)])
+    return json.dumps([conversation, list(map(str, case.checks)), asdict(case.tools)])

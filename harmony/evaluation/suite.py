@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from harmony.chat import Conversation, DeveloperContent, Message, Role, SystemContent
 from harmony.errors import InputError, InputWarning, check_choice
+from harmony.evaluation.agent import MAX_STEPS
 from harmony.evaluation.checks import Check
+from harmony.evaluation.tools import Tools
 from harmony.files import FileError, Row
 from harmony.files.records import record_of
 from harmony.inference import Sampling
@@ -18,17 +20,28 @@ VERSION_KEY = "harmony_eval"
 VERSION = 1
 
 _OWN_COLUMNS = ("checks", "tool_results")
-_SETTINGS = (VERSION_KEY, "rows", "variants", "sampling", "runs", "max_steps", *_OWN_COLUMNS)
+_OPTIONS = ("dialect", "schemas")
+_SETTINGS = (
+    *(VERSION_KEY, "rows", "format", "variants", "sampling", "runs", "max_steps", "add_date"),
+    *(*_OWN_COLUMNS, "tool_code", "python_tool", "tool_seconds", *_OPTIONS),
+)
+_VARIANT_TEXTS = ("reasoning_effort", "instructions", "model", "server")
+_UNTRUSTED = "If you trust it, pass --allow-python."
 
 
 @dataclass(frozen=True)
 class Variant:
-    """Changes to every row. `instructions` take the place of a row's own."""
+    """Changes to every row. `instructions` take the place of a row's own.
+
+    `model` names another model of the same server, or of the one at the address `server`.
+    """
 
     name: str = "default"
     reasoning_effort: str | None = None
     instructions: str | None = None
     sampling: Sampling = field(default_factory=Sampling)
+    model: str | None = None
+    server: str | None = None
 
     def __post_init__(self) -> None:
         if self.reasoning_effort is not None:
@@ -54,11 +67,11 @@ class Variant:
 
 
 class Case(NamedTuple):
-    """A call to a tool in `tool_results` gets that result, and the model goes on."""
+    """After a call that `tools` can answer, the model goes on."""
 
     conversation: Conversation
     checks: Sequence[Check]
-    tool_results: Mapping[str, str] = {}
+    tools: Tools = Tools()
     label: str = ""
 
 
@@ -66,13 +79,45 @@ class Suite(NamedTuple):
     cases: Sequence[Case]
     variants: Sequence[Variant] = (Variant(),)
     runs: int = 1
-    max_steps: int = 8
+    max_steps: int = MAX_STEPS
     warnings: Sequence[InputWarning] = ()
+    # The dialect and the schemas, where they are not those of the model's encoding.
+    options: Mapping[str, Any] = {}
+    # Whether a row with no date gets the one that the model's worker gives.
+    add_date: bool = True
 
     def with_sampling(self, sampling: Sampling) -> "Suite":
         """These settings overrule those of every variant."""
         variants = [replace(v, sampling=sampling.over(v.sampling)) for v in self.variants]
         return self._replace(variants=variants)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The file that `read_suite` reads. Code is that of the first case, for all."""
+        tools = self.cases[0].tools
+        code = {"tool_code": dict(tools.code), "python_tool": tools.python}
+        return {
+            VERSION_KEY: VERSION,
+            **self.options,
+            "add_date": self.add_date,
+            "runs": self.runs,
+            "max_steps": self.max_steps,
+            **{key: value for key, value in code.items() if value},
+            "tool_seconds": tools.seconds,
+            "variants": [
+                {key: value for key, value in vars(variant).items() if value is not None}
+                | {"sampling": variant.sampling.to_dict()}
+                for variant in self.variants
+            ],
+            "format": "harmony",
+            "rows": [
+                {
+                    "checks": list(map(str, case.checks)),
+                    "tool_results": dict(case.tools.results),
+                    **case.conversation.to_dict(lossless=True),
+                }
+                for case in self.cases
+            ],
+        }
 
 
 def read_suite(
@@ -81,10 +126,11 @@ def read_suite(
     *,
     shape: str = "auto",
     allow_python: bool = False,
+    needs_checks: bool = True,
 ) -> Suite:
     """A suite from its own file, or from any rows. `checks` are added to those of every row.
 
-    Python in a file is refused unless `allow_python` is set, since checking would run it.
+    Python in a file is refused unless `allow_python` is set, since evaluating would run it.
     """
     given = list(rows)
     value = given[0].value() if len(given) == 1 else None
@@ -93,7 +139,8 @@ def read_suite(
     try:
         suite = _read_settings(settings)
         shared = [*_checks_in(settings, allow_python), *checks]
-        results = _results_in(settings)
+        tools = _tools_in(settings, allow_python)
+        shape = settings.get("format").optional_text() or shape
         if is_own_file and place:
             # For a line, a row has its number in the list.
             records = (
@@ -104,10 +151,9 @@ def read_suite(
         warnings: list[InputWarning] = []
         for place in given:
             case, lost = _read_case(place, shape, allow_python)
-            case = case._replace(
-                checks=[*shared, *case.checks], tool_results=results | dict(case.tool_results)
-            )
-            if not case.checks:
+            own = replace(tools, results={**tools.results, **case.tools.results})
+            case = case._replace(checks=[*shared, *case.checks], tools=own)
+            if needs_checks and not case.checks:
                 raise InputError('it has no check. Give it "checks", or pass --check.')
             cases.append(case)
             warnings += map(place.placed, lost)
@@ -135,17 +181,21 @@ def _read_settings(settings: Node) -> Suite:
             if type(count.value) is not int or count.value < 1:
                 raise count.error("must be a whole number above zero.")
             counts[key] = count.value
-    return Suite((), variants or [Variant(sampling=shared)], **counts)
+    options = {key: settings.get(key).text() for key in _OPTIONS if settings.get(key)}
+    suite = Suite((), variants or [Variant(sampling=shared)], **counts)
+    return suite._replace(options=options, add_date=_switch(settings.get("add_date"), True))
 
 
 def _read_variant(variant: Node, shared: Sampling) -> Variant:
-    _refuse_others(variant, ("name", "reasoning_effort", "instructions", "sampling"))
-    return Variant(
-        variant.get("name").text(),
-        variant.get("reasoning_effort").optional_text(),
-        variant.get("instructions").optional_text(),
-        _sampling_in(variant).over(shared),
-    )
+    _refuse_others(variant, ("name", "sampling", *_VARIANT_TEXTS))
+    texts = {key: variant.get(key).optional_text() for key in _VARIANT_TEXTS}
+    return Variant(variant.get("name").text(), sampling=_sampling_in(variant).over(shared), **texts)
+
+
+def _switch(node: Node, default: bool) -> bool:
+    if node and type(node.take()) is not bool:
+        raise node.error("must be true or false.")
+    return bool(node.value) if node else default
 
 
 def _refuse_others(node: Node, known: Sequence[str]) -> None:
@@ -169,9 +219,8 @@ def _read_case(row: Row, shape: str, allow_python: bool) -> tuple[Case, list[Inp
     if not any(message.author.role in (Role.USER, Role.TOOL) for message in messages):
         raise InputError("it has no user message to reply to.")
     label = f"{row.name}, line {row.line}"
-    case = Case(
-        reading.conversation, _checks_in(columns, allow_python), _results_in(columns), label
-    )
+    tools = Tools(_results_in(columns))
+    case = Case(reading.conversation, _checks_in(columns, allow_python), tools, label)
     return case, [warning for warning in reading.warnings if warning.field not in _OWN_COLUMNS]
 
 
@@ -182,8 +231,20 @@ def _checks_in(node: Node, allow_python: bool) -> list[Check]:
         Check.parse(item.text()) for item in ([written] if is_one else written.decoded().items())
     ]
     if not allow_python and any(check.runs_code for check in checks):
-        raise written.error("would run Python from the file. If you trust it, pass --allow-python.")
+        raise written.error(f"would run Python from the file. {_UNTRUSTED}")
     return checks
+
+
+def _tools_in(settings: Node, allow_python: bool) -> Tools:
+    code, python, seconds = map(settings.get, ("tool_code", "python_tool", "tool_seconds"))
+    if seconds and (type(seconds.take()) not in (int, float) or not seconds.value > 0):
+        raise seconds.error("must be a number above zero.")
+    if _switch(python, False) and not allow_python:
+        raise python.error(f"would run the code that the model writes. {_UNTRUSTED}")
+    if not allow_python and code.value:
+        raise code.error(f"would run Python from the file. {_UNTRUSTED}")
+    bodies = {name: code.get(name).text() for name in (code.mapping() if code else ())}
+    return Tools(_results_in(settings), bodies, bool(python.value), seconds.value or Tools.seconds)
 
 
 def _results_in(node: Node) -> dict[str, str]:

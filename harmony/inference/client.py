@@ -55,6 +55,14 @@ class WorkerModel(BackendModel):
         body = {"input": text, "response_format": "wav", "stream": False, **fields}
         return await self._server.read("/v1/audio/speech", body, _SPEECH_SECONDS)
 
+    def _beside(self, url: str | None, model: str | None) -> WorkerModel:
+        """Another model or server with the same encoding. The key goes only to this server."""
+        other = WorkerModel(url or self.url, model=model, encoding=self._encoding)
+        other._follows_server = self._follows_server
+        if other.url == self.url:
+            other._server, other._model = self._server, model or self._model
+        return other
+
     async def _open(self) -> tuple[RemoteBackend, HarmonyEncoding]:
         encoding = await self._load_encoding()
         # A worker is asked afresh: that costs little, and it may be running another model by now.

@@ -74,6 +74,8 @@ class Tokens(NamedTuple):
     # Whether they are the model's very ids, and were not made again from its text.
     are_exact: bool = False
     logprobs: Sequence[Logprob] = ()
+    # Those of the model's own tokens, where these tokens were made from its text.
+    unaligned_logprobs: Sequence[Logprob] = ()
 
 
 class Finish(NamedTuple):

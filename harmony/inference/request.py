@@ -54,6 +54,8 @@ class Request:
     sampling: Sampling = field(default_factory=Sampling)
     # Whether the model continues the last message.
     prefill: bool = False
+    # Harmony tokens with which the reply begins, for a model that speaks Harmony.
+    opening: Sequence[int] = ()
     must_call: bool = False
     # The recipients that may be called, if not all.
     allowed: Collection[str] | None = None
@@ -66,6 +68,8 @@ class Request:
     may_call_anything: bool = False
     # Earlier replies whose own tokens are known, each with its call among the messages.
     sampled: Sequence[tuple[Message, Sampled]] = ()
+    # Whether a conversation with no date gets the backend's.
+    add_date: bool = True
     # What was left out on the way in.
     warnings: Sequence[Notice] = ()
 
@@ -121,7 +125,11 @@ class Request:
         if any(added):
             _instruct(messages, "\n\n".join(filter(None, added)))
         system = messages[0].content[0] if messages[0].content else None
-        if isinstance(system, SystemContent) and not system.conversation_start_date:
+        if (
+            self.add_date
+            and isinstance(system, SystemContent)
+            and not system.conversation_start_date
+        ):
             date = datetime.date.today().isoformat() if defaults.date == "today" else defaults.date
             _update(messages, 0, conversation_start_date=date or system.conversation_start_date)
         return replace(self, conversation=Conversation.from_messages(messages), verbosity=None)

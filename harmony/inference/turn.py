@@ -62,6 +62,8 @@ class Turn:
         # A header must be seen before its body is sampled if it can bring a grammar, or be refused.
         self.pauses = bool(request.must_call or request.strict or request.answer_schema is not None)
         self._begin_reading(reply.tokens, None)
+        if reply.tokens[-1:] in ([CALL], [RETURN]):
+            self.end_run(was_cut=False)
 
     @property
     def stop_string(self) -> str | None:
@@ -93,7 +95,8 @@ class Turn:
             if self._reasoning_left is not None:
                 self._spend_on_reasoning(token)
         logprobs = batch.logprobs[: len(kept) - start] if is_aligned else ()
-        self.events.append(Tokens(start, kept[start:], True, batch.are_exact, logprobs))
+        loose = () if is_aligned and self._reply.is_native else batch.logprobs
+        self.events.append(Tokens(start, kept[start:], True, batch.are_exact, logprobs, loose))
 
     def end_run(self, was_cut: bool) -> None:
         """The model has ended its turn, reached its limit, or paused after a header."""

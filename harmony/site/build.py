@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harmony import vocab
-from harmony.site import runtime, store, tools
+from harmony.site import packages, runtime, store, tools
 from harmony.site.lite import build_lite
 from harmony.site.wheel import (
     LATER_NAME,
@@ -53,7 +53,9 @@ def ensure_site(*, report: Callable[[str], object] = lambda line: None) -> Path:
             "Left out: the notebooks. "
             "They need jupyterlite-core, jupyterlite-pyodide-kernel and jupyter-server."
         )
-    key = store.digest(PACKAGE, WEB, f"{bool(compiler)} {bool(jupyter_lite)}")
+    key = store.digest(
+        PACKAGE, WEB, *packages.extra_wheels(), f"{bool(compiler)} {bool(jupyter_lite)}"
+    )
     return store.cached("site", key, lambda site: _build(site, compiler, jupyter_lite, report))
 
 
@@ -84,6 +86,7 @@ def _build(
     if jupyter_lite:
         build_lite(jupyter_lite, site, WEB / "notebooks", wheel, pyodide)
 
+    wheels = packages.ensure_packages(compiler)
     facts = {
         "version": __version__,
         "pyodide": pyodide,
@@ -91,6 +94,7 @@ def _build(
         "later": f"{library}/{LATER_NAME}",
         "vocabulary": vocab.SITE_PATH,
         "notebooks": bool(jupyter_lite),
+        "sandbox": {"folder": _publish(wheels, site), "packages": packages.lock_entries(wheels)},
     }
     # Node finds packages by walking up from the sources, so they go inside the npm project.
     with tempfile.TemporaryDirectory(dir=project) as scratch:

@@ -60,8 +60,10 @@ def run(doing: str, *command: str | Path, folder: Path | None = None) -> str:
     return result.stdout
 
 
-def download_wheels(folder: Path, python_version: str, *requirements: str) -> None:
-    """Fetch pure-Python wheels for Pyodide, from whatever index pip is set up to use."""
+def download_wheels(
+    folder: Path, python_version: str, *requirements: str, platform: str = "any"
+) -> None:
+    """Fetch wheels for Pyodide, from whatever index pip is set up to use."""
     with tempfile.TemporaryDirectory() as scratch:
         python: str | Path = sys.executable
         if importlib.util.find_spec("pip") is None:  # As in uv's and pipx's environments.
@@ -70,5 +72,5 @@ def download_wheels(folder: Path, python_version: str, *requirements: str) -> No
         run(
             f"Downloading {', '.join(requirements)}",
             *(python, "-m", "pip", "download", "--dest", folder, "--only-binary=:all:"),
-            *("--platform=any", f"--python-version={python_version}", *requirements),
+            *(f"--platform={platform}", f"--python-version={python_version}", *requirements),
         )

@@ -1,25 +1,6 @@
-// The page's main path, played on an iframe. Playwright cannot drive a stock Firefox.
+// The page's main path.
 
-const frame = document.querySelector("iframe");
-const all = (selector) => [...frame.contentDocument.querySelectorAll(selector)];
-const textOf = (selector) => all(selector).map((element) => element.textContent).join("");
-
-async function until(what, find) {
-  for (const deadline = Date.now() + 90_000; Date.now() < deadline; ) {
-    const found = find();
-    if (found) return found;
-    await new Promise((done) => setTimeout(done, 50));
-  }
-  throw new Error(`Waited in vain for ${what}. The page says: ${textOf("body")}`);
-}
-
-const shows = (selector, text) => until(text, () => textOf(selector).includes(text));
-const field = (selector) => until(selector, () => all(selector)[0]);
-
-async function type(selector, value) {
-  const box = Object.assign(await field(selector), { value });
-  box.dispatchEvent(new Event("input", { bubbles: true }));
-}
+import { all, field, frame, report, shows, textOf, type, until } from "./stage.js";
 
 async function play() {
   await shows(".prompt", "<|start|>assistant");
@@ -49,5 +30,4 @@ async function play() {
   return { prompt, answer, link };
 }
 
-const result = await play().catch((error) => ({ error: String(error) }));
-await fetch("/result", { method: "POST", body: JSON.stringify(result) });
+await report(play);

@@ -14,6 +14,15 @@ declare const BUILD: {
   /** The folder of transformers.js and ONNX Runtime. */
   inference: string;
   notebooks: boolean;
+  sandbox: {
+    /** The frame's script as text, and its digest as a policy names it. */
+    frame: string;
+    frameHash: string;
+    worker: string;
+    /** Where the packages' wheels are. */
+    folder: string;
+    packages: Record<string, { name: string; file_name: string; imports: string[] }>;
+  };
   offline: string[];
 };
 

@@ -5,19 +5,16 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
 
-from harmony.browser.page.cards import to_card
 from harmony.browser.page.outline import sorted_cards
 from harmony.browser.page.pasted import read_pasted
 from harmony.browser.page.pieces import Speller
 from harmony.browser.page.restoring import listed, restore, without_lead
 from harmony.browser.page.session import Call, Json
-from harmony.chat import Message, Role
+from harmony.chat import Role
 from harmony.encoding import HarmonyEncoding
 from harmony.parse import (
-    MessageEnd,
     MessageStart,
     StreamableParser,
-    StreamEvent,
     StreamState,
     TextDelta,
 )
@@ -112,19 +109,3 @@ def replay(
         "type": header.get("content_type"),
     }
     return {"position": position, "parser": state, "messages": list(cards.values())}
-
-
-def changes_of(events: list[StreamEvent]) -> list[Json]:
-    """Events as changes to a list of cards: a card for an index, or more text for it."""
-    changes: list[Json] = []
-    for event in events:
-        if isinstance(event, MessageStart):
-            message = Message.from_author_and_content(event.author, "")
-            message.channel, message.recipient = event.channel, event.recipient
-            message.content_type = event.content_type
-            changes.append({"index": event.index, "message": to_card(message)})
-        elif isinstance(event, MessageEnd):
-            changes.append({"index": event.index, "message": to_card(event.message)})
-        else:
-            changes.append({"index": event.index, "text": event.text})
-    return changes

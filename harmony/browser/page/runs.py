@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import aclosing
+from dataclasses import replace
 
 from harmony.browser.bridge import BridgeError
 from harmony.browser.page import models
 from harmony.browser.page.cards import to_card, to_conversation
 from harmony.browser.page.pieces import Speller
+from harmony.browser.page.probabilities import ALTERNATIVES, Scores, opening_of
 from harmony.browser.page.reading import read_tokens
 from harmony.browser.page.session import Call, Json
 from harmony.browser.page.wording import in_page_words
 from harmony.browser.page.worker import connect_to
-from harmony.chat import Message
-from harmony.inference import Sampling
+from harmony.chat import Conversation, Message
+from harmony.errors import InputError
+from harmony.inference import LanguageModel, Sampling
 from harmony.inference.errors import EngineError
 from harmony.inference.events import (
     Begin,
@@ -32,19 +35,36 @@ from harmony.inference.request import Request, function_recipients
 from harmony.inference.stopwatch import Stopwatch
 
 
+def model_at(call: Call, worker: Json | None) -> LanguageModel:
+    return connect_to(call, worker) if worker else models.loaded(call)
+
+
 async def run(
-    call: Call, messages: list[Json], options: Json, sampling: Json, worker: Json | None
+    call: Call,
+    messages: list[Json],
+    options: Json,
+    sampling: Json,
+    worker: Json | None,
+    probabilities: bool = False,
+    branch: Json | None = None,
 ) -> Json:
-    encoding = call.session.encoding_for(options)
-    prefill = options["mode"] == "prefill"
-    request = Request(to_conversation(messages), encoding, Sampling.from_dict(sampling), prefill)
+    """With a `branch`, the reply begins as an earlier one did, up to another choice of token."""
+    request = Request(
+        to_conversation(messages),
+        call.session.encoding_for(options),
+        Sampling.from_dict(sampling),
+        prefill=options["mode"] == "prefill",
+        logprobs=ALTERNATIVES if probabilities else None,
+        add_date=False,  # The page shows the prompt, and has a field for the date.
+    )
     record = _Record(request)
     ending: Json = {"outcome": "finished", "failure": None}
     try:
-        model = connect_to(call, worker) if worker else models.loaded(call)
-        backend, _ = await model._open()
-        # The page shows the prompt, and has a field for the date: that stays as it is shown.
-        backend.defaults = backend.defaults._replace(date=None)
+        backend, _ = await model_at(call, worker)._open()
+        if branch:
+            request = _branched(request, branch, backend.format == "harmony")
+        if not backend.gives_logprobs:
+            request = replace(request, logprobs=None)
         if request.with_defaults(backend.defaults).conversation != request.conversation:
             record.notes.append(
                 f"The worker added its default prompt: {backend.defaults.instructions}"
@@ -64,12 +84,25 @@ async def run(
     return ending | record.result()
 
 
+def _branched(request: Request, branch: Json, takes_harmony: bool) -> Request:
+    chosen = bytes.fromhex(branch["hex"])
+    opening = opening_of(request.encoding, branch["tokens"], branch["at"], chosen)
+    if takes_harmony:
+        return replace(request, opening=opening)
+    said = request.encoding.parse(opening).messages
+    if len(said) != 1 or said[0].channel != "final" or said[0].recipient:
+        raise InputError("This model can go on only from a token of a plain answer.")
+    conversation = Conversation(messages=[*request.conversation.messages, *said])
+    return replace(request, conversation=conversation, prefill=True)
+
+
 class _Record:
     """A run so far. See `Progress` and `Ending` in web/src/page/run/runner.ts."""
 
     def __init__(self, request: Request) -> None:
         self._request = request
         self._speller, self._stopwatch = Speller(request.encoding), Stopwatch()
+        self._scores = Scores(request.encoding)
         self._model: str | None = None
         self._reason = "length"
         self._tokens: list[int] = []
@@ -85,6 +118,7 @@ class _Record:
         if isinstance(event, Tokens):
             new = event.tokens[max(len(self._tokens) - event.start, 0) * (not event.are_sampled) :]
             self._tokens[event.start :] = event.tokens
+            self._scores.add(event)
             if event.are_sampled:
                 self._stopwatch.count(len(event.tokens))
             changes, self._changes = self._changes, []
@@ -130,7 +164,13 @@ class _Record:
         ]
         cards = list(map(to_card, messages))
         reading |= {"messages": cards, "repairs": repairs, "finish_reason": self._reason}
-        ending = {"finish_reason": self._reason, "notes": self.notes, "reading": reading}
+        ending: Json = {"finish_reason": self._reason, "notes": self.notes, "reading": reading}
+        if request.logprobs is not None and size:
+            pieces = self._scores.pieces(self._tokens)
+            if any("score" in piece for piece in pieces):
+                ending["probabilities"] = pieces
+            else:
+                self.notes.append("The server gave no token probabilities.")
         return ending | self._figures()
 
     def _figures(self) -> Json:

@@ -25,6 +25,7 @@ class HarmonyFormat(Format):
             prompt = await in_thread(
                 self.reply.render_prompt, request.conversation, request.prefill
             )
+        self.reply.tokens += request.opening
         if change := await in_thread(self.backend.changes_to, prompt):
             self.notices.append(Notice("changed-prompt", change, is_repair=False))
         return prompt

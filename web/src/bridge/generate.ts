@@ -18,10 +18,14 @@ export interface Job {
   sampling: Sampling;
   /** Left out, the model's own. */
   stop_tokens?: number[];
+  /** With a number, each token is scored, and so are that many of the likeliest in its place. */
+  logprobs?: number | null;
   signal: AbortSignal;
   /** Gets the first token at once, and then whatever has come since the last call. */
-  onTokens(tokens: number[]): void;
+  onTokens(tokens: number[], scores: Score[][]): void;
 }
+
+export type Score = [token: number, logprob: number];
 
 // As often as the page draws. A faster model sends several tokens at a time, which costs less.
 const BATCH_MS = 80;
@@ -40,16 +44,19 @@ export async function generate(library: Library, model: PreTrainedModel, job: Jo
   random.seed(seed === undefined ? undefined : Math.abs(seed % 2 ** 32));
 
   let batch: number[] = [];
+  const scores: Score[][] = [];
+  let logits: Float32Array | undefined;
   let lastSent = -Infinity;
   let seenPrompt = false;
   const send = () => {
-    if (batch.length) job.onTokens(batch);
+    if (batch.length) job.onTokens(batch, scores.splice(0));
     batch = [];
     lastSent = performance.now();
   };
   const streamer = {
     put([tokens = []]: bigint[][]) {
       if (seenPrompt) batch.push(...tokens.map(Number));
+      if (seenPrompt && logits) scores.push(score(logits, Number(tokens[0]), job.logprobs ?? 0));
       seenPrompt = true;
     },
     end: send,
@@ -62,7 +69,12 @@ export async function generate(library: Library, model: PreTrainedModel, job: Jo
       send();
       await nextTask();
     }
-    return forward(inputs);
+    const outputs = (await forward(inputs)) as { logits: Tensor };
+    // A copy, since the temperature and the filters change them in place.
+    if (typeof job.logprobs === "number") {
+      logits = (outputs.logits.slice(null, -1, null).to("float32").data as Float32Array).slice();
+    }
+    return outputs;
   };
 
   const filters = new library.LogitsProcessorList();
@@ -95,6 +107,20 @@ export async function generate(library: Library, model: PreTrainedModel, job: Jo
     send();
     await cache.dispose();
   }
+}
+
+/** The chosen token's logprob, and then those of the `count` likeliest. */
+function score(logits: Float32Array, chosen: number, count: number): Score[] {
+  const best = logits.reduce((a, b) => (a > b ? a : b));
+  const total = best + Math.log(logits.reduce((sum, logit) => sum + Math.exp(logit - best), 0));
+  const top: Score[] = [];
+  logits.forEach((logit, token) => {
+    if (!count || logit <= (top[count - 1]?.[1] ?? -Infinity)) return;
+    top[Math.min(top.length, count - 1)] = [token, logit];
+    top.sort(([, a], [, b]) => b - a);
+  });
+  const own: Score = [chosen, logits[chosen] ?? -Infinity];
+  return [own, ...top].map(([token, logit]) => [token, logit - total]);
 }
 
 function inputsFor(library: Library, tokens: number[], past_key_values: DynamicCache) {

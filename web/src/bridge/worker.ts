@@ -2,7 +2,7 @@
 
 import type { PreTrainedModel, PreTrainedTokenizer } from "@huggingface/transformers";
 import { describe, type Files, type Reply, type Request } from "../runtime/protocol";
-import { generate, type Sampling } from "./generate";
+import { generate, type Job, type Score } from "./generate";
 import { loadLibrary, MODEL_ID, serveFiles, type Library } from "./library";
 import { cachedModels, deleteModel } from "./model-cache";
 import { makePlan, type Plan, type Wishes } from "./plan";
@@ -99,13 +99,14 @@ const methods = {
   },
 
   /** Each event has ids and, if they are not Harmony's, their text. The result counts the ids. */
-  async generate(
-    job: { prompt: number[]; sampling: Sampling; stop_tokens?: number[] },
-    call: Call,
-  ) {
+  async generate(job: Omit<Job, "signal" | "onTokens">, call: Call) {
     const { library, model, tokenizer } = need(loaded);
     const pieces: string[] = [];
-    const send = (tokens: number[]) => call.emit({ tokens, text: pieces.splice(0).join("") });
+    const spelt = ([token, logprob]: Score) => [tokenizer?.decode([token]) ?? token, logprob];
+    function send(tokens: number[], scores: Score[][] = []): void {
+      const logprobs = scores.map((row) => row.map(spelt));
+      call.emit({ tokens, text: pieces.splice(0).join(""), logprobs });
+    }
     const text =
       tokenizer &&
       new library.TextStreamer(tokenizer, {
@@ -115,10 +116,10 @@ const methods = {
       });
     text?.put([[]]); // It takes its first input for the prompt.
     let count = 0;
-    const onTokens = (tokens: number[]) => {
+    const onTokens = (tokens: number[], scores: Score[][]) => {
       count += tokens.length;
       if (text) for (const token of tokens) text.put([[BigInt(token)]]);
-      send(tokens);
+      send(tokens, scores);
     };
     await generate(library, model, { ...job, signal: call.signal, onTokens }).catch(
       (error: unknown) => {

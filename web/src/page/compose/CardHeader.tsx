@@ -1,7 +1,16 @@
 // A card's top row: the message's header fields, its token count, and the card's buttons.
 
 import { useComputed } from "@preact/signals";
-import { ArrowDown, ArrowUp, Copy, GripVertical, Tags, Trash2, TriangleAlert } from "lucide-preact";
+import {
+  ArrowDown,
+  ArrowUp,
+  Copy,
+  GripVertical,
+  StepForward,
+  Tags,
+  Trash2,
+  TriangleAlert,
+} from "lucide-preact";
 import { useRef, useState } from "preact/hooks";
 import { count } from "../../format";
 import { ROLES, type Card, type Message, type Role } from "../state/draft";
@@ -11,6 +20,7 @@ import { problemsByCard, segmentsByCard } from "../state/prompt";
 import { cards, editCard, insertCards, moveCard, removeCard } from "../state/store";
 import { revealCard, wanted } from "../state/view";
 import { Button, Input, Select } from "../ui/controls";
+import { runFrom } from "../workbench/steps";
 
 export const DRAG_TYPE = "application/x-harmony-card";
 const ROLE_CHOICES = Object.fromEntries(ROLES.map((role) => [role, role])) as Record<Role, string>;
@@ -118,6 +128,14 @@ export function CardHeader({ card, index }: CardProps) {
           aria-pressed={showAll}
           onClick={() => setShowAll(!showAll)}
         />
+        {card.role !== "system" && card.role !== "developer" && (
+          <Button
+            icon={StepForward}
+            label="Run from here"
+            title="Run from here. The messages below are set aside."
+            onClick={() => void runFrom(index + 1)}
+          />
+        )}
         <Button icon={ArrowUp} label="Move up" onClick={() => move(-1)} />
         <Button icon={ArrowDown} label="Move down" onClick={() => move(1)} />
         <Button

@@ -101,6 +101,13 @@ function MessageCard({ card, index, isWanted }: CardProps & { isWanted: boolean 
           </div>
         ),
       )}
+      {card.images && (
+        <div class="plots">
+          {card.images.map((image, at) => (
+            <img key={at} src={image} alt={`Plot ${at + 1} of this result`} />
+          ))}
+        </div>
+      )}
       {card.result && (
         <p class="unsent clipped" title={card.result.slice(0, 2000)}>
           Result, not sent yet: <code>{card.result.slice(0, 200)}</code>

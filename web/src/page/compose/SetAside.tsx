@@ -19,11 +19,12 @@ function putBack(item: Aside): void {
     composeView.value = "json";
     return;
   }
-  const start = lastTurnOf(messages);
+  const { at } = item;
+  const start = at ?? lastTurnOf(messages);
   const reply = messages.slice(start).map(toStoredCard);
   edit({
     messages: [...messages.slice(0, start), ...item.reply.map(toCard)],
-    aside: reply.length ? [...others, { reply }] : others,
+    aside: reply.length ? [...others, { reply, at }] : others,
   });
 }
 
@@ -65,7 +66,7 @@ export function SetAside({ items }: { items: Aside[] }) {
                 icon={ArrowUpToLine}
                 label="Put back"
                 title={
-                  "json" in item ? "Put back in the JSON editor" : "Put back as the last reply"
+                  "json" in item ? "Put back in the JSON editor" : "Swap with what took its place"
                 }
                 onClick={() => putBack(item)}
               />

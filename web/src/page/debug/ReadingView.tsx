@@ -87,26 +87,14 @@ interface ReplyProps {
 }
 
 const Reply = memo(({ message, index, repairs, complete, cut }: ReplyProps) => {
-  const { role, name, channel, recipient, content_type, kind } = message;
-  const fields = Object.entries({ name, channel, to: recipient, type: content_type });
+  const { role, kind } = message;
   const text = message.content.map((part) => describePart(part, message)).join("");
   return (
     <Lazy height={60 + guessHeight(textOf(message))} eager={index < 8}>
       {() => (
         <article class={`card ${kind ?? role}`} aria-label={`Parsed message ${index + 1}, ${role}`}>
           <div class="card-header">
-            <div class="card-fields">
-              <span class="role">{role}</span>
-              {fields.map(
-                ([label, value]) =>
-                  value !== null && (
-                    <span key={label} class="chip">
-                      <span>{label}</span>
-                      <code>{value}</code>
-                    </span>
-                  ),
-              )}
-            </div>
+            <HeaderFields message={message} />
             {cut && <span class="pill warning">cut short</span>}
           </div>
           <div class={kind === "call" ? "reply-text code" : "reply-text"}>
@@ -123,6 +111,25 @@ const Reply = memo(({ message, index, repairs, complete, cut }: ReplyProps) => {
     </Lazy>
   );
 });
+
+export function HeaderFields({ message }: { message: Message }) {
+  const { role, name, channel, recipient, content_type } = message;
+  const fields = Object.entries({ name, channel, to: recipient, type: content_type });
+  return (
+    <div class="card-fields">
+      <span class="role">{role}</span>
+      {fields.map(
+        ([label, value]) =>
+          value !== null && (
+            <span key={label} class="chip">
+              <span>{label}</span>
+              <code>{value}</code>
+            </span>
+          ),
+      )}
+    </div>
+  );
+}
 
 function describePart(part: Part, message: Message): string {
   if (part.type === "text") return part.text;

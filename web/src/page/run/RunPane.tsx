@@ -1,10 +1,15 @@
-import { Play, RotateCcw, Square } from "lucide-preact";
+import { FastForward, FlaskConical, Play, RotateCcw, Square } from "lucide-preact";
 import { useEffect, useRef } from "preact/hooks";
 import type { Card } from "../state/draft";
 import { textOf } from "../state/messages";
+import { waitingCalls } from "../state/outline";
 import { current, editCard } from "../state/store";
-import { Alert, Button, Empty, Field, Input, Segmented, Verdict } from "../ui/controls";
+import { Alert, Button, Checkbox, Empty, Field, Input, Segmented, Verdict } from "../ui/controls";
 import { TextBox } from "../ui/editors";
+import { Answers, answersItself, canRunToEnd, revealAnswers } from "../workbench/Answers";
+import { Evaluate } from "../workbench/Evaluate";
+import { activity } from "../workbench/sandbox";
+import { runToEnd } from "../workbench/steps";
 import { BrowserSettings } from "./Browser";
 import { chosenModel } from "./browser-model";
 import { loadRuns } from "./history";
@@ -25,7 +30,9 @@ export function RunPane() {
   offering.current = !chosenModel.value || (offering.current && !run && !active);
   const isFirst = backend.value === "browser" && offering.current;
   const refusal = runner.refusal.value && <Alert>{runner.refusal.value}</Alert>;
-  const calls = runner.waitingCalls.value.map(({ call }) => call);
+  const calls = waitingCalls.value.map(({ call }) => call);
+  const evaluates = settings.runView.value === "evaluate";
+  const busy = [runner.progress.value, activity.value].filter(Boolean).join(" ");
   return (
     <>
       <div class="toolbar wraps">
@@ -36,7 +43,17 @@ export function RunPane() {
           onChange={(next) => (backend.value = next)}
         />
         <span class="spacer" />
-        {runner.canRunAgain.value && !runner.running.value && (
+        {canRunToEnd.value && !active && !evaluates && (
+          <Button
+            look="outline"
+            icon={FastForward}
+            title="Run the model and its tools in turn, until it answers"
+            onClick={() => void runToEnd()}
+          >
+            Run to the end
+          </Button>
+        )}
+        {runner.canRunAgain.value && !active && !evaluates && (
           <Button
             look="outline"
             icon={RotateCcw}
@@ -46,6 +63,14 @@ export function RunPane() {
             Run again
           </Button>
         )}
+        <Button
+          icon={FlaskConical}
+          title="Run it many times and in variants, and check the replies"
+          aria-pressed={evaluates}
+          onClick={() => (settings.runView.value = evaluates ? "reply" : "evaluate")}
+        >
+          Evaluate
+        </Button>
       </div>
       <div class="scroll page">
         {isFirst && refusal}
@@ -54,20 +79,28 @@ export function RunPane() {
           {backend.value === "browser" ? <BrowserSettings /> : <ServerSettings />}
           <SamplingSettings />
         </div>
+        <Answers />
         {!isFirst && refusal}
         {active && active.doc !== current.value && (
           <Verdict tone="note">
             This run belongs to “{active.doc.title.value}”, and its reply will go there.
           </Verdict>
         )}
-        {run && <RunView run={run} />}
-        {calls.length > 0 && !active && <ToolResults key={calls[0]?.id} calls={calls} />}
-        {!run && !active && !calls.length && !refusal && !isFirst && (
-          <Empty icon={Play} title="Press Run, or Ctrl+Enter">
-            The reply streams in here and then joins the conversation.
-          </Empty>
+        {evaluates ? (
+          <Evaluate />
+        ) : (
+          <>
+            {busy && <Verdict tone={active ? "note" : "warning"}>{busy}</Verdict>}
+            {run && <RunView run={run} />}
+            {calls.length > 0 && !active && <ToolResults key={calls[0]?.id} calls={calls} />}
+            {!run && !active && !calls.length && !refusal && !isFirst && (
+              <Empty icon={Play} title="Press Run, or Ctrl+Enter">
+                The reply streams in here and then joins the conversation.
+              </Empty>
+            )}
+            <EarlierRuns />
+          </>
         )}
-        <EarlierRuns />
       </div>
     </>
   );
@@ -112,6 +145,11 @@ function SamplingSettings() {
       <div class="sampling" role="group" aria-label="Sampling">
         {usual.map(field)}
       </div>
+      <Checkbox
+        label="Show token probabilities"
+        checked={settings.probabilities.value}
+        onChange={(on) => (settings.probabilities.value = on)}
+      />
       {rare.length > 0 && (
         <details>
           <summary class="status">
@@ -155,8 +193,8 @@ function ToolResults({ calls }: { calls: Card[] }) {
     >
       <p>
         The model is waiting for{" "}
-        {several ? `${calls.length} results` : <code>{calls[0]?.recipient}</code>}. Nothing is
-        executed here: type or paste what the tool returns.
+        {several ? `${calls.length} results` : <code>{calls[0]?.recipient}</code>}. Type or paste
+        what the tool returns, or let it answer by itself.
       </p>
       {calls.map((call, at) => (
         <div key={call.id} class="field">
@@ -173,7 +211,17 @@ function ToolResults({ calls }: { calls: Card[] }) {
           />
         </div>
       ))}
-      <div class="row actions">
+      <div class="row actions wraps">
+        {calls.every(({ recipient, result }) => result || answersItself(recipient ?? "")) &&
+        canRunToEnd.value ? (
+          <Button look="outline" icon={FastForward} onClick={() => void runToEnd()}>
+            Let it answer, and run to the end
+          </Button>
+        ) : (
+          <Button look="outline" onClick={revealAnswers}>
+            Let it answer by itself…
+          </Button>
+        )}
         <Button look="primary" icon={Play} onClick={submit}>
           Send the result{several && "s"} and go on
         </Button>

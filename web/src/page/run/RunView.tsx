@@ -9,6 +9,7 @@ import { question } from "../state/view";
 import { Alert, Button, Verdict, withCode } from "../ui/controls";
 import { forgetRuns, runs, type Run } from "./history";
 import { replyOf } from "./joining";
+import { Probabilities } from "./Probabilities";
 import { restore, running, showRun, shown } from "./runner";
 import { labelOf } from "./settings";
 
@@ -96,6 +97,7 @@ export function RunView({ run }: { run: Run }) {
           </div>
         </div>
       )}
+      {run.probabilities && <Probabilities key={run.time} run={run} pieces={run.probabilities} />}
     </section>
   );
 }

@@ -12,6 +12,20 @@ import { Sampling } from "./settings";
 export const MAX_RUNS = 50;
 const PREFIX = "harmony.run.";
 
+/** A piece of a reply. Text that was written for the model has no score. */
+const Scored = v.object({
+  text: v.string(),
+  score: v.optional(
+    v.object({
+      /** How many bytes of the reply come before it. */
+      at: v.number(),
+      chance: v.number(),
+      top: v.array(v.object({ text: v.string(), hex: v.string(), chance: v.number() })),
+    }),
+  ),
+});
+export type Scored = v.InferOutput<typeof Scored>;
+
 const Run = v.object({
   version: v.literal(1),
   time: v.number(),
@@ -28,6 +42,7 @@ const Run = v.object({
   failure: v.nullable(v.string()),
   /** What the run did that the prompt does not show. */
   notes: v.optional(v.array(v.string())),
+  probabilities: v.optional(v.array(Scored)),
   first_token_seconds: v.nullable(v.number()),
   tokens_per_second: v.nullable(v.number()),
 });

@@ -7,7 +7,7 @@ import { onLeaving } from "../state/database";
 import { Doc } from "../state/documents";
 import { newDraft, toMessage, type Card } from "../state/draft";
 import { message, textOf } from "../state/messages";
-import { openCalls, outlined, withResults } from "../state/outline";
+import { outlined, waitingCalls, withResults } from "../state/outline";
 import { currentPrompt } from "../state/prompt";
 import { python, unlessAborted } from "../state/python";
 import * as store from "../state/store";
@@ -27,7 +27,7 @@ interface Progress extends Timing {
   model?: string | null;
 }
 
-interface Ending extends Timing, Pick<Run, "outcome" | "failure" | "notes"> {
+interface Ending extends Timing, Pick<Run, "outcome" | "failure" | "notes" | "probabilities"> {
   reading: Reading;
   model?: string | null;
 }
@@ -41,6 +41,8 @@ const STOP_MS = 3000;
 export const shown = signal<Run | null>(null);
 /** Why the last attempt did not get as far as a run. */
 export const refusal = signal<string | null>(null);
+/** Where a run to the end is, or why it ended before an answer. */
+export const progress = signal<string | null>(null);
 
 /** The run in progress, and the document that it belongs to. */
 export const active = signal<{ doc: Doc; controller: AbortController } | null>(null);
@@ -49,58 +51,72 @@ export const stop = () => active.value?.controller.abort();
 
 // What is on show belongs to the document on show.
 store.current.subscribe(() => {
-  if (!active.peek()) shown.value = refusal.value = null;
-});
-
-/** The calls that wait at the conversation's end, and any for which a result has been typed. */
-export const waitingCalls = computed(() => {
-  if (store.options.value.mode === "prefill") return [];
-  const last = openCalls.value.at(-1);
-  const inLastTurn = (at: number) => last?.at === store.cards.value.length && at === last.at;
-  return openCalls.value.filter(({ call, at }) => call.result || inLastTurn(at));
+  if (!active.peek()) shown.value = refusal.value = progress.value = null;
 });
 
 export const canRunAgain = computed(
   () => store.cards.value.at(-1)?.role === "assistant" && store.options.value.mode !== "prefill",
 );
 
-/** Runs the conversation, with the tools' results that have been typed. */
-export const run = () => start("typed");
-/** The same, where a result that was left empty is sent as empty. */
-export const sendResults = () => start("all");
-/** Runs without the assistant's last turn. The new one takes its place. */
-export const runAgain = () => start("again");
-
-async function start(how: "typed" | "all" | "again"): Promise<void> {
+/** Does the one piece of work that may use the model, until it ends or Stop is pressed. */
+export async function exclusively(work: (doc: Doc, signal: AbortSignal) => Promise<unknown>) {
   if (running.value) return;
   const [doc, controller] = [store.current.value, new AbortController()];
-  const { signal } = controller;
   batch(() => {
     active.value = { doc, controller };
-    shown.value = refusal.value = null;
+    shown.value = refusal.value = progress.value = null;
     showPane("run");
   });
   try {
-    const sampling = await settings.currentSampling(signal);
-    await Promise.all([currentPrompt(signal), outlined(signal)]);
-    if (store.current.value !== doc) return;
-    if (how !== "again") addResults(how);
-    if (store.options.value.mode === "training") {
-      store.setOptions({ mode: "completion" });
-      toast.value = { text: "Mode is now Completion, which is the prompt that a model is sent." };
-    }
-    const { cards, options } = await currentPrompt(signal);
-    const prompt = how === "again" ? cards.slice(0, store.lastTurnOf(cards)) : cards;
-    if (!prompt.length) throw new Error("There is nothing to run yet. Add a message first.");
-    const before = options.mode === "prefill" ? prompt.slice(0, -1) : prompt;
-    const origin = { doc, before, replaced: cards.slice(before.length) };
-    const model = await findModel(signal);
-    if (model) await stream(origin, newRun(prompt, { ...model, options, sampling }), signal);
+    await work(doc, controller.signal);
   } catch (error) {
-    if (!signal.aborted) refusal.value = describe(error);
+    if (!controller.signal.aborted) refusal.value = describe(error);
   } finally {
     active.value = null;
   }
+}
+
+export const start: typeof exclusively = (work) =>
+  exclusively((doc, signal) => {
+    settings.runView.value = "reply";
+    return work(doc, signal);
+  });
+
+/** Runs the conversation, with the tools' results that have been typed. */
+export const run = () => start((doc, signal) => takeTurn(doc, signal, "typed"));
+/** The same, where a result that was left empty is sent as empty. */
+export const sendResults = () => start((doc, signal) => takeTurn(doc, signal, "all"));
+/** Runs without the assistant's last turn. The new one takes its place. */
+export const runAgain = () => start((doc, signal) => takeTurn(doc, signal, "again"));
+
+/** Another choice of token, after so many bytes of an earlier reply. */
+export interface Branch {
+  at: number;
+  hex: string;
+}
+
+export async function takeTurn(
+  doc: Doc,
+  signal: AbortSignal,
+  how: "typed" | "all" | "again",
+  branch?: Branch & { tokens: number[] },
+): Promise<Run | undefined> {
+  const sampling = await settings.currentSampling(signal);
+  await Promise.all([currentPrompt(signal), outlined(signal)]);
+  if (store.current.value !== doc) return;
+  if (how !== "again") addResults(how);
+  if (store.options.value.mode === "training") {
+    store.setOptions({ mode: "completion" });
+    toast.value = { text: "Mode is now Completion, which is the prompt that a model is sent." };
+  }
+  const { cards, options } = await currentPrompt(signal);
+  const prompt = how === "again" ? cards.slice(0, store.lastTurnOf(cards)) : cards;
+  if (!prompt.length) throw new Error("There is nothing to run yet. Add a message first.");
+  const before = options.mode === "prefill" ? prompt.slice(0, -1) : prompt;
+  const origin = { doc, before, replaced: cards.slice(before.length) };
+  const model = await findModel(signal);
+  if (!model) return;
+  return stream(origin, newRun(prompt, { ...model, options, sampling }), signal, branch);
 }
 
 function addResults(which: "typed" | "all"): void {
@@ -113,7 +129,7 @@ function addResults(which: "typed" | "all"): void {
 type Target = Pick<Run, "backend" | "model" | "source">;
 
 /** Null if the user declined or cancelled, or if the view itself says what is missing. */
-async function findModel(signal: AbortSignal): Promise<Target | null> {
+export async function findModel(signal: AbortSignal): Promise<Target | null> {
   if (settings.backend.value === "browser") {
     if (!chosenModel.value) {
       toast.value = { text: "First choose one of these ways to run it." };
@@ -152,7 +168,7 @@ function newRun(prompt: Card[], facts: Target & Pick<Run, "options" | "sampling"
 let interrupt: (() => void) | undefined;
 onLeaving(() => interrupt?.());
 
-async function stream(origin: Start, initial: Run, signal: AbortSignal): Promise<void> {
+async function stream(origin: Start, initial: Run, signal: AbortSignal, branch?: Branch) {
   let current = (shown.value = initial);
   let waiting: Progress[] = [];
   let saved = 0;
@@ -171,7 +187,7 @@ async function stream(origin: Start, initial: Run, signal: AbortSignal): Promise
     if (!interrupt) return;
     interrupt = undefined;
     clearInterval(timer);
-    conclude(origin, result);
+    conclude(origin, (current = result));
   }
   interrupt = () => {
     end({ ...catchUp(), outcome: "stopped" });
@@ -184,7 +200,8 @@ async function stream(origin: Start, initial: Run, signal: AbortSignal): Promise
   signal.addEventListener("abort", () => setTimeout(() => giveUp.abort(), STOP_MS));
   try {
     const onEvent = (progress: Progress) => waiting.push(progress);
-    const params = { messages, options, sampling, worker };
+    const probabilities = settings.probabilities.value;
+    const params = { messages, options, sampling, worker, probabilities, branch };
     const call = python.call<Ending, Progress>("runs.run", params, { signal, onEvent });
     const { outcome, failure, reading, notes, ...rest } = await unlessAborted(call, giveUp.signal);
     const { first_token_seconds, tokens_per_second } = rest;
@@ -195,11 +212,12 @@ async function stream(origin: Start, initial: Run, signal: AbortSignal): Promise
       failure,
       reading,
       notes,
+      probabilities: rest.probabilities,
       model,
       first_token_seconds,
       tokens_per_second,
     });
-    if (outcome !== "failed") return;
+    if (outcome !== "failed") return current;
     // A model that has failed may be past use, so the next run loads it anew.
     if (!worker) await unloadModel();
     else void connect({ quietly: true });
@@ -207,6 +225,7 @@ async function stream(origin: Start, initial: Run, signal: AbortSignal): Promise
     const outcome = signal.aborted ? "stopped" : "failed";
     end({ ...catchUp(), outcome, failure: signal.aborted ? null : describe(error) });
   }
+  return current;
 }
 
 function conclude(origin: Start, result: Run): void {

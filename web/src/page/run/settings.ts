@@ -30,6 +30,13 @@ export const modelName = preference("model", v.string(), "");
 export const serverModel = preference("server-model", v.string(), "");
 export const workerUrl = preference("worker-url", v.string(), servedByWorker ? site.origin : "");
 export const workerKey = preference("worker-key", v.string(), "", "sessionStorage");
+export const probabilities = preference("probabilities", v.boolean(), false);
+export const runView = preference(
+  "run-view",
+  v.picklist(["reply", "evaluate"]),
+  "reply",
+  "sessionStorage",
+);
 
 /** What a conversation runs with until it has settings of its own. */
 const lastSampling = preference("sampling", Sampling, { max_tokens: 2048, temperature: 1 });

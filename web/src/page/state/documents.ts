@@ -22,6 +22,9 @@ const TYPING_PAUSE_MS = 1000;
 const TITLE_LENGTH = 60;
 export const DAYS_KEPT_DELETED = 30;
 
+/** Where a document's last evaluation is kept. It is erased with the document. */
+export const evaluationKey = (id: string) => `harmony.evaluation.${id}`;
+
 export const StoredDocument = v.object({
   version: v.literal(1),
   id: v.string(),
@@ -235,7 +238,7 @@ function forget(ids: string[]): void {
 /** Deletes for good. */
 export async function erase(docs: Doc[]): Promise<void> {
   forget(docs.map(({ id }) => id));
-  await database.remove(docs.map(({ id }) => PREFIX + id));
+  await database.remove(docs.flatMap(({ id }) => [PREFIX + id, evaluationKey(id)]));
 }
 
 // When two tabs change one document at the same moment, neither's work gives way to the other's.

@@ -53,10 +53,39 @@ export const Options = v.object({
 });
 /** `cut` marks a message that the model did not get to finish. */
 const SharedCard = v.object({ ...Message.entries, cut: v.optional(v.literal(true)) });
-/** `result` is what has been typed in answer to a call, and not yet sent. */
-const StoredCard = v.object({ ...SharedCard.entries, result: v.optional(v.string()) });
+const StoredCard = v.object({
+  ...SharedCard.entries,
+  /** What has been typed in answer to a call, and not yet sent. */
+  result: v.optional(v.string()),
+  /** The plots that came with a tool's result, as data URLs. */
+  images: v.optional(v.array(v.pipe(v.string(), v.startsWith("data:image/")))),
+});
 /** What something else took the place of: a reply, or JSON that could not be read. */
-const Aside = v.union([v.object({ reply: v.array(StoredCard) }), v.object({ json: v.string() })]);
+const Aside = v.union([
+  /** `at` is how many messages came before, if it is more than the assistant's last turn. */
+  v.object({ reply: v.array(StoredCard), at: v.optional(v.number()) }),
+  v.object({ json: v.string() }),
+]);
+
+/** The text stays when the kind changes, so that nothing typed is lost. */
+const Answer = v.object({ kind: v.picklist(["typed", "fixed", "python"]), text: v.string() });
+const Variant = v.object({
+  name: v.string(),
+  effort: v.picklist(["", "low", "medium", "high"]),
+  instructions: v.string(),
+  model: v.string(),
+  server: v.string(),
+});
+/** How tools answer, by their recipients, and how to evaluate. Numbers are as they were typed. */
+const Workbench = v.object({
+  answers: v.optional(v.record(v.string(), Answer), {}),
+  max_steps: v.optional(v.string(), "8"),
+  seconds: v.optional(v.string(), "120"),
+  runs: v.optional(v.string(), "10"),
+  variants: v.optional(v.array(Variant), []),
+  checks: v.optional(v.array(v.object({ kind: v.string(), value: v.string() })), []),
+});
+export const DEFAULT_WORKBENCH = v.parse(Workbench, {});
 
 /** The part of a draft that a link holds. */
 const SharedDraft = v.object({
@@ -71,6 +100,7 @@ const SharedDraft = v.object({
   theirs_unwrapped: v.optional(v.boolean(), false),
   /** The JSON editor's text as it was typed, until the cards are changed some other way. */
   json: v.optional(optionalText, null),
+  workbench: v.optional(Workbench, {}),
 });
 export const StoredDraft = v.object({
   ...SharedDraft.entries,
@@ -100,6 +130,9 @@ export type Part = Message["content"][number];
 export type Options = v.InferOutput<typeof Options>;
 export type StoredCard = v.InferOutput<typeof StoredCard>;
 export type Aside = v.InferOutput<typeof Aside>;
+export type Answer = v.InferOutput<typeof Answer>;
+export type Variant = v.InferOutput<typeof Variant>;
+export type Workbench = v.InferOutput<typeof Workbench>;
 export type StoredDraft = v.InferOutput<typeof StoredDraft>;
 
 /** A message with an identity that lasts through edits and moves. Ids are never stored. */
@@ -119,8 +152,9 @@ export function toMessage(card: Message): Message {
 }
 
 export function toStoredCard(card: StoredCard): StoredCard {
-  const { cut, result } = card;
-  return { ...toMessage(card), ...(cut && { cut }), ...(result && { result }) };
+  const { cut, result, images } = card;
+  const extras = { ...(cut && { cut }), ...(result && { result }) };
+  return { ...toMessage(card), ...extras, ...(images?.length && { images }) };
 }
 
 let lastId = 0;
@@ -159,14 +193,23 @@ export function toStored(draft: Draft): StoredDraft {
 
 export function toShared(draft: Draft): v.InferInput<typeof SharedDraft> {
   const { messages, options, output, output_as_pasted, theirs, theirs_unwrapped } = draft;
+  const workbench = withoutServers(draft.workbench);
+  const isUsed = JSON.stringify(workbench) !== JSON.stringify(DEFAULT_WORKBENCH);
   return {
     version: DRAFT_VERSION,
-    messages: messages.map((card) => toStoredCard({ ...card, result: undefined })),
+    messages: messages.map((card) => toStoredCard({ ...card, result: undefined, images: [] })),
     ...{ options, output, theirs, json: null },
     ...(output_as_pasted && { output_as_pasted }),
     ...(theirs_unwrapped && { theirs_unwrapped }),
+    ...(isUsed && { workbench }),
   };
 }
+
+/** A link neither tells where a server is, nor says where to send a prompt. */
+const withoutServers = (workbench: Workbench) => ({
+  ...workbench,
+  variants: workbench.variants.map((variant) => ({ ...variant, server: "" })),
+});
 
 /** Checks data that came from storage, a file or a link. The error completes "It ...". */
 export function checked<Schema extends v.GenericSchema>(schema: Schema, data: unknown, newest = 1) {
@@ -183,4 +226,7 @@ export function fromStored(data: unknown): Draft {
   return { ...stored, messages: stored.messages.map(toCard) };
 }
 
-export const fromShared = (data: unknown) => fromStored(checked(SharedDraft, data, DRAFT_VERSION));
+export function fromShared(data: unknown): Draft {
+  const shared = checked(SharedDraft, data, DRAFT_VERSION);
+  return fromStored({ ...shared, workbench: withoutServers(shared.workbench) });
+}

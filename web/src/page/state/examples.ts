@@ -1,6 +1,13 @@
 // The gallery. Each example teaches one thing about the format; the first opens on a first visit.
 
-import { DEFAULT_OPTIONS, newDraft, type Message, type Options } from "./draft";
+import {
+  DEFAULT_OPTIONS,
+  DEFAULT_WORKBENCH,
+  newDraft,
+  type Message,
+  type Options,
+  type Workbench,
+} from "./draft";
 import {
   answer,
   definition,
@@ -21,6 +28,7 @@ export interface Example {
   options?: Partial<Options>;
   output?: string;
   theirs?: string;
+  workbench?: Partial<Workbench>;
 }
 
 const system = message("system", systemPart());
@@ -63,6 +71,26 @@ export const EXAMPLES: [Example, ...Example[]] = [
     ],
     output:
       "<|channel|>analysis<|message|>3 °C and sleet, so yes.<|end|><|start|>assistant<|channel|>final<|message|>Yes, take a warm coat: it is 3 °C with sleet in Oslo.<|return|>",
+  },
+  {
+    title: "An agent, run and evaluated",
+    lesson:
+      "This tool answers with a few lines of Python, so “Run to the end” plays the whole task. Evaluate runs it ten times at two efforts, and checks each reply.",
+    pane: "run",
+    messages: weatherQuestion,
+    workbench: {
+      answers: {
+        "functions.get_weather": {
+          kind: "python",
+          text: 'celsius = {"Oslo": 3, "Lisbon": 17}.get(city, 21)\nreturn {"celsius": celsius}',
+        },
+      },
+      variants: [{ name: "Low effort", effort: "low", instructions: "", model: "", server: "" }],
+      checks: [
+        { kind: "arguments_fit", value: "get_weather" },
+        { kind: "matches", value: "(?i)\\byes\\b" },
+      ],
+    },
   },
   {
     title: "The smallest prompt",
@@ -151,5 +179,9 @@ export const EXAMPLES: [Example, ...Example[]] = [
   },
 ];
 
-export const draftOf = ({ messages, options, output = "", theirs = "" }: Example) =>
-  newDraft(messages, { options: { ...DEFAULT_OPTIONS, ...options }, output, theirs });
+export const draftOf = ({ messages, options, output = "", theirs = "", workbench }: Example) =>
+  newDraft(messages, {
+    options: { ...DEFAULT_OPTIONS, ...options },
+    workbench: { ...DEFAULT_WORKBENCH, ...workbench },
+    ...{ output, theirs },
+  });

@@ -4,7 +4,7 @@ import { computed } from "@preact/signals";
 import { toCard, type Card, type Message } from "./draft";
 import { toolResult, type Kind } from "./messages";
 import { python, query, until } from "./python";
-import { cards } from "./store";
+import { cards, options } from "./store";
 
 /** See `outline` in harmony/browser/page/outline.py. */
 export interface Place {
@@ -45,13 +45,21 @@ export const openCalls = computed(() =>
   }),
 );
 
-/** The cards with a result for each of these calls, which holds what has been typed for it. */
-export function withResults(calls: { call: Card; at: number }[]) {
+/** The calls that wait at the conversation's end, and any for which a result has been typed. */
+export const waitingCalls = computed(() => {
+  if (options.value.mode === "prefill") return [];
+  const last = openCalls.value.at(-1);
+  const inLastTurn = (at: number) => last?.at === cards.value.length && at === last.at;
+  return openCalls.value.filter(({ call, at }) => call.result || inLastTurn(at));
+});
+
+/** The cards with a result for each of these calls. Its text is by default what has been typed. */
+export function withResults(calls: { call: Card; at: number; text?: string; images?: string[] }[]) {
   const messages: Card[] = cards.value.map((card) =>
     calls.some(({ call }) => call === card) ? { ...card, result: undefined } : card,
   );
-  const results = calls.map(({ call, at }, earlier) => {
-    const result = toCard(toolResult(call.recipient ?? "", call.result ?? "", call.channel));
+  const results = calls.map(({ call, at, text = call.result ?? "", images }, earlier) => {
+    const result = toCard({ ...toolResult(call.recipient ?? "", text, call.channel), images });
     messages.splice(at + earlier, 0, result);
     return result;
   });

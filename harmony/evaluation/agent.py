@@ -1,0 +1,115 @@
+"""Runs a model and its tools, call after call, to the final answer."""
+
+from __future__ import annotations
+
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+from harmony.chat import Conversation, Message
+from harmony.encoding import HarmonyEncoding
+from harmony.errors import InputError
+from harmony.evaluation.tools import Toolbox, Tools, open_calls
+from harmony.inference import LanguageModel, Sampling
+from harmony.inference.backends.base import Backend
+from harmony.inference.events import End, Finish, Notice
+from harmony.inference.generate import generate
+from harmony.inference.request import Request
+
+MAX_STEPS = 8
+
+
+@dataclass
+class Episode:
+    """All that followed a conversation: the model's messages, and the tools' results.
+
+    `finish_reason` is "stop", "length", "max_steps", or "tool_calls" if a call has no answer.
+    `images` has the plots of a result, as data URLs, by its index in `messages`.
+    """
+
+    messages: list[Message] = field(default_factory=list)
+    finish_reason: str = "max_steps"
+    repairs: list[str] = field(default_factory=list)
+    tokens: int = 0
+    images: dict[int, list[str]] = field(default_factory=dict)
+
+    def _repr_html_(self) -> str:
+        plots = (escape(image) for images in self.images.values() for image in images)
+        pictures = "".join(f'<img alt="A plot" src="{plot}">' for plot in plots)
+        return Conversation(messages=self.messages)._repr_html_() + pictures
+
+
+async def run_to_end(
+    model: LanguageModel,
+    conversation: Conversation,
+    tools: Tools,
+    *,
+    max_steps: int = MAX_STEPS,
+    **sampling: Any,
+) -> Episode:
+    """`max_steps` is the most turns that the model gets. The rest are the fields of `Sampling`.
+
+    Code in `tools`, and with `tools.python` the model's, runs with the caller's rights.
+    """
+    if max_steps < 1:
+        raise InputError("max_steps must be at least 1.")
+    settings, episode = Sampling.from_dict(sampling), Episode()
+    async with aclosing(Toolbox()) as toolbox:
+        agent = Agent(*await model._open(), toolbox)
+        await agent.play(episode, conversation, tools, settings, max_steps)
+    return episode
+
+
+@dataclass
+class Agent:
+    backend: Backend
+    encoding: HarmonyEncoding
+    toolbox: Toolbox
+    add_date: bool = True
+
+    async def play(
+        self,
+        episode: Episode,
+        start: Conversation,
+        tools: Tools,
+        sampling: Sampling,
+        max_steps: int,
+    ) -> None:
+        """Fills `episode`, which so keeps what there was if the model fails."""
+        for _ in range(max_steps):
+            so_far = Conversation(messages=[*start.messages, *episode.messages])
+            request = Request(so_far, self.encoding, sampling, add_date=self.add_date)
+            reason = await self._take_turn(request, episode)
+            if reason != "tool_calls" or not await self._answer(episode, start, tools):
+                episode.finish_reason = reason
+                return
+
+    async def _answer(self, episode: Episode, start: Conversation, tools: Tools) -> bool:
+        messages = [*start.messages, *episode.messages]
+        calls = open_calls(messages)
+        if not all(tools.can_answer(messages[at].recipient or "") for at in calls):
+            return False
+        for at in calls:
+            result = await self.toolbox.answer(tools, messages, at)
+            if result.images:
+                episode.images[len(episode.messages)] = list(result.images)
+            messages.append(result.message)
+            episode.messages.append(result.message)
+        return bool(calls)
+
+    async def _take_turn(self, request: Request, episode: Episode) -> str:
+        finish = Finish("length")
+        codes: dict[str, None] = {}
+        async with aclosing(generate(request, self.backend)) as events:
+            async for event in events:
+                if isinstance(event, End):
+                    episode.messages.append(event.message)
+                    codes |= dict.fromkeys(diagnostic.code for diagnostic in event.diagnostics)
+                elif isinstance(event, Notice) and event.is_repair:
+                    codes[event.code] = None
+                elif isinstance(event, Finish):
+                    finish = event
+        episode.repairs += codes
+        episode.tokens += finish.usage.completion_tokens if finish.usage else 0
+        return finish.reason

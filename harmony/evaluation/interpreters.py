@@ -1,0 +1,111 @@
+"""Where a `Kernel` runs."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from harmony.evaluation.kernel import Json, Kernel
+from harmony.host import IN_BROWSER
+
+_LINE_BYTES = 2**27
+_START_SECONDS = 120
+_SERVE = (
+    f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); "
+    "import harmony.evaluation.kernel as kernel; kernel.serve()"
+)
+
+
+class KernelLost(Exception):
+    """The kernel ran out of time or died. The message is for the model, and so for the user."""
+
+    PREFIX = "[ERROR] "
+
+    @classmethod
+    def late(cls, seconds: float) -> KernelLost:
+        return cls(f"{cls.PREFIX}Execution timed out after {seconds:g} seconds.")
+
+    @classmethod
+    def died(cls) -> KernelLost:
+        return cls(f"{cls.PREFIX}The interpreter crashed.")
+
+
+class Interpreter(Protocol):
+    async def perform(self, job: Json, seconds: float) -> Any:
+        """What `Kernel.perform` gives, or `KernelLost`. Jobs come one at a time."""
+
+    async def close(self) -> None: ...
+
+
+def local_interpreter() -> Interpreter:
+    return _ThisProcess() if IN_BROWSER else _ChildProcess()
+
+
+class _ThisProcess:
+    """Pyodide has no processes, and so no time limit."""
+
+    def __init__(self) -> None:
+        self._kernel = Kernel()
+
+    async def perform(self, job: Json, seconds: float) -> Any:
+        return json.loads(self._kernel.perform(json.dumps(job)))
+
+    async def close(self) -> None:
+        pass
+
+
+class _ChildProcess:
+    """It has the user's rights. Being apart only lets it be stopped, and keeps its files apart."""
+
+    _process: asyncio.subprocess.Process | None = None
+
+    async def perform(self, job: Json, seconds: float) -> Any:
+        try:
+            if self._process is None:
+                await self._start()
+            return await asyncio.wait_for(self._ask(job), seconds)
+        except asyncio.TimeoutError:
+            await self.close()
+            raise KernelLost.late(seconds) from None
+        except (OSError, ValueError):
+            await self.close()
+            raise KernelLost.died() from None
+        except asyncio.CancelledError:
+            await self.close()
+            raise
+
+    async def _start(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        pipe = asyncio.subprocess.PIPE
+        self._process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-c", _SERVE),
+            stdin=pipe,
+            stdout=pipe,
+            cwd=self._folder.name,
+            limit=_LINE_BYTES,
+        )
+        # Starting does not count against a job's time.
+        nothing = {"method": "cell", "code": "", "state": ""}
+        await asyncio.wait_for(self._ask(nothing), _START_SECONDS)
+
+    async def _ask(self, job: Json) -> Any:
+        process = self._process
+        assert process
+        assert process.stdin
+        assert process.stdout
+        process.stdin.write(json.dumps(job).encode() + b"\n")
+        await process.stdin.drain()
+        return json.loads(await process.stdout.readline())
+
+    async def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+            self._folder.cleanup()

@@ -1,0 +1,188 @@
+// Runs a conversation, or a file's rows, several times and in variants, and keeps the results.
+
+import { computed, signal } from "@preact/signals";
+import * as v from "valibot";
+import { describe } from "../../runtime/protocol";
+import { exclusively, findModel } from "../run/runner";
+import { currentSampling } from "../run/settings";
+import { target } from "../run/worker";
+import * as database from "../state/database";
+import { evaluationKey } from "../state/documents";
+import { toMessage, type Card } from "../state/draft";
+import { currentPrompt } from "../state/prompt";
+import { python, unlessAborted } from "../state/python";
+import { cards, current, draft } from "../state/store";
+import { toast } from "../state/view";
+import { download } from "../ui/transfer";
+import { numberIn, toolsPlan, variantsPlan, workbench } from "./plan";
+import { jobRunner, type Job } from "./sandbox";
+
+const DRAW_MS = 200;
+const SAVE_MS = 5000;
+
+const Rate = v.object({
+  passed: v.number(),
+  runs: v.number(),
+  rate: v.number(),
+  interval: v.tuple([v.number(), v.number()]),
+});
+const Totals = v.object({
+  ...Rate.entries,
+  against_first: v.nullable(v.picklist(["better", "worse", "unclear"])),
+  checks: v.record(v.string(), Rate),
+  mean_tokens: v.number(),
+  mean_seconds: v.number(),
+  repairs: v.record(v.string(), v.number()),
+});
+/** A line of `harmony eval`'s output. */
+const Result = v.looseObject({
+  key: v.string(),
+  passed: v.boolean(),
+  row: v.number(),
+  label: v.string(),
+  variant: v.string(),
+  run: v.number(),
+  checks: v.record(v.string(), v.nullable(v.string())),
+  finish_reason: v.string(),
+  repairs: v.array(v.string()),
+  tokens: v.number(),
+  seconds: v.number(),
+  error: v.nullable(v.string()),
+});
+const Evaluation = v.object({
+  version: v.literal(1),
+  time: v.number(),
+  model: v.string(),
+  /** The file whose rows were run, if any. */
+  file: v.nullable(v.string()),
+  /** The messages and settings that it was made with, to tell when they have changed. */
+  made_with: v.string(),
+  total: v.number(),
+  notes: v.array(v.string()),
+  results: v.array(Result),
+  totals: v.array(v.tuple([v.string(), Totals])),
+});
+export type Rate = v.InferOutput<typeof Rate>;
+export type Result = v.InferOutput<typeof Result>;
+export type Evaluation = v.InferOutput<typeof Evaluation>;
+
+type Progress =
+  Job | Pick<Evaluation, "total" | "notes"> | (Pick<Evaluation, "totals"> & { result: Result });
+
+/** The last evaluation of each document that has been on show. */
+const evaluations = signal(new Map<string, Evaluation>());
+export const evaluation = computed(() => evaluations.value.get(current.value.id));
+export const isEvaluating = signal(false);
+
+/** With a file, its rows are run in the conversation's place. */
+export const rowsFile = signal<File | null>(null);
+current.subscribe(() => (rowsFile.value = null));
+
+const show = (id: string, shown: Evaluation) =>
+  (evaluations.value = new Map(evaluations.peek()).set(id, shown));
+
+export async function loadEvaluation(id: string): Promise<void> {
+  const stored = await database.load(evaluationKey(id));
+  if (v.is(Evaluation, stored) && !evaluations.peek().has(id)) show(id, stored);
+}
+
+/** If the assistant has had its turn, each run takes that whole turn anew. */
+export function startOf(messages: Card[]): Card[] {
+  if (messages.at(-1)?.role !== "assistant") return messages;
+  return messages.slice(0, messages.findLastIndex(({ role }) => role === "user") + 1);
+}
+
+export const madeWith = computed(() => {
+  const { options, sampling } = draft.value;
+  const messages = startOf(cards.value).map(toMessage);
+  return JSON.stringify([messages, options, sampling, workbench.value]);
+});
+
+/** Exactly what is on the screen, as harmony/browser/page/workbench.py takes it. */
+async function currentPlan(signal: AbortSignal) {
+  const sampling = await currentSampling(signal);
+  const { cards, options } = await currentPrompt(signal);
+  const [messages, file] = [startOf(cards).map(toMessage), rowsFile.value];
+  if (!file && !messages.length)
+    throw new Error("There is nothing to run yet. Add a message first.");
+  const plan = {
+    ...{ messages, options, sampling, tools: toolsPlan(), variants: variantsPlan() },
+    ...{ checks: workbench.value.checks, runs: numberIn("runs"), max_steps: numberIn("max_steps") },
+  };
+  return { plan, files: file ? new Map([[file.name, file]]) : undefined };
+}
+
+/** `resume` takes over each finished run whose row, variant and model are still the same. */
+export const evaluate = (resume: boolean) =>
+  exclusively(async (doc, signal) => {
+    const { plan, files } = await currentPlan(signal);
+    const [made_with, file] = [madeWith.value, rowsFile.value?.name ?? null];
+    const earlier = evaluation.value;
+    const done = resume ? (earlier?.results ?? []) : [];
+    const found = await findModel(signal);
+    if (!found) return;
+    const empty = { total: 0, notes: [], results: [], totals: [] };
+    const time = Date.now();
+    const state: Evaluation = { version: 1, time, model: found.model, file, made_with, ...empty };
+    let [drawn, saved] = [0, time];
+    // The last evaluation stays until this one has got as far.
+    function draw(isLast = false): void {
+      if (state.results.length <= drawn || state.results.length < done.length) return;
+      drawn = state.results.length;
+      const now = { ...state, results: [...state.results] };
+      show(doc.id, now);
+      if (!isLast && Date.now() - saved < SAVE_MS) return;
+      saved = Date.now();
+      database.save(evaluationKey(doc.id), () => now);
+    }
+    const runJob = jobRunner(signal);
+    function onEvent(event: Progress): void {
+      if ("ticket" in event) runJob(event);
+      else if ("total" in event) Object.assign(state, event);
+      else {
+        state.results.push(event.result);
+        state.totals = event.totals;
+      }
+    }
+    const timer = setInterval(draw, DRAW_MS);
+    isEvaluating.value = true;
+    doc.keep();
+    try {
+      const params = { plan, done, worker: found.backend === "worker" ? target.value : null };
+      const call = python.call("workbench.evaluate", params, { files, signal, onEvent });
+      await unlessAborted(call, signal);
+    } catch (error) {
+      const kept = state.results.length ? " The runs so far are kept." : "";
+      throw new Error(describe(error) + kept, { cause: error });
+    } finally {
+      clearInterval(timer);
+      drawn = 0;
+      draw(true);
+      isEvaluating.value = false;
+      if (earlier && !resume && drawn) offerBack(doc.id, earlier);
+    }
+  });
+
+function offerBack(id: string, earlier: Evaluation): void {
+  function run(): void {
+    show(id, earlier);
+    database.save(evaluationKey(id), () => earlier);
+  }
+  toast.value = { text: "These results replace the last ones.", action: { label: "Undo", run } };
+}
+
+export interface Exported {
+  text: string;
+  runs_code: boolean;
+  notes: string[];
+}
+
+export async function exportSuite(): Promise<Exported> {
+  const { plan, files } = await currentPlan(new AbortController().signal);
+  const exported = await python.call<Exported>("workbench.export", { plan }, { files });
+  download(exported.text, "evaluation.json");
+  return exported;
+}
+
+export const downloadResults = ({ results }: Evaluation) =>
+  download(results.map((result) => `${JSON.stringify(result)}\n`).join(""), "results.jsonl");
