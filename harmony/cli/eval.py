@@ -87,6 +87,8 @@ def run(args: argparse.Namespace) -> int:
         kind_of_warning(w).partition(": ")[2]: w for w in suite.warnings[::-1]
     }.values():
         note(f"warning: {warning}")
+    if suite.caveat:
+        note(f"warning: {suite.caveat}")
     with _results_file(args.output) as (output, done):
         model_options.show_warnings()
         with _model(args) as model:

@@ -86,6 +86,14 @@ class Suite(NamedTuple):
     # Whether a row with no date gets the one that the model's worker gives.
     add_date: bool = True
 
+    @property
+    def caveat(self) -> str | None:
+        """Why its intervals would claim more than is known."""
+        is_greedy = any(variant.sampling.temperature == 0 for variant in self.variants)
+        if is_greedy and self.runs > 1 and len(self.cases) == 1:
+            return "At temperature 0 every run is much the same, so the interval is too narrow."
+        return None
+
     def with_sampling(self, sampling: Sampling) -> "Suite":
         """These settings overrule those of every variant."""
         variants = [replace(v, sampling=sampling.over(v.sampling)) for v in self.variants]

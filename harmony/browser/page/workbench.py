@@ -112,6 +112,7 @@ async def _suite(call: Call, plan: Json) -> tuple[Suite, list[str]]:
 
     options = {name: plan["options"][name] for name in ("dialect", "schemas")}
     suite = Suite(list(map(with_tools, cases)), variants, plan["runs"], plan["max_steps"])
+    notes[:0] = filter(None, [suite.caveat])
     return suite._replace(options=options, add_date=False), shortened(notes)
 
 

@@ -73,14 +73,14 @@ export function RunPane() {
         </Button>
       </div>
       <div class="scroll page">
-        {isFirst && refusal}
+        {isFirst && !evaluates && refusal}
         {isFirst && <Ways />}
         <div key="settings" class="box backend">
           {backend.value === "browser" ? <BrowserSettings /> : <ServerSettings />}
           <SamplingSettings />
         </div>
         <Answers />
-        {!isFirst && refusal}
+        {!isFirst && !evaluates && refusal}
         {active && active.doc !== current.value && (
           <Verdict tone="note">
             This run belongs to “{active.doc.title.value}”, and its reply will go there.

@@ -72,6 +72,7 @@ export async function exclusively(work: (doc: Doc, signal: AbortSignal) => Promi
   } catch (error) {
     if (!controller.signal.aborted) refusal.value = describe(error);
   } finally {
+    controller.abort(); // After a failure, the sandbox may still be at work.
     active.value = null;
   }
 }

@@ -8,7 +8,7 @@ import { target } from "../run/worker";
 import type { Variant } from "../state/draft";
 import { toFailure } from "../state/python";
 import { announce, cards, current } from "../state/store";
-import { Button, Field, Input, Select, Verdict } from "../ui/controls";
+import { Alert, Button, Field, Input, Select, Verdict, withCode } from "../ui/controls";
 import { TextBox } from "../ui/editors";
 import { pickFiles } from "../ui/transfer";
 import { NumberField } from "./Answers";
@@ -40,6 +40,7 @@ export function Evaluate() {
         <Variants />
         <Checks />
         <Actions key={id} />
+        {refusal.value && <Alert>{withCode(refusal.value)}</Alert>}
       </section>
       {shown && <Results key={shown.time} evaluation={shown} />}
     </>

@@ -2,7 +2,7 @@
 
 import { useSignal } from "@preact/signals";
 import { Check, ChevronLeft, ChevronRight, Download, X } from "lucide-preact";
-import { useLayoutEffect, useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { count, formatNumber, formatTime } from "../../format";
 import { HeaderFields } from "../debug/ReadingView";
 import type { Sorted } from "../debug/reading";
@@ -12,6 +12,7 @@ import { downloadResults, isEvaluating, madeWith } from "./evaluation";
 import type { Evaluation, Rate, Result } from "./evaluation";
 
 const RUNS_SIDE_BY_SIDE = 3;
+const FRESH_MS = 2000;
 const MAX_CHECKS_SHOWN = 12;
 const VERDICTS = {
   better: ["good", "Better"],
@@ -29,8 +30,13 @@ const percent = (share: number) => `${Math.round(100 * share)}%`;
 export function Results({ evaluation }: { evaluation: Evaluation }) {
   const { results, total, model, file, notes } = evaluation;
   const isLive = isEvaluating.value;
+  const section = useRef<HTMLElement>(null);
+  // The form fills the screen, so new results would begin below it.
+  useLayoutEffect(() => {
+    if (Date.now() - evaluation.time < FRESH_MS || isLive) section.current?.scrollIntoView();
+  }, []);
   return (
-    <section class="results" aria-label="Results">
+    <section ref={section} class="results" aria-label="Results">
       <div class="section-title">
         <h3>Results</h3>
         <span class="status" role="status">
@@ -124,9 +130,9 @@ function RateBar({ rate: { passed, runs, rate, interval } }: { rate: Rate }) {
   const [low, high] = interval;
   return (
     <div class="rate">
-      <span class="number">
+      <span>
         {formatNumber(passed)} of {formatNumber(runs)}{" "}
-        <span class="muted">
+        <span class="muted number">
           ({percent(low)} to {percent(high)})
         </span>
       </span>
