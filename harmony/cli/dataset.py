@@ -107,7 +107,8 @@ def _summary(statistics: Statistics, job: Job) -> str:
     counts = statistics.to_dict()
     lengths = ", ".join(f"{name} {value:,}" for name, value in counts["length"].items())
     lines = [
-        f"Wrote {counts['rows']:,} rows to {job.output}: {counts['tokens']:,} tokens, "
+        f"Wrote {counts['rows']:,} row{'s' * (counts['rows'] != 1)} to {job.output}: "
+        f"{counts['tokens']:,} tokens, "
         f"{counts['taught_tokens']:,} of them taught.",
         f"Tokens in a row: {lengths}.",
     ]

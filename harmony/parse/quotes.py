@@ -46,10 +46,6 @@ class QuoteFilter:
         self._has_closed = False
         self._holds_token_in_open_quote = False
 
-    @property
-    def is_holding(self) -> bool:
-        return bool(self._held)
-
     def read(self, items: Iterable[str | int], *, final: bool = False) -> Iterator[Item]:
         queue = deque(items)
         while queue or (final and self._held):

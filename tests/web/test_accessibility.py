@@ -47,6 +47,23 @@ def tour(app, model_url):
     app.run()
     app.expect_run("Called a tool")
     yield "run"
+    app.field("Show token probabilities").check()
+    app.panel.get_by_text("Tools that answer themselves").click()
+    app.choose("Fixed result")
+    app.click("Run to the end")
+    app.expect_run("Finished")
+    app.field("Token probabilities").press("ArrowRight")
+    yield "probabilities"
+    app.field("Show token probabilities").uncheck()
+    app.click("Evaluate")
+    app.click("Add a variant")
+    app.click("Add a check")
+    app.field("Value of check 1").fill("Paris")
+    app.field("Runs of each").fill("1")
+    app.click("Start the runs")
+    expect(app.page.get_by_role("group", name="Variant 1, run 1")).to_be_visible()
+    yield "evaluation"
+    app.click("Evaluate")
     app.click("Run again")
     show("Compose")
     app.aside.locator("summary").click()

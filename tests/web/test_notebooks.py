@@ -21,6 +21,7 @@ SHOWN = {
         "[final] Hello! 🦀 How",
         "[final] Hello! How can I help?",
     ],
+    "5-agents-and-evaluation.ipynb": ["It is 338350.", "high 10 of 10", "worse", "called no tool"],
 }
 
 RUN_ALL = """async edits => {

@@ -234,6 +234,23 @@ def test_the_rows_of_a_file_run_on_another_server_too_and_a_bad_row_costs_itself
     show_evaluation(app, False)
 
 
+def test_the_rows_that_a_logs_filter_leaves_can_be_evaluated(app, agent):
+    rows = (json.dumps({"messages": [user(text)]}) for text in ("Oslo?", "Lisbon?", "Oslo!"))
+    app.choose_file("chats.jsonl", "\n".join(rows))
+    app.field("Search the rows").fill("Oslo")
+    expect(app.page.get_by_test_id("row-count")).to_contain_text("2 of 3")
+    app.tab("Run")
+    show_evaluation(app)
+    app.click("Use the log's 2 rows")
+    app.field("Runs of each").fill("1")
+    agent.script = lambda *_: f"{FINAL}Hi.<|return|>"
+    app.click("Start the runs")
+    expect(app.page.get_by_role("region", name="Results")).to_contain_text("2 of 2 runs")
+    assert not any("Lisbon" in prompt for prompt in agent.prompts)
+    app.click("Close the dataset")
+    show_evaluation(app, False)
+
+
 def test_a_reply_is_shaded_by_probability_and_goes_on_from_another_token(app, worker):
     app.load(SCENES["greeting"].conversation.to_dict()["messages"])
     connect(app, worker.url, KEY)

@@ -32,7 +32,7 @@ NAMES_SHOWN = 12
 _GPT_OSS = re.compile(r"gpt[-_ ]?oss", re.IGNORECASE)
 _LIKE_HARMONY = re.compile(r"<\|channel\|>|analysis|commentary|final| to=")
 # These say nothing about a route: only that we may not use the server, or not now.
-_FINAL_STATUSES = (None, 401, 402, 403, 429)
+_FINAL_STATUSES = (401, 402, 403, 429)
 
 
 async def list_models(server: Server, wait_seconds: float = 0) -> list[Json]:
@@ -191,7 +191,7 @@ async def _by_trying(server: Server, name: str, encoding: HarmonyEncoding) -> Re
             async with aclosing(backend.generate(job)) as steps:
                 tokens = [token async for step in steps for token in step.tokens]
         except EngineError as error:
-            if error.code in ("stalled", "unreachable") or error.status in _FINAL_STATUSES[1:]:
+            if error.code in ("stalled", "unreachable") or error.status in _FINAL_STATUSES:
                 raise
             continue
         if _LIKE_HARMONY.match(encoding.decode(tokens)):
@@ -212,6 +212,6 @@ async def _optional(server: Server, route: str, body: Json) -> Json | None:
     try:
         return await server.call(route, body)
     except EngineError as error:
-        if error.status in _FINAL_STATUSES:
+        if error.status is None or error.status in _FINAL_STATUSES:
             raise
         return None

@@ -1,13 +1,17 @@
 // The form of an evaluation: what is run, in which variants, and what a reply must do.
 
-import { Download, FlaskConical, FolderOpen, Plus, Square, Trash2, X } from "lucide-preact";
+import { Download, FlaskConical, FolderOpen, Plus, Square, Table, Trash2, X } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
+import { count } from "../../format";
+import { log } from "../logs/log";
 import { refusal, running, stop } from "../run/runner";
 import { backend } from "../run/settings";
 import { target } from "../run/worker";
 import type { Variant } from "../state/draft";
+import { chosenRows } from "../state/files";
 import { toFailure } from "../state/python";
 import { announce, cards, current } from "../state/store";
+import { complain } from "../state/view";
 import { Alert, Button, Field, Input, Select, Verdict, withCode } from "../ui/controls";
 import { TextBox } from "../ui/editors";
 import { pickFiles } from "../ui/transfer";
@@ -50,6 +54,7 @@ export function Evaluate() {
 function Rows() {
   const file = state.rowsFile.value;
   const choose = () => pickFiles({}, ([picked]) => (state.rowsFile.value = picked ?? file));
+  const useLog = () => void chosenRows()?.then((rows) => (state.rowsFile.value = rows), complain);
   return (
     <div class="row wraps status">
       <p>
@@ -66,9 +71,16 @@ function Rows() {
           Use this conversation
         </Button>
       ) : (
-        <Button look="outline" icon={FolderOpen} onClick={choose}>
-          Use a file's rows
-        </Button>
+        <>
+          {log.value && (
+            <Button look="outline" icon={Table} onClick={useLog}>
+              Use the log's {count(log.value.chosen.value, "row")}
+            </Button>
+          )}
+          <Button look="outline" icon={FolderOpen} onClick={choose}>
+            Use a file's rows
+          </Button>
+        </>
       )}
     </div>
   );
