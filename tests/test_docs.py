@@ -15,7 +15,7 @@ from tests.support import ROOT
 
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("library", "parsing", "openai", "cli", "files")),
+    *(f"docs/{name}.md" for name in ("debugging", "library", "parsing", "openai", "cli", "files")),
 ]
 
 

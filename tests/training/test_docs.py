@@ -58,7 +58,8 @@ def follow(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     (tmp_path / "chats.jsonl").write_text(block("json", "messages"))
-    assert run_harmony(*shlex.split(block("sh", "harmony dataset"))[1:])[0] == 0
+    status, _, said = run_harmony(*shlex.split(block("sh", "harmony dataset"))[1:])
+    assert (status, said) == (0, block("text", "Wrote"))
 
     def run(holding, model):
         code = block("python", holding).replace(MODEL, str(model))
