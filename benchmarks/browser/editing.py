@@ -11,6 +11,7 @@ from benchmarks.browser.bench import ROUNDS, Bench, row
 from tests.web.playground import Playground
 
 KEYSTROKES = "the quick brown fox jumps"
+MAX_LAG_MS = 50
 
 # A first render is timed from its request to Python, which leaves out reading the file and drawing
 # the cards. A keystroke is timed from the key's own event. Both end when the prompt's DOM changes.
@@ -60,13 +61,18 @@ def measure(bench: Bench) -> Iterator[str]:
     for count in (1000, 1):
         with bench.new_browser(service_workers="block") as page:
             _, typed = _open_and_type(bench, page, _chat(long_text, count))
+            at_the_end = _type_at_the_end(page)
             app = Playground(page)
             size = f"{app.token_count.inner_text()} tokens in {count:,} message{'s' * (count > 1)}"
             app.choose("Tokens")
             app.prompt.evaluate("area => area.scrollTo(0, area.scrollHeight)")
             frames = app.prompt.evaluate(SCROLL)
             comparing = _compare(app)
-        yield row(f"keystroke to prompt, {size}", f"{median(typed):.0f} ms")
+        for place, lags in (("start", typed), ("end", at_the_end)):
+            lag, measured = median(lags), f"keystroke to prompt, {size}, at the {place} of the last"
+            yield row(
+                measured, f"{lag:.0f} ms", f"{MAX_LAG_MS} ms, the budget", lag / MAX_LAG_MS, "≤ 1"
+            )
         spread = f"{median(frames):.0f} ms, 95th percentile {quantiles(frames, n=20)[-1]:.0f} ms"
         yield row("a frame while scrolling its coloured tokens", spread)
         yield row("Compare with the same in CRLF and with 20 words changed", f"{comparing:,.0f} ms")
@@ -103,10 +109,22 @@ def _open_and_type(
     page.locator(".cards").evaluate("area => area.scrollTo(0, area.scrollHeight)")
     app.text_of(len(messages)).focus()
     page.keyboard.press("ControlOrMeta+Home")
+    return page.evaluate("lags[0]"), _type(page)
+
+
+def _type_at_the_end(page: Page) -> list[float]:
+    page.keyboard.press("ControlOrMeta+End")
+    for _ in range(3):  # Blocks take their true heights as they are drawn.
+        page.locator(".prompt").evaluate("area => area.scrollTo(0, area.scrollHeight)")
+        page.wait_for_timeout(300)
+    return _type(page)
+
+
+def _type(page: Page) -> list[float]:
     page.wait_for_timeout(1000)
-    for done, key in enumerate(KEYSTROKES, 2):
+    page.evaluate("lags.length = 0")
+    for done, key in enumerate(KEYSTROKES, 1):
         page.keyboard.type(key)
         page.wait_for_function(f"() => lags.length >= {done}", polling=50)
         page.wait_for_timeout(80)
-    first, *typed = page.evaluate("lags")
-    return first, typed
+    return page.evaluate("lags")

@@ -5,8 +5,9 @@ from collections.abc import Set as AbstractSet
 from typing import Literal, NoReturn
 
 from harmony.bpe.choice import make_tokenizer
+from harmony.bpe.edits import retokenise
 from harmony.bpe.memo import TokenMemo
-from harmony.bpe.vocabulary import Vocabulary
+from harmony.bpe.vocabulary import Vocabulary, as_list
 from harmony.errors import HarmonyError, InputError
 from harmony.limits import check_input_size
 from harmony.tokens import SPECIAL_IDS, find_special_tokens
@@ -25,6 +26,15 @@ class Codec:
     def encode_ordinary(self, text: str) -> list[int]:
         check_input_size(len(text), "The text", "characters")
         return self._tokenizer.encode(mend_surrogates(text))
+
+    def remember_edit(self, old: str, new: str, kept: tuple[int, int]) -> None:
+        """Spare `remembered` most of `new`, which has `kept` characters of `old` at its ends."""
+        tokens = self.remembered.get(old)
+        if tokens is not None and len(new) <= _TEXT_BUDGET and mend_surrogates(old) is old:
+            edited = retokenise(
+                old, as_list(tokens), new, kept, self.encode_ordinary, self.vocabulary
+            )
+            self.remembered.replace(old, new, edited)
 
     def encode(
         self,

@@ -27,3 +27,9 @@ class TokenMemo(dict[str, Sequence[int]]):
                 self._spent = cost
             self[text] = tokens
         return tokens
+
+    def replace(self, old: str, new: str, tokens: Sequence[int]) -> None:
+        """Give one text's room to another, so that a text being typed pushes no others out."""
+        if self.pop(old, None) is not None:
+            self._spent += len(new) - len(old)
+            self[new] = tokens

@@ -45,6 +45,25 @@ def test_only_the_edited_message_comes_back(ask):
     assert (reply[0], reply[1]["pieces"][3], reply[2]) == (0, "c", 2)
 
 
+@fuzz
+@given(st.lists(st.text("a \n🦀🦄中鱻é", max_size=12), min_size=4, max_size=4))
+def test_a_splice_brings_back_only_the_tokens_that_changed(ask, encoding, texts):
+    before, old, new, after = texts
+    before, after = "word " * 50 + before, after + " word" * 50
+    (card,) = cards_of([user(before + old + after)])
+    first, _ = ask("prompt.render", messages=[card], options=OPTIONS)
+    start, end = (len(text.encode("utf-16-le")) // 2 for text in (before, before + old))
+    edit = {**card, "was": 0, "content": [{"splice": [start, end, new]}]}
+    change, _ = ask("prompt.render", messages=[edit], options=OPTIONS)
+    whole, _ = ask(
+        "prompt.render", messages=cards_of([user(before + new + after)]), options=OPTIONS
+    )
+    head, tail = change["kept"]
+    assert head + tail > 100
+    for key in ("ids", "pieces"):
+        assert first[key][:head] + change[key] + first[key][len(first[key]) - tail :] == whole[key]
+
+
 @pytest.mark.parametrize(
     ("schema", "problem"),
     [("{", "is not JSON at line 1"), ("[]", "must be an object"), ("[" * 200_000, "levels")],

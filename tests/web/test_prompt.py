@@ -137,3 +137,36 @@ def test_a_full_context_draws_only_what_is_near_the_screen(app, count):
     expect(app.prompt).to_contain_text("The very end, edited")
     assert app.prompt.locator(".token").count() < 5000
     assert app.cards.count() < 60
+
+
+def test_edits_anywhere_in_a_long_message_give_the_prompt_of_its_whole_text(app):
+    lines = [f"Line {number}: 🦀 今天，naïve" for number in range(1500)]
+    app.load([user("\n".join(lines))])
+    app.text_of(1).focus()
+    # A crab and a unicorn differ only in the second half of their surrogate pairs.
+    steps = [("Home", 0, "Start 🦀"), ("End", 10, "🦄 end"), ("End", 5, "🦀"), ("Home", 0, "\n")]
+    text = "\n".join(lines)
+    for key, deleted, typed in steps:
+        app.page.keyboard.press(f"ControlOrMeta+{key}")
+        for _ in range(deleted):
+            app.page.keyboard.press("Shift+ArrowLeft")
+        app.page.keyboard.insert_text(typed)
+        text = typed + text if key == "Home" else text[:-deleted] + typed
+        expected = prompt_of([user(text)])
+        expect(app.token_count).to_have_text(f"{len(expected.tokens):,}")
+        app.click("Copy the prompt")
+        expect(app.notices).to_contain_text("Copied")
+        assert app.page.evaluate("navigator.clipboard.readText()") == expected.text
+        app.click("Dismiss")
+        app.text_of(1).focus()
+
+    read_every_block = """async area => {
+        let text = "";
+        for (const block of area.querySelectorAll(".flow > div")) {
+            block.scrollIntoView();
+            while (!block.firstChild) await new Promise(requestAnimationFrame);
+            text += block.textContent;
+        }
+        return text;
+    }"""
+    assert app.prompt.evaluate(read_every_block) == expected.text

@@ -1,5 +1,6 @@
 import { useComputed } from "@preact/signals";
 import { Copy, EyeOff } from "lucide-preact";
+import { useMemo, useRef } from "preact/hooks";
 import type { Card } from "../state/draft";
 import { textOf } from "../state/messages";
 import { kindOf } from "../state/outline";
@@ -19,6 +20,7 @@ import { TokenFlow, type Marker, type TokenView } from "../ui/TokenFlow";
 import { walkTokens } from "../ui/Tooltip";
 import { copyText } from "../ui/transfer";
 import { Budget } from "./Budget";
+import { stretchesOf, type Stretch } from "./stretches";
 
 const EAGER_SEGMENTS = 12;
 
@@ -144,11 +146,6 @@ const SegmentView = memo(({ card, segment, view, eager }: SegmentProps) => {
   const lit = useComputed(() => pointed.value === id).value;
 
   const kind = useComputed(() => card && (kindOf(card) ?? "")).value;
-  const { body_start, learned_from } = segment;
-  const marker: Marker = (index) => {
-    const learned = learned_from !== null && index >= learned_from;
-    return { class: (index < body_start ? "header" : "") + (learned ? " learned" : "") };
-  };
   return (
     <div
       id={card && `segment-${card.id}`}
@@ -166,10 +163,46 @@ const SegmentView = memo(({ card, segment, view, eager }: SegmentProps) => {
           <s class="clipped">{textOf(card).slice(0, 200)}</s>
         </p>
       ) : (
-        <TokenFlow tokens={segment} view={view} marker={marker} eager={eager} />
+        <Stretches segment={segment} view={view} eager={eager} />
       )}
     </div>
   );
+});
+
+function Stretches({ segment, view, eager }: Omit<SegmentProps, "card">) {
+  const stretches = useRef<Stretch[]>([]);
+  stretches.current = useMemo(() => stretchesOf(segment, stretches.current), [segment]);
+  let end = 0;
+  return stretches.current.map((stretch) => {
+    const start = end;
+    end += stretch.ids.length;
+    const within = (index: number) => Math.max(0, Math.min(index - start, stretch.ids.length));
+    return (
+      <StretchView
+        key={stretch.key}
+        tokens={stretch}
+        view={view}
+        eager={eager && start === 0}
+        bodyStart={within(segment.body_start)}
+        learnedFrom={within(segment.learned_from ?? Infinity)}
+      />
+    );
+  });
+}
+
+interface StretchProps {
+  tokens: Stretch;
+  view: TokenView;
+  eager: boolean;
+  bodyStart: number;
+  learnedFrom: number;
+}
+
+const StretchView = memo(({ bodyStart, learnedFrom, ...flow }: StretchProps) => {
+  const marker: Marker = (index) => ({
+    class: (index < bodyStart ? "header" : "") + (index >= learnedFrom ? " learned" : ""),
+  });
+  return <TokenFlow {...flow} marker={marker} />;
 });
 
 /** Brings the card into view beside its tokens, and leaves the focus where it is. */

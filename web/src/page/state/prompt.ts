@@ -1,7 +1,8 @@
 // The rendered prompt and the linter's findings, kept up to date with the draft.
 //
 // Only what changed crosses to Python and back: a number in place of a message or a segment
-// means "the one at that index last time". See harmony/browser/page/prompt.py.
+// means "the one at that index last time", and an edited one is sent as its difference from that.
+// See harmony/browser/page/prompt.py.
 
 import { computed } from "@preact/signals";
 import type { Failure } from "../../runtime/protocol";
@@ -55,19 +56,66 @@ export const CONTEXT_LENGTHS = { low: 1, high: 1_000_000_000, whole: true };
 let sent = { generation: -1, cards: [] as Card[] };
 let received: Segment[] = [];
 
+/** A segment with only the tokens that changed, and how many stay before and after those. */
+type Change = Segment & { kept?: [head: number, tail: number] };
+
+/** The start and end of what was replaced, and what stands there now. */
+function spliceOf(old: string, text: string): [number, number, string] {
+  const most = Math.min(old.length, text.length);
+  const fromEnd = (whole: string, count: number) => whole.charCodeAt(whole.length - count);
+  let [head, tail] = [0, 0];
+  while (head < most && old.charCodeAt(head) === text.charCodeAt(head)) head++;
+  // Python holds a surrogate pair as one character.
+  while (head && (old.charCodeAt(head - 1) & 0xfc00) === 0xd800) head--;
+  while (head + tail < most && fromEnd(old, tail + 1) === fromEnd(text, tail + 1)) tail++;
+  while (tail && (fromEnd(old, tail) & 0xfc00) === 0xdc00) tail--;
+  return [head, old.length - tail, text.slice(head, text.length - tail)];
+}
+
+function toEdit(card: Card, before: Card, was: number) {
+  const content = card.content.map((part, at) => {
+    const old = before.content[at];
+    const areTexts = part.type === "text" && old?.type === "text";
+    return areTexts ? { splice: spliceOf(old.text, part.text) } : part;
+  });
+  return { ...toMessage(card), content, was };
+}
+
+function applied({ kept, ...change }: Change, old: Segment | undefined): Segment {
+  if (!kept || !old) return change;
+  const [head, end] = [kept[0], old.ids.length - kept[1]];
+  return {
+    ...change,
+    ids: old.ids.slice(0, head).concat(change.ids, old.ids.slice(end)),
+    pieces: old.pieces.slice(0, head).concat(change.pieces, old.pieces.slice(end)),
+    controls: [...new Set([...old.controls, ...change.controls])],
+    fragments: { ...old.fragments, ...change.fragments },
+  };
+}
+
 async function render(input: Pick<Prompt, "doc" | "cards" | "options">): Promise<Prompt> {
   const known = sent.generation === generation.peek() ? sent.cards : [];
-  const indexes = new Map(known.map((card, index) => [card, index]));
-  const messages = input.cards.map((card) => indexes.get(card) ?? toMessage(card));
+  const indexes = new Map(known.map(({ id }, index) => [id, index]));
+  const origins = input.cards.map(({ id }) => indexes.get(id) ?? -1);
+  const messages = input.cards.map((card, index) => {
+    const was = origins[index] ?? -1;
+    const before = known[was];
+    if (!before) return toMessage(card);
+    return before === card ? was : toEdit(card, before, was);
+  });
   const previous = received;
   const started = generation.peek();
-  const reply = await python.call<(Segment | number)[]>("prompt.render", {
+  const reply = await python.call<(Change | number)[]>("prompt.render", {
     messages,
     options: input.options,
   });
   // A render that fails changes nothing on either side.
   sent = { generation: started, cards: input.cards };
-  received = reply.map((item) => (typeof item === "number" ? (previous[item] as Segment) : item));
+  received = reply.map((item, index) =>
+    typeof item === "number"
+      ? (previous[item] as Segment)
+      : applied(item, previous[origins[index] ?? -1]),
+  );
   const total = received.reduce((sum, segment) => sum + segment.ids.length, 0);
   return { ...input, segments: received, total };
 }
