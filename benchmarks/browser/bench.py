@@ -25,9 +25,9 @@ class Bench:
     def new_browser(self, **settings: Any) -> Iterator[Page]:
         """A process of its own, so that no cache or compiled code carries over."""
         with launch_chromium(self._playwright) as browser:
-            page = browser.new_page(viewport={"width": 1440, "height": 900}, **settings)
-            page.set_default_timeout(300_000)
-            yield page
+            context = browser.new_context(viewport={"width": 1440, "height": 900}, **settings)
+            context.set_default_timeout(300_000)
+            yield context.new_page()
 
     def url_of(self, pattern: str) -> str:
         return self.host.url + next(self.site.glob(pattern)).relative_to(self.site).as_posix()

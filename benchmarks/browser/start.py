@@ -7,6 +7,7 @@ from statistics import median
 from benchmarks.browser.bench import ROUNDS, Bench, row
 from harmony.site.wheel import LATER_NAME
 from tests.web.hosting import SUB_PATH, not_found
+from tests.web.snapshots import wait_for_snapshot
 
 WATCH = """
 const firstSeen = selector => new Promise(done => {
@@ -17,6 +18,22 @@ const firstSeen = selector => new Promise(done => {
     }).observe(document, { childList: true, subtree: true });
 });
 window.times = Promise.all([firstSeen(".card textarea"), firstSeen(".prompt .control")]);
+"""
+# Types into a card as soon as there is one, and waits for the prompt to show it.
+EDIT = """
+window.edited = new Promise(done => {
+    const text = `Typed at ${Date.now()}`;
+    let box;
+    new MutationObserver((_, observer) => {
+        if (!box && (box = document.querySelector("[aria-label='Text of message 3']"))) {
+            box.value = text;
+            box.dispatchEvent(new Event("input", { bubbles: true }));
+        }
+        if (!document.querySelector(".prompt")?.textContent.includes(text)) return;
+        observer.disconnect();
+        done(performance.now());
+    }).observe(document, { childList: true, subtree: true, characterData: true });
+});
 """
 STOCK_WORKER = """
 import { loadPyodide } from "/npm/pyodide/pyodide.mjs";
@@ -46,16 +63,23 @@ def measure(bench: Bench) -> Iterator[str]:
             page.goto(host.url)
             first.append(page.evaluate("times")[1])
             page.get_by_label("Text of message 3").fill("A draft")
-            page.wait_for_function("() => navigator.serviceWorker.controller")
-            page.reload()
-            later.append(page.evaluate("times"))
+            wait_for_snapshot(page)
+            # Another tab, so that nothing of the first one's process is left.
+            context = page.context
+            page.close()
+            page = context.new_page()
+            page.wait_for_timeout(1000)
+            page.add_init_script(WATCH + EDIT)
+            page.goto(host.url)
+            later.append([page.evaluate("times")[0], page.evaluate("edited")])
 
     ours, theirs = median(first), median(stock)
     beside = f"{theirs:,.0f} ms, stock Pyodide's boot"
     yield row("first visit, to the first prompt", f"{ours:,.0f} ms", beside, ours / theirs, "≤ 0.8")
     editable, rendered = (median(times) for times in zip(*later, strict=True))
     yield row("later visit, to an editable draft", f"{editable:,.0f} ms")
-    yield row("later visit, to the prompt", f"{rendered:,.0f} ms")
+    measured = "later visit, to a prompt that follows an edit"
+    yield row(measured, f"{rendered:,.0f} ms", beside, rendered / theirs, "≤ 0.3")
 
     size = _bytes_before_the_first_prompt(bench)
     measured = "gzipped bytes before the first prompt, beyond Pyodide"

@@ -27,7 +27,30 @@ async function play() {
   (await field("[aria-label='Edit as'] label:last-child input")).click();
   const editor = await field(".json-view .editor");
   await until("the JSON editor", () => editor.shadowRoot?.textContent.includes('"messages"'));
-  return { prompt, answer, link };
+  return { prompt, answer, link, ...(await visitAgain()) };
+}
+
+async function visitAgain() {
+  const isSnapshot = (name) => name.startsWith("harmony-snapshot");
+  const stored = async () => (await caches.open((await caches.keys()).find(isSnapshot) ?? "")).keys();
+  for (const deadline = Date.now() + 90_000; !(await stored()).length; ) {
+    if (Date.now() > deadline) throw new Error("No snapshot was stored.");
+    await new Promise((done) => setTimeout(done, 100));
+  }
+  // Without the library's wheel, only the snapshot can start Python.
+  for (const name of await caches.keys()) {
+    const cache = await caches.open(name);
+    for (const key of await cache.keys()) {
+      if (key.url.endsWith(".whl")) await cache.put(key, new Response("", { status: 404 }));
+    }
+  }
+  frame.src = frame.src.replace(/#.*/, "?again");
+  await until("the next visit", () => frame.contentWindow.location.search === "?again");
+  (await field("[aria-label='Edit as'] label:first-child input")).click();
+  await type("[aria-label='Text of message 3']", "Back in Firefox");
+  (await field("#tab-prompt")).click();
+  await shows(".prompt", "Back in Firefox");
+  return { laterPrompt: textOf(".prompt") };
 }
 
 await report(play);

@@ -13,7 +13,7 @@ def wait_for_offline_copy(app):
 
 
 def site_caches(app):
-    return app.page.evaluate("caches.keys()")
+    return [name for name in app.page.evaluate("caches.keys()") if name.startswith("harmony-site")]
 
 
 def test_after_one_visit_it_works_with_the_server_gone(new_playground, site, models):

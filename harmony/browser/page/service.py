@@ -7,9 +7,11 @@ request's parameters, and may be a coroutine, which the page can then cancel.
 from __future__ import annotations
 
 import asyncio
+import gc
 import importlib
 import io
 import json
+import random
 import traceback
 import zipfile
 from collections.abc import Callable, Coroutine
@@ -19,9 +21,10 @@ from typing import Any
 import harmony
 from harmony.browser.page.session import Call, Session
 from harmony.browser.page.wording import in_page_words
+from harmony.chat import Conversation, DeveloperContent, Message, Role, ToolDescription
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
-from harmony.loading import load_harmony_encoding_sync
+from harmony.loading import load_harmony_encoding_sync, restore_encoding
 from harmony.nesting import load_json
 
 Reply = Callable[[int, str, str], object]
@@ -36,6 +39,13 @@ class Service:
     @classmethod
     def start(cls, vocabulary: bytes, reply: Reply) -> Service:
         return cls(load_harmony_encoding_sync(source=vocabulary), reply)
+
+    @classmethod
+    def resume(cls, reply: Reply) -> Service:
+        """Starts from a snapshot of the memory that `rehearse` left."""
+        random.seed()  # Or every visit would draw the same numbers.
+        importlib.invalidate_caches()
+        return cls(restore_encoding("auto", "reference", "reference"), reply)
 
     def add_modules(self, archive: Any) -> None:
         """Installs the rest of the package, from a JavaScript buffer that holds it zipped."""
@@ -71,6 +81,24 @@ class Service:
 
     def _send(self, request: int, kind: str, payload: object) -> None:
         self._reply(request, kind, json.dumps(payload, separators=(",", ":"), allow_nan=False))
+
+
+def rehearse(vocabulary: bytes) -> None:
+    """Does the imports and builds the tables that a visit's first requests would wait for."""
+    from harmony.lint import lint
+
+    for name in ("prompt", "outline"):
+        importlib.import_module(f"{__package__}.{name}")
+    encoding = load_harmony_encoding_sync(source=vocabulary)
+    tool = ToolDescription.new("f", "Déjà vu.", {"type": "object", "properties": {"a": {}}})
+    tools = Message.from_role_and_content(
+        Role.DEVELOPER, DeveloperContent().with_function_tools([tool])
+    )
+    conversation = Conversation.from_messages([tools])
+    encoding.render_prompt(conversation)
+    lint(encoding, conversation)
+    gc.collect()
+    gc.freeze()  # Later collections then pass over all of this.
 
 
 def _failure(error: Exception, is_library: bool = False) -> dict[str, Any]:

@@ -3,6 +3,7 @@ import { site } from "./state/python";
 
 import { effect } from "@preact/signals";
 import { render } from "preact";
+import { keepSnapshot } from "../runtime/client";
 import { startDiscovery } from "./run/worker";
 import { App } from "./shell/App";
 import { listenForInput } from "./shell/input";
@@ -41,4 +42,6 @@ const stopWaiting = effect(() => {
   if (!("serviceWorker" in navigator)) return;
   // It fails in private windows, where the page works all the same.
   navigator.serviceWorker.register(new URL("service-worker.js", site)).catch(() => undefined);
+  // By then every file is in the offline copy, so the snapshot downloads nothing.
+  void navigator.serviceWorker.ready.then(() => keepSnapshot(site));
 });

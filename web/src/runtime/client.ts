@@ -1,6 +1,13 @@
 // The page's end of the Python worker: requests with ids, and a new worker when one dies.
 
-import type { Failure, Files, Notice, Request, Status } from "./protocol";
+import {
+  SNAPSHOT_MAKER,
+  type Failure,
+  type Files,
+  type Notice,
+  type Request,
+  type Status,
+} from "./protocol";
 
 export class HarmonyError extends Error {
   override name = "HarmonyError";
@@ -130,6 +137,11 @@ export class PythonClient {
     if (kind === "result") call?.resolve(payload);
     else call?.reject(new HarmonyError(payload as Failure));
   }
+}
+
+/** Has a snapshot of a started Python stored, from which this site's later workers start. */
+export function keepSnapshot(site: URL): void {
+  new Worker(new URL(BUILD.worker, site), { type: "module", name: SNAPSHOT_MAKER });
 }
 
 function startWorker(url: URL): Worker {

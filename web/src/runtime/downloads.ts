@@ -13,8 +13,12 @@ export interface Downloads {
   release(): void;
 }
 
-export function startDownloads(site: URL, onProgress: (fraction: number) => void): Downloads {
-  const files = Object.entries(BUILD.sizes);
+export function startDownloads(
+  site: URL,
+  paths: string[],
+  onProgress: (fraction: number) => void,
+): Downloads {
+  const files = Object.entries(BUILD.sizes).filter(([path]) => paths.includes(path));
   const total = files.reduce((sum, [, size]) => sum + size, 0);
   const started = new Map<string, Promise<Response>>();
   let received = 0;

@@ -22,6 +22,9 @@ export type Status =
 /** From the Python worker. It holds the Web Lock named `lock` for as long as it lives. */
 export type Notice = Reply | { status: Status } | { lock: string } | { crashed: string };
 
+/** A Python worker of this name makes a snapshot, and ends. */
+export const SNAPSHOT_MAKER = "snapshot";
+
 export interface Failure {
   message: string;
   /** A place in the text that was being read, counted from 1 in code points. */
