@@ -2,9 +2,9 @@
 
 import os
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from harmony.bpe import TOKENIZERS, Vocabulary
+from harmony.bpe import TOKENIZERS, Vocabulary, choice
 from harmony.encoding import HarmonyEncoding, HarmonyEncodingName
 from harmony.errors import InputError, check_choice
 from harmony.host import IN_BROWSER
@@ -50,10 +50,17 @@ async def load_harmony_encoding_async(
     return _encoding(await store.load_async(source, on_progress), tokenizer, dialect, schemas)
 
 
+async def _tokenizer_beside_the_wheel() -> Any:
+    from harmony.vocab.browser import import_beside_the_wheel
+
+    return await import_beside_the_wheel("harmony-tokenizer.js")
+
+
 if TYPE_CHECKING or not IN_BROWSER:
     load_harmony_encoding = load_harmony_encoding_sync
 else:
     load_harmony_encoding = load_harmony_encoding_async
+    choice.wasm_script = _tokenizer_beside_the_wheel
 
 
 def restore_encoding(tokenizer: str, dialect: str, schemas: str) -> HarmonyEncoding:

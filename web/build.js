@@ -40,20 +40,24 @@ async function bundle(entryPoints, options = {}) {
   return Object.fromEntries(outputs.map(([file, { entryPoint }]) => [entryPoint, inSite(file)]));
 }
 
-/** transformers.js and ONNX Runtime are served as their makers built them. */
-function publishInference() {
-  const require = createRequire(import.meta.url);
-  const library = path.dirname(require.resolve("@huggingface/transformers"));
-  const files = [
-    path.join(library, "transformers.min.js"),
-    require.resolve("onnxruntime-web/ort-wasm-simd-threaded.asyncify.mjs"),
-    require.resolve("onnxruntime-web/ort-wasm-simd-threaded.asyncify.wasm"),
-  ];
+const require = createRequire(import.meta.url);
+
+/** Copies files as their makers built them, to a folder that is named for their contents. */
+function publish(...files) {
   const folder = `runtime/${digest(files)}`;
   fs.mkdirSync(path.join(site, folder));
   for (const file of files) fs.copyFileSync(file, path.join(site, folder, path.basename(file)));
-  bundledFiles.add(library);
   return folder;
+}
+
+function publishInference() {
+  const library = path.dirname(require.resolve("@huggingface/transformers"));
+  bundledFiles.add(library);
+  return publish(
+    path.join(library, "transformers.min.js"),
+    require.resolve("onnxruntime-web/ort-wasm-simd-threaded.asyncify.mjs"),
+    require.resolve("onnxruntime-web/ort-wasm-simd-threaded.asyncify.wasm"),
+  );
 }
 
 function writeLicences() {
@@ -75,6 +79,7 @@ const startFiles = [...listed(facts.pyodide), facts.wheel, facts.vocabulary];
 const fetched = startFiles.filter((file) => !file.endsWith(".mjs")); // Modules are imported.
 facts.sizes = Object.fromEntries(fetched.map((f) => [f, fs.statSync(path.join(site, f)).size]));
 facts.inference = publishInference();
+facts.tiktoken = `${publish(require.resolve("tiktoken/lite/tiktoken_bg.wasm"))}/tiktoken_bg.wasm`;
 
 const worker = "src/runtime/worker.ts";
 facts.worker = (await bundle({ python: worker }, hashed))[worker];
@@ -94,17 +99,44 @@ page["src/page/logo.svg"] = listed("assets").find((file) => file.endsWith(".svg"
 const html = fs.readFileSync("index.html", "utf8").replace(/src\/page\/[^"]+/g, (s) => page[s]);
 fs.writeFileSync(path.join(site, "index.html"), html.replace("sha256-of-the-frame", frameHash));
 
-await bundle({ harmony: "src/embed/index.ts", bridge: "src/bridge/worker.ts" });
+await bundle({
+  harmony: "src/embed/index.ts",
+  bridge: "src/bridge/worker.ts",
+  "harmony-tokenizer": "src/runtime/tokenizer.ts",
+});
 fs.copyFileSync("src/embed/harmony.d.ts", path.join(site, "harmony.d.ts"));
 
-facts.offline = [
+async function writeServiceWorker(name, source, root, offline) {
+  const release = digest(offline.map((file) => path.join(site, file)));
+  Object.assign(facts, { root, offline, release });
+  await bundle({ [name]: source }, { format: "iife" });
+}
+
+/** Puts our service worker in place of JupyterLite's, and has each of its pages start that. */
+async function keepNotebooksOffline() {
+  const inLite = (file) => path.join(site, "lite", file);
+  fs.renameSync(inLite("service-worker.js"), inLite("jupyterlite-service-worker.js"));
+  await bundle({ "lite/offline": "src/offline/notebooks-page.ts" });
+  const starter = inLite("config-utils.js");
+  fs.writeFileSync(starter, `import "./offline.js";\n${fs.readFileSync(starter, "utf8")}`);
+
+  const isFetched = (file) => !/\.(eot|ttf|map)$|fa-[^/]*\.svg$|(^|\/)\./.test(file);
+  const files = fs.readdirSync(inLite(""), { recursive: true }).map(inLite).sort();
+  const lite = files
+    .filter((file) => fs.statSync(file).isFile())
+    .map(inSite)
+    .filter(isFetched);
+  const offline = [...lite, ...listed(facts.pyodide), facts.vocabulary, "bridge.js"];
+  await writeServiceWorker("lite/service-worker", "src/offline/notebooks-worker.ts", "..", offline);
+}
+
+await writeServiceWorker("service-worker", "src/offline/service-worker.ts", ".", [
   "index.html",
   "harmony.js",
   "bridge.js",
   ...listed("assets"),
   ...startFiles,
   facts.later,
-];
-facts.release = digest(facts.offline.map((file) => path.join(site, file)));
-await bundle({ "service-worker": "src/offline/service-worker.ts" }, { format: "iife" });
+]);
+if (facts.notebooks) await keepNotebooksOffline();
 writeLicences();

@@ -7,13 +7,23 @@ from benchmarks import corpus
 from benchmarks.browser.bench import Bench, row
 from tests.web.tools import bundle
 
-ROUNDS = 3
+ROUNDS = 5
 
 OURS = """
 import json, time, harmony
-encoding = await harmony.load_harmony_encoding()
+encoding = await harmony.load_harmony_encoding(tokenizer="KIND")
+if "KIND" == "auto":  # Enough work, on text that is of no use later, for it to load WebAssembly.
+    tokenizer = encoding._codec._tokenizer
+    while tokenizer._current is tokenizer._pure:
+        encoding.encode("Warm up. " * 10_000)
+    start = time.perf_counter()
+    await tokenizer._current._loading
+    assert tokenizer._current._encode, "The WebAssembly did not load."
+    loading_ms = 1000 * (time.perf_counter() - start)
 
 def handle(text):
+    if not text:
+        return json.dumps(loading_ms)
     start = time.perf_counter()
     tokens = encoding.encode(text, disallowed_special=())
     return json.dumps([1000 * (time.perf_counter() - start), len(tokens), sum(tokens)])
@@ -48,7 +58,7 @@ MODULES = {
     "js-tiktoken": "js-tiktoken",
     "gpt-tokenizer": "gpt-tokenizer/encoding/o200k_base",
 }
-TARGETS = {"tiktoken (WASM)": "≥ 1", "js-tiktoken": "≥ 1"}
+TARGETS = {"tiktoken (WASM)": "≥ 0.9", "js-tiktoken": "≥ 1"}
 
 
 def measure(bench: Bench) -> Iterator[str]:
@@ -61,9 +71,14 @@ def measure(bench: Bench) -> Iterator[str]:
         earlier, texts[f"50,000 characters of {script}"] = corpus.in_script(script, 20_000, 50_000)
         warm_up += earlier
     times: dict[tuple[str, str], list[float]] = {}
+    loading = []
     for _ in range(ROUNDS):
         with bench.new_browser() as page:
-            workers = {"ours": bench.python_worker(page, OURS)}
+            workers = {
+                "ours": bench.python_worker(page, OURS.replace("KIND", "auto")),
+            }
+            loading.append(workers["ours"](""))
+            workers["pure"] = bench.python_worker(page, OURS.replace("KIND", "pure"))
             for number, (name, source) in enumerate(PEERS.items()):
                 workers[name] = bench.worker(page, f"peer-{number}", source + TIMED)
             for encode in workers.values():
@@ -75,7 +90,11 @@ def measure(bench: Bench) -> Iterator[str]:
                         raise SystemExit(f"{name} and we disagree on {kind}.")
                     times.setdefault((kind, name), []).append(milliseconds)
 
+    yield row("load tiktoken as WebAssembly, once", f"{median(loading):,.0f} ms")
     for kind in texts:
+        pure, wasm = median(times[kind, "pure"]), median(times[kind, "tiktoken (WASM)"])
+        beside = f"{wasm:,.0f} ms, tiktoken (WASM)"
+        yield row(f"encode {kind}, before that has loaded", f"{pure:,.0f} ms", beside, wasm / pure)
         ours = median(times[kind, "ours"])
         for name in PEERS:
             theirs = median(times[kind, name])

@@ -1,6 +1,8 @@
 """Chooses between the pure tokenizer and tiktoken. Both give the same tokens."""
 
 from _thread import allocate_lock
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from harmony.bpe.pure import PureTokenizer, Tokenizer
 from harmony.bpe.tiktoken_adapter import TiktokenTokenizer
@@ -12,6 +14,9 @@ TOKENIZERS = ("auto", "pure", "tiktoken")
 # Setting tiktoken up takes about as long as it saves on this many characters of English.
 _WORK_THAT_REPAYS = 2_000_000
 _COST_BEYOND_ASCII = 2
+
+# In a browser: imports harmony-tokenizer.js, or gives None. Set by whoever knows where that is.
+wasm_script: Callable[[], Awaitable[Any]] | None = None
 
 
 def make_tokenizer(kind: str, vocabulary: Vocabulary) -> Tokenizer:
@@ -30,7 +35,7 @@ def make_tokenizer(kind: str, vocabulary: Vocabulary) -> Tokenizer:
 
 
 class _AutoTokenizer:
-    """Starts pure, and moves to tiktoken, if that is installed, once the work repays it."""
+    """Starts pure, and moves to tiktoken, installed or as WebAssembly, once the work repays it."""
 
     def __init__(self, vocabulary: Vocabulary, pure: PureTokenizer) -> None:
         self._vocabulary = vocabulary
@@ -43,8 +48,15 @@ class _AutoTokenizer:
         self._work += len(text) * (1 if text.isascii() else _COST_BEYOND_ASCII)
         # The lock is never released: one thread decides, once, and no other waits for it.
         if self._work >= _WORK_THAT_REPAYS and self._decision.acquire(blocking=False):
-            try:
-                self._current = TiktokenTokenizer(self._vocabulary, self._pure)
-            except ImportError:
-                self._current = self._pure
+            self._current = self._fastest()
         return self._current.encode(text)
+
+    def _fastest(self) -> Tokenizer:
+        try:
+            return TiktokenTokenizer(self._vocabulary, self._pure)
+        except ImportError:
+            if wasm_script is None:
+                return self._pure
+        from harmony.bpe.wasm import WasmTokenizer
+
+        return WasmTokenizer(self._vocabulary, self._pure, wasm_script)

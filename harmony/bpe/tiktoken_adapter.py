@@ -16,7 +16,7 @@ class TiktokenTokenizer:
         self._pure = pure
         self._encoding = tiktoken.Encoding(
             TOKENIZER_NAME,
-            pat_str=general_pattern(_class_ranges()),
+            pat_str=exact_pattern(),
             mergeable_ranks={
                 spelling.encode("latin-1"): rank for spelling, rank in vocabulary.ranks.items()
             },
@@ -24,22 +24,22 @@ class TiktokenTokenizer:
         )
 
     def encode(self, text: str) -> list[int]:
-        if _may_hold_a_long_piece(text):
+        if may_hold_a_long_piece(text):
             return self._pure.encode(text)
         return self._encoding.encode_ordinary(text)
 
 
-def _class_ranges() -> dict[str, str]:
-    """Our own classes, since those of tiktoken's regex engine follow its Unicode version."""
+def exact_pattern() -> str:
+    """With our own classes, since those of tiktoken's regex engine follow its Unicode version."""
     ranges = dict.fromkeys("ULOMNSP", "")
     start = 0
     for name, length in class_runs():
         ranges[name] += rf"\x{{{start:x}}}-\x{{{start + length - 1:x}}}"
         start += length
-    return ranges
+    return general_pattern(ranges)
 
 
-def _may_hold_a_long_piece(text: str) -> bool:
+def may_hold_a_long_piece(text: str) -> bool:
     """tiktoken can take quadratic time on a very long piece, or overflow its regex stack."""
     for start in range(_PROBE_EVERY, len(text) - _PROBE_LENGTH, _PROBE_EVERY):
         probe = text[start : start + _PROBE_LENGTH]

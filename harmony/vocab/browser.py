@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 import js
+from pyodide.code import run_js
 from pyodide.ffi import JsException, can_run_sync, run_sync, to_js
 
 from harmony.vocab import download
@@ -27,13 +28,15 @@ _BLOCKED = Failed(
 
 def site_folders() -> list[str]:
     """URLs of the folders that may be our site's root: above the wheel, then above this script."""
-    folders: list[str] = []
-    for url in (*_wheel_urls(), _own_url()):
-        while url.startswith(("http://", "https://")):
-            folder = urljoin(url, "./")
-            folders.append(folder)
-            url = "" if urljoin(folder, "../") == folder else urljoin(folder, "../")
-    return list(dict.fromkeys(folders))
+    return _folders_above([*_wheel_urls(), _own_url()])
+
+
+async def import_beside_the_wheel(script: str) -> Any:
+    """A JavaScript module of the site that the wheel came from, or None if it has none."""
+    for folder in _folders_above(_wheel_urls()):
+        with contextlib.suppress(JsException):
+            return await run_js("url => import(url)")(folder + script)
+    return None
 
 
 async def fetch_tokens_async(remote: Remote, on_progress: Progress | None) -> list[str]:
@@ -54,6 +57,16 @@ def fetch_tokens(remote: Remote, on_progress: Progress | None) -> list[str]:
 def absolute_url(relative: str) -> str | None:
     own = _own_url()
     return urljoin(own, relative) if own.startswith("http") else None
+
+
+def _folders_above(urls: list[str]) -> list[str]:
+    folders: list[str] = []
+    for url in urls:
+        while url.startswith(("http://", "https://")):
+            folder = urljoin(url, "./")
+            folders.append(folder)
+            url = "" if urljoin(folder, "../") == folder else urljoin(folder, "../")
+    return list(dict.fromkeys(folders))
 
 
 def _plan(remote: Remote) -> download.Plan:

@@ -44,8 +44,10 @@ async function visitAgain() {
       if (key.url.endsWith(".whl")) await cache.put(key, new Response("", { status: 404 }));
     }
   }
-  frame.src = frame.src.replace(/#.*/, "?again");
-  await until("the next visit", () => frame.contentWindow.location.search === "?again");
+  await new Promise((done) => {
+    frame.onload = done;
+    frame.contentWindow.location.reload();
+  });
   (await field("[aria-label='Edit as'] label:first-child input")).click();
   await type("[aria-label='Text of message 3']", "Back in Firefox");
   (await field("#tab-prompt")).click();

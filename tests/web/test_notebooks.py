@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.web.hosting import Host
 from tests.web.playground import Playground
 from tests.web.tools import ROOT, open_context, require
 from tests.web.workers import KEY
@@ -34,6 +35,21 @@ RUN_ALL = """async edits => {
         new Promise((_, fail) => setTimeout(fail, 180_000, "The notebook never finished.")),
     ]);
     return panel.model.toJSON().cells.filter(cell => cell.cell_type === "code");
+}"""
+REGISTER = """async url => {
+    const { installing } = await navigator.serviceWorker.register(url);
+    while (installing.state !== "activated") await new Promise(done => setTimeout(done, 50));
+}"""
+UNTIL_KEPT = """async () => {
+    const script = await (await fetch("../service-worker.js")).text();
+    const wanted = new Set(script.match(/"lite\\/[^"]+"/g)).size;
+    for (const deadline = Date.now() + 90_000; Date.now() < deadline; ) {
+        const name = (await caches.keys()).find(name => name.includes("/lite/ "));
+        const kept = name ? await (await caches.open(name)).keys() : [];
+        if (kept.filter(({ url }) => url.includes("/lite/")).length >= wanted) return;
+        await new Promise(done => setTimeout(done, 200));
+    }
+    throw new Error("The offline copy was never whole.");
 }"""
 
 
@@ -101,3 +117,26 @@ def test_a_notebook_runs_to_its_end_with_no_other_host(lab, host, request, name)
     assert [text for text in SHOWN[name] if text not in outputs] == []
     assert [url for url in requested if not url.startswith((*origins, "blob:", "data:"))] == []
     requested.clear()
+
+
+def test_after_one_visit_a_notebook_runs_with_the_server_gone(browser, site):
+    require((site / "lite").is_dir(), "JupyterLite in the site")
+    name = "1-first-steps.ipynb"
+    with open_context(browser, service_workers="allow") as context:
+        page = context.new_page()
+        with Host(site) as host:
+            page.goto(host.page("blank.html", "<!doctype html>"))
+            page.evaluate(REGISTER, f"{host.url}service-worker.js")  # As the playground does.
+            page.goto(f"{host.url}lite/lab/index.html")  # No notebook is opened, nor any kernel.
+            page.wait_for_function("() => window.jupyterapp")
+            page.evaluate(UNTIL_KEPT)
+            host.answers[""] = lambda handler: setattr(handler, "close_connection", True)
+        context.new_cdp_session(page).send("Network.clearBrowserCache")
+
+        page.goto(f"{host.url}lite/lab/?path={name}")
+        lists_its_folder = ("from harmony", "import os\nprint(os.listdir())\nfrom harmony")
+        outputs = run_to_the_end(page, name, [lists_its_folder])
+        assert [
+            text for text in [*SHOWN[name], "2-tool-calling.ipynb"] if text not in outputs
+        ] == []
+        expect(Playground(page).visit(host.url).prompt).to_contain_text("<|start|>system")

@@ -146,3 +146,16 @@ def test_the_sync_form_works_however_python_was_entered(python, library, blockin
     assert "404" in python(load, blocking=blocking)
     library.answers.clear()
     assert python(load, blocking=blocking, again=True) == HELLO
+
+
+def test_the_webassembly_tokenizer_comes_from_the_wheels_site_too(python, library):
+    result = python("""
+        harmony.bpe.choice._WORK_THAT_REPAYS = 1
+        encoding = await harmony.load_harmony_encoding()
+        before = encoding.encode("Привет, 世界! " * 9)
+        tokenizer = encoding._codec._tokenizer._current
+        await tokenizer._loading
+        tokenizer._pure = None
+        str(encoding.encode("Привет, 世界! " * 9) == before)
+    """)
+    assert (result, library.gets("tiktoken_bg.wasm")) == ("True", 1)

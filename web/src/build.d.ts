@@ -13,6 +13,8 @@ declare const BUILD: {
   worker: string;
   /** The folder of transformers.js and ONNX Runtime. */
   inference: string;
+  /** tiktoken's WebAssembly. */
+  tiktoken: string;
   notebooks: boolean;
   sandbox: {
     /** The frame's script as text, and its digest as a policy names it. */
@@ -23,6 +25,8 @@ declare const BUILD: {
     folder: string;
     packages: Record<string, { name: string; file_name: string; imports: string[] }>;
   };
+  /** For a service worker: the way from its scope to the site's root, and what it keeps. */
+  root: string;
   offline: string[];
 };
 

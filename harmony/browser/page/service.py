@@ -14,11 +14,12 @@ import json
 import random
 import traceback
 import zipfile
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
 import harmony
+from harmony.bpe import choice
 from harmony.browser.page.session import Call, Session
 from harmony.browser.page.wording import in_page_words
 from harmony.chat import Conversation, DeveloperContent, Message, Role, ToolDescription
@@ -46,6 +47,9 @@ class Service:
         random.seed()  # Or every visit would draw the same numbers.
         importlib.invalidate_caches()
         return cls(restore_encoding("auto", "reference", "reference"), reply)
+
+    def offer_tokenizer(self, import_script: Callable[[], Awaitable[Any]]) -> None:
+        choice.wasm_script = import_script
 
     def add_modules(self, archive: Any) -> None:
         """Installs the rest of the package, from a JavaScript buffer that holds it zipped."""

@@ -1,80 +1,9 @@
-// Keeps one release of the site for use offline.
-//
-// The page itself comes from the network when there is one, so a new release shows at the next
-// visit. It names everything else by content, so files of two releases never mix.
+// Keeps the playground for use offline.
+
+import { activate, answer, fill } from "./copy";
 
 declare const self: ServiceWorkerGlobalScope;
 
-const scope = self.registration.scope;
-const prefix = `harmony-site ${scope} `;
-const cacheName = prefix + BUILD.release;
-const SLOW_NETWORK_MS = 3000;
-
-const isLasting = (path: string) => /^(assets|runtime|vocab)\//.test(path);
-
-/** Some hosts answer any missing path with a web page and status 200. */
-function isWhatWasAsked(path: string, response: Response): boolean {
-  const isPage = response.headers.get("Content-Type")?.startsWith("text/html") ?? false;
-  return response.status === 200 && isPage === path.endsWith(".html");
-}
-
-async function install(): Promise<void> {
-  const cache = await caches.open(cacheName);
-  await Promise.all(
-    BUILD.offline.map(async (path) => {
-      const response = await fetch(scope + path, { cache: isLasting(path) ? "default" : "reload" });
-      if (!isWhatWasAsked(path, response)) throw new Error(`${path} is missing from the site.`);
-      // A new Response forgets any redirect, which a navigation would refuse.
-      await cache.put(scope + path, new Response(response.body, response));
-    }),
-  );
-  await self.skipWaiting();
-}
-
-async function activate(): Promise<void> {
-  const cache = await caches.open(cacheName);
-  for (const name of await caches.keys()) {
-    if (!name.startsWith(prefix) || name === cacheName) continue;
-    // The inference runtime is kept on first use, not at install. Carry it over if it still holds.
-    const old = await caches.open(name);
-    for (const request of await old.keys()) {
-      const wanted = request.url.startsWith(scope + BUILD.inference) && (await old.match(request));
-      if (wanted) await cache.put(request, wanted);
-    }
-    await caches.delete(name);
-  }
-  await self.clients.claim();
-}
-
-async function cacheFirst(event: FetchEvent, path: string): Promise<Response> {
-  const kept = await caches.match(scope + path, { cacheName });
-  if (kept) return kept;
-  const response = await fetch(event.request);
-  if (path.startsWith(BUILD.inference) && isWhatWasAsked(path, response)) {
-    const copy = response.clone();
-    event.waitUntil(caches.open(cacheName).then((cache) => cache.put(scope + path, copy)));
-  }
-  return response;
-}
-
-async function networkFirst(request: Request, path: string): Promise<Response> {
-  const kept = await caches.match(scope + path, { cacheName });
-  const fresh = fetch(request, { cache: "no-cache" });
-  if (!kept) return fresh;
-  return Promise.race([
-    fresh.then((response) => (response.status < 500 ? response : kept)).catch(() => kept),
-    new Promise<Response>((resolve) => setTimeout(resolve, SLOW_NETWORK_MS, kept)),
-  ]);
-}
-
-self.addEventListener("install", (event) => event.waitUntil(install()));
+self.addEventListener("install", (event) => event.waitUntil(fill().then(() => self.skipWaiting())));
 self.addEventListener("activate", (event) => event.waitUntil(activate()));
-self.addEventListener("fetch", (event) => {
-  const { method, url } = event.request;
-  if (method !== "GET" || !url.startsWith(scope)) return;
-  const path = url.slice(scope.length).replace(/[?#].*/, "") || "index.html";
-  if (isLasting(path)) event.respondWith(cacheFirst(event, path));
-  else if (BUILD.offline.includes(path)) event.respondWith(networkFirst(event.request, path));
-});
-
-export {};
+self.addEventListener("fetch", answer);

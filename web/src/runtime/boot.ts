@@ -16,6 +16,7 @@ import {
 export interface Service {
   handle(id: number, method: string, params: string, files?: Files): void;
   cancel(id: number): void;
+  offer_tokenizer(importScript: () => Promise<unknown>): void;
   add_modules(archive: ArrayBuffer): void;
 }
 

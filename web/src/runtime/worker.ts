@@ -43,7 +43,10 @@ function serve(): void {
     (step, fraction) => post({ status: { state: "loading", step, fraction } }),
   );
   service.then(
-    () => post({ status: { state: "ready" } }),
+    ({ python }) => {
+      python.offer_tokenizer(() => import(at("harmony-tokenizer.js")));
+      post({ status: { state: "ready" } });
+    },
     (error: unknown) => {
       // A Python traceback ends with the part that is meant for people.
       const message = describe(error).replace(/^Traceback[^]*\n[\w.]+Error: /, "");
