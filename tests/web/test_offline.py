@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from harmony.site import build
 from tests.web.hosting import SUB_PATH, Host
+from tests.web.snapshots import wait_for_snapshot
 from tests.web.tools import PATIENCE_MS
 
 
@@ -28,6 +29,7 @@ def test_after_one_visit_it_works_with_the_server_gone(new_playground, site, mod
         app.run()
         app.expect_run("Finished")
         app.tab("Prompt")
+        wait_for_snapshot(app.page)  # So that a model is also run by a restored Python.
         host.answers[""] = lambda handler: setattr(handler, "close_connection", True)
     app.page.context.new_cdp_session(app.page).send("Network.clearBrowserCache")
 
