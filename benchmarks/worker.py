@@ -21,7 +21,7 @@ import psutil
 
 import harmony
 from harmony.worker.backends.caches import MAX_CACHES
-from harmony.worker.backends.llama_process import DEFAULT_SLOTS
+from harmony.worker.capacity import DEFAULT_SLOTS
 from tests.worker import serving, tiny
 from tests.worker.script import SCENES, ask
 

@@ -41,7 +41,7 @@ def add_language_options(parser: argparse.ArgumentParser) -> None:
         "--parallel",
         type=int,
         metavar="N",
-        help="how many turns run at a time (default: 8 on GGUF, 1 on MLX and transformers)",
+        help="how many turns run at a time (default: 8, or as many as fit the memory)",
     )
     parser.add_argument(
         "--stop-token",

@@ -6,7 +6,6 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from harmony.host import IN_BROWSER
@@ -34,14 +33,11 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 async def iterate_in_thread(
     produce: Callable[[threading.Event], Generator[T, None, None]],
     executor: Executor | None = None,
-    *,
-    takes_turns: bool = False,
 ) -> AsyncGenerator[T, None]:
     """Run `produce(cancelled)` on the executor, or on a new thread, and yield what it yields.
 
     The producer never waits for the reader. When the reader leaves, `cancelled` is set and the
-    producer is closed at its next yield. With `takes_turns`, it goes to the back of the executor's
-    queue after each item.
+    producer is closed at its next yield.
     """
     loop = asyncio.get_running_loop()
     queue: asyncio.Queue[tuple[T] | BaseException | None] = asyncio.Queue()
@@ -59,10 +55,6 @@ async def iterate_in_thread(
         try:
             while not cancelled.is_set():
                 send((next(items),))
-                if executor and takes_turns:
-                    with suppress(RuntimeError):  # It is shutting down: run on, and be told so.
-                        executor.submit(run)
-                        return
             items.close()
         except StopIteration:
             send(None)

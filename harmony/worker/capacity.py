@@ -16,6 +16,8 @@ from harmony.worker.errors import ModelError
 log = logging.getLogger(__name__)
 
 MEMORY_VARIABLE = "HARMONY_MEMORY_GB"
+DEFAULT_SLOTS = 8
+_TURN_TOKENS = 16_384
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -47,6 +49,12 @@ def metal_limit() -> int:
 def cache_budget() -> int:
     """The bytes for the KV caches of idle conversations: a quarter of what the model has left."""
     return max(metal_limit() - int(psutil.Process().memory_info().rss), 0) // 4
+
+
+def slots_for(bytes_per_token: int, context_length: int) -> int:
+    """How many turns of an agent's length fit in half of the memory that the model has left."""
+    turn = bytes_per_token * min(context_length, _TURN_TOKENS)
+    return max(1, min(DEFAULT_SLOTS, 2 * cache_budget() // max(1, turn)))
 
 
 def check_memory(

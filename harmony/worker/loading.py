@@ -217,4 +217,4 @@ def _start(
     # After mlx-lm, which stops transformers from warning that torch is missing.
     from harmony.worker.backends.local import LocalBackend
 
-    return LocalBackend(runner, load, checkpoint, encoding, parallel)
+    return LocalBackend(runner, load, checkpoint, encoding)

@@ -46,8 +46,8 @@ def workers(request, folder):
     from tests.worker.serving import worker
 
     arguments = {
-        "cpu": lambda: [folder, "--engine", "cpu", "--parallel", 3],
-        "mlx": lambda: [folder, "--engine", "mlx", "--parallel", 3],
+        "cpu": lambda: [folder, "--engine", "cpu"],
+        "mlx": lambda: [folder, "--engine", "mlx"],
         "gguf": lambda: [request.getfixturevalue("gguf")],
         "remote": lambda: [request.getfixturevalue("llama").url, "--engine", "remote"],
     }

@@ -1,4 +1,4 @@
-"""Reusing the KV cache never changes a reply.
+"""Reusing the KV cache never changes a reply, and nor does sharing a pass.
 
 These models have large random weights: unlike the trained one, they notice every wrong token.
 """
@@ -7,18 +7,20 @@ import asyncio
 import json
 import random
 from contextlib import aclosing
-from itertools import islice
 
+import numpy
 import pytest
 import torch
 from transformers import GptOssForCausalLM, LlamaConfig, LlamaForCausalLM
 
 from harmony.inference import Sampling
 from harmony.inference.backends.base import Job
+from harmony.worker.backends.batcher import Batcher, Run
 from harmony.worker.backends.caches import Caches
 from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.backends.cpu import TorchNetwork
 from harmony.worker.backends.mlx import MlxNetwork
+from harmony.worker.backends.network import Batch
 from harmony.worker.loading import Wishes, load_backend
 from tests.worker import tiny
 
@@ -44,16 +46,46 @@ def checkpoint(request, tmp_path_factory):
     return Checkpoint("random", folder, [folder / "model.safetensors"], config, {})
 
 
-def job(prompt, max_tokens=0):
-    return Job(prompt, Sampling(temperature=0), max_tokens)
+def job(prompt, max_tokens=0, **settings):
+    return Job(prompt, Sampling(**{"temperature": 0, **settings}), max_tokens, logprobs=1)
 
 
 def reply(network, prompt, length=6):
-    cached = network.rewind_for(prompt)
-    tokens = network.generate(job(prompt), None)
-    written = list(islice((token for token in tokens if token is not None), length))
-    tokens.close()
+    cached, written = network.rewind_for(prompt), []
+    while network.feed_chunk(prompt):
+        pass
+    batch = Batch([network.sampler(job(prompt), None)])
+    while len(written) < length:
+        written += [token for token in batch.step() if token is not None]
     return cached, written
+
+
+class Recorded(Run):
+    def __init__(self, job, grammar=None):
+        super().__init__(job)
+        self.grammar, self.tokens, self.logprobs, self.error = grammar, [], [], None
+
+    def begin(self):
+        pass
+
+    def take(self, token):
+        self.tokens.append(token)
+        self.logprobs.append(self.sampler.logprobs[0][1])
+        return len(self.tokens) < self.job.max_tokens
+
+    def end(self, error):
+        self.error = error
+
+
+def run_all(batcher, runs, gap=0):
+    """Each joins `gap` rounds after the one before. Gives the count of rounds."""
+    waiting, rounds = list(runs), 0
+    while waiting or batcher.runs:
+        while waiting and (len(runs) - len(waiting)) * gap <= rounds:
+            batcher.add(waiting.pop(0))
+        batcher.advance()
+        rounds += 1
+    return rounds
 
 
 def words(chance, count):
@@ -88,7 +120,7 @@ def test_a_turn_that_drops_the_last_reply_keeps_the_whole_last_prompt(checkpoint
 def test_a_cancel_inside_a_long_prompt_is_noticed_and_leaves_a_true_cache(checkpoint, kind):
     network, prompt = kind(checkpoint), words(random.Random(2), 100)
     network.chunk_size = 8
-    assert list(islice(network.generate(job(prompt), None), 2)) == [None, None]
+    assert [network.feed_chunk(prompt), network.feed_chunk(prompt)] == [True, True]
     assert reply(network, prompt) == (16, reply(kind(checkpoint), prompt)[1])
 
 
@@ -100,13 +132,75 @@ def test_interleaved_conversations_keep_their_caches_within_the_budget(checkpoin
     prompts, reused = [opening + words(chance, 60) for _ in range(4)], []
     for _ in range(3):
         for prompt in prompts:
-            with caches.lend(prompt) as network:
-                cached, written = reply(network, prompt)
+            cached, written = reply(network := caches.take(prompt), prompt)
+            caches.keep(network, prompt)
             fresh.reset()
             assert written == reply(fresh, prompt)[1]
             prompt += written[:3] + words(chance, 2)
             reused.append(cached >= len(prompt) - 12)
     assert reused == [False] * 4 + [budget > 0] * 8
+
+
+@pytest.mark.parametrize("kind", [TorchNetwork, MlxNetwork])
+def test_jobs_that_join_and_leave_a_batch_get_the_replies_that_they_get_alone(checkpoint, kind):
+    chance, network = random.Random(5), kind(checkpoint)
+    settings = [
+        {},
+        {"temperature": 1, "seed": 7},
+        {"repetition_penalty": 1.5, "presence_penalty": 1},
+    ]
+    prompts = [words(chance, length) for length in (40, 1, 2, 15, 700, 17, 90)]
+    together = Batcher(Caches(network, 1 << 30))
+    for turn in range(2):
+        jobs = [job(p, chance.choice([3, 30, 70]), **chance.choice(settings)) for p in prompts]
+        runs, alone = list(map(Recorded, jobs)), list(map(Recorded, jobs))
+        run_all(together, runs, gap=2)
+        for run, lone in zip(runs, alone, strict=True):
+            run_all(Batcher(Caches(network, 0)), [lone])
+            assert (run.error, run.tokens) == (None, lone.tokens)
+            assert run.logprobs == pytest.approx(lone.logprobs, abs=1e-3)
+            assert run.cached >= turn * (len(run.job.prompt) - 4 - 64)
+        # The last reply goes on whole, or from before its end.
+        kept = [run.tokens[: chance.choice([None, -2])] for run in runs]
+        prompts = [p + said + words(chance, 2) for p, said in zip(prompts, kept, strict=True)]
+
+
+@pytest.mark.parametrize("kind", [TorchNetwork, MlxNetwork])
+def test_jobs_share_their_passes_and_one_that_fails_or_is_cancelled_harms_no_other(
+    checkpoint, kind, monkeypatch
+):
+    class Failing:
+        left = 5
+
+        def allowed(self, size):
+            self.left -= 1
+            if not self.left:
+                raise ValueError("No token fits.")
+            return numpy.arange(size) < 8
+
+        def accept(self, token):
+            pass
+
+    chance, network, rows = random.Random(6), kind(checkpoint), []
+    jobs = [job(words(chance, 20 + 3 * at), 20) for at in range(4)]
+    expected = [reply(network.copy(), each.prompt, 20)[1] for each in jobs]
+    forward = kind._forward
+    monkeypatch.setattr(kind, "_forward", lambda *a: rows.append(len(a[2])) or forward(*a))
+    failing, cancelled, *others = Recorded(jobs[0], Failing()), *map(Recorded, jobs[1:])
+    batcher = Batcher(Caches(network, 1 << 30))
+    for run in (failing, cancelled, *others):
+        batcher.add(run)
+    for _ in range(10):
+        batcher.advance()
+    cancelled.cancelled.set()
+    run_all(batcher, [])
+    assert (str(failing.error), max(failing.tokens) < 8) == ("No token fits.", True)
+    assert [run.tokens for run in others] == expected[2:]
+    assert (rows[-1], max(rows), len(rows) <= 25) == (2, 4, True)
+    again = Recorded(job(jobs[1].prompt + cancelled.tokens, 3))
+    run_all(batcher, [again])
+    assert cancelled.tokens + again.tokens == expected[1][: len(cancelled.tokens) + 3]
+    assert again.cached >= len(jobs[1].prompt) - 1
 
 
 def test_mlx_and_transformers_agree_on_a_checkpoint_that_transformers_saved(checkpoint):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from harmony.worker.backends.network import Network
 
@@ -21,8 +20,7 @@ class Caches:
         # With the length of its last prompt; the one used longest ago comes first.
         self._idle: dict[Network, int] = {}
 
-    @contextmanager
-    def lend(self, prompt: Sequence[int]) -> Iterator[Network]:
+    def take(self, prompt: Sequence[int]) -> Network:
         """The cache that shares the most with the prompt, or a copy of it if it is another's."""
         shared = {network: network.shared_length(prompt) for network in self._idle}
         best = max(reversed(shared), key=shared.__getitem__, default=None)
@@ -33,20 +31,14 @@ class Caches:
         else:
             network = best.copy()
         self._evict(keep=0)
-        try:
-            yield network
-        except GeneratorExit:
-            self._keep(network, prompt)
-            raise
-        # After any other error it is dropped: some layers may hold a token that the others lack.
-        self._keep(network, prompt)
+        return network
+
+    def keep(self, network: Network, prompt: Sequence[int]) -> None:
+        self._idle[network] = len(prompt)
+        self._evict(keep=1)
 
     def _is_full_with(self, network: Network) -> bool:
         return 2 * network.cache_bytes > self._budget
-
-    def _keep(self, network: Network, prompt: Sequence[int]) -> None:
-        self._idle[network] = len(prompt)
-        self._evict(keep=1)
 
     def _evict(self, keep: int) -> None:
         while len(self._idle) > keep and (

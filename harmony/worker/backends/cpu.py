@@ -1,11 +1,16 @@
-"""Safetensors on the CPU, through transformers."""
+"""Safetensors on the CPU, through transformers.
+
+Its continuous batching samples by itself, with no grammar or seed for each request, and on a CPU
+is slower than a padded batch. So jobs share the model's plain forward pass.
+"""
 
 from __future__ import annotations
 
+import copy
 import inspect
 import json
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,13 +18,13 @@ from typing import Any
 
 import torch
 import transformers
-from transformers.cache_utils import DynamicCache, DynamicLayer
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from harmony.errors import MissingExtraError
 from harmony.inference.backends.base import PENALTY_WINDOW, Job, Settings
 from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.backends.grammar import Grammar
-from harmony.worker.backends.network import Network
+from harmony.worker.backends.network import Network, Sampler
 from harmony.worker.backends.tensors import tensor_homes
 from harmony.worker.errors import ModelError, check_weights
 
@@ -28,6 +33,7 @@ _INDEX = "model.safetensors.index.json"
 
 class TorchNetwork(Network):
     chunk_size = 256
+    samples_from_chunk = True
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._model = _load(checkpoint)
@@ -35,11 +41,19 @@ class TorchNetwork(Network):
         # transformers is renaming this argument.
         arguments = inspect.signature(self._model.forward).parameters
         self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
+        self._cache = DynamicCache(config=self._model.config)
         super().__init__()
+        self.can_batch = (
+            "position_ids" in arguments
+            and {type(layer) for layer in self._layers} <= {DynamicLayer, DynamicSlidingWindowLayer}
+            and not _depends_on_longest_row(self._model.config.get_text_config())
+        )
+
+    def sampler(self, job: Job, grammar: Grammar | None) -> Sampler:
+        return _TorchSampler(self, job, grammar)
 
     def _new_cache(self) -> list[Any]:
-        self._cache = DynamicCache(config=self._model.config)
-        return self._cache.layers
+        return copy.deepcopy(self._cache.layers)
 
     def _can_cut(self, layer: Any) -> bool:
         return type(layer) is DynamicLayer
@@ -47,42 +61,80 @@ class TorchNetwork(Network):
     def _cut(self, layer: Any, count: int) -> None:
         layer.crop(-count)
 
+    def _feed(self, tokens: Sequence[int]) -> None:
+        self._forward(self._layers, [tokens], [len(self.tokens)])
+
     @torch.inference_mode()
-    def _feed(self, tokens: Sequence[int]) -> torch.Tensor:
-        cache = {self._cache_argument: self._cache}
-        output = self._model(torch.tensor([tokens]), use_cache=True, logits_to_keep=1, **cache)
-        self.tokens += tokens
+    def _forward(self, layers: list[Any], inputs: list[Any], lengths: list[int]) -> torch.Tensor:
+        cache = copy.copy(self._cache)
+        cache.layers = layers
+        arguments: dict[str, Any] = {self._cache_argument: cache}
+        if len(set(lengths)) > 1:
+            positions, longest = torch.tensor(lengths)[:, None], max(lengths)
+            arguments["position_ids"] = positions
+            arguments["attention_mask"] = torch.arange(longest + 1) >= longest - positions
+        output = self._model(torch.tensor(inputs), use_cache=True, logits_to_keep=1, **arguments)
         logits: torch.Tensor = output.logits[:, -1].float()
         return logits
 
     @torch.inference_mode()
-    def _sample(self, job: Job, grammar: Grammar | None) -> Generator[int, None, None]:
-        settings = job.settings
-        random = torch.Generator().manual_seed(settings.seed)
-        filters = _filters(settings)
-        pending = job.prompt[len(self.tokens) :]
-        while True:
-            logits = self._feed(pending)
-            scores = None if job.logprobs is None else logits[0].log_softmax(0)
-            if grammar:
-                logits.masked_fill_(torch.from_numpy(~grammar.allowed(logits.shape[1])), -torch.inf)
-            if settings.frequency_penalty or settings.presence_penalty:
-                used = torch.tensor(self.tokens[job.reply_start :], dtype=torch.long)
-                counts = used.bincount(minlength=logits.shape[1])
-                logits -= (
-                    counts * settings.frequency_penalty + (counts > 0) * settings.presence_penalty
-                )
-            recent = torch.tensor([self.tokens[-PENALTY_WINDOW:]])
-            for apply in filters:
-                logits = apply(recent, logits)
-            token = _draw(logits[0], random) if settings.temperature else int(logits.argmax())
-            if grammar:
-                grammar.accept(token)
-            if scores is not None:
-                ids = [token, *scores.topk(job.logprobs or 0).indices.tolist()]
-                self.logprobs = list(zip(ids, scores[ids].tolist(), strict=True))
-            yield token
-            pending = [token]
+    def _stack(self, layers: list[Any]) -> Any:
+        stacked = copy.copy(max(layers, key=lambda layer: layer.get_seq_length()))
+        width = stacked.keys.shape[2]
+        for name in ("keys", "values"):
+            rows = [getattr(layer, name) for layer in layers]
+            padded = [torch.nn.functional.pad(r, (0, 0, width - r.shape[2], 0)) for r in rows]
+            setattr(stacked, name, torch.cat(padded))
+        return stacked
+
+    @torch.inference_mode()
+    def _unstack(self, layer: Any, row: int, length: int) -> Any:
+        own = copy.copy(layer)
+        own.keys = layer.keys[row : row + 1, :, -length:].clone()
+        own.values = layer.values[row : row + 1, :, -length:].clone()
+        if own.is_sliding:
+            own.cumulative_length = length
+        return own
+
+
+def _depends_on_longest_row(config: Any) -> bool:
+    rope = str(getattr(config, "rope_parameters", None))
+    is_chunked = getattr(config, "attention_chunk_size", None) is not None
+    return is_chunked or "'dynamic'" in rope or "'longrope'" in rope
+
+
+class _TorchSampler(Sampler):
+    def __init__(self, network: Network, job: Job, grammar: Grammar | None) -> None:
+        super().__init__(network, job, grammar)
+        self.input = list(job.prompt[len(network.tokens) :])
+        self._random = torch.Generator().manual_seed(job.settings.seed)
+        self._filters = _filters(job.settings)
+
+    @torch.inference_mode()
+    def advance(self, logits: torch.Tensor) -> int:
+        job, settings, grammar = self._job, self._job.settings, self._grammar
+        tokens = self.network.tokens
+        tokens += self.input
+        scores = None if job.logprobs is None else logits.log_softmax(0)
+        if grammar:
+            logits.masked_fill_(torch.from_numpy(~grammar.allowed(len(logits))), -torch.inf)
+        if settings.frequency_penalty or settings.presence_penalty:
+            used = torch.tensor(tokens[job.reply_start :], dtype=torch.long)
+            counts = used.bincount(minlength=len(logits))
+            logits -= counts * settings.frequency_penalty + (counts > 0) * settings.presence_penalty
+        for apply in self._filters:
+            logits = apply(torch.tensor([tokens[-PENALTY_WINDOW:]]), logits[None])[0]
+        # NumPy finds the largest many times faster than torch does.
+        token = (
+            _draw(logits, self._random) if settings.temperature else int(logits.numpy().argmax())
+        )
+        if grammar:
+            grammar.accept(token)
+        if scores is not None:
+            ids = [token, *scores.topk(job.logprobs or 0).indices.tolist()]
+            self.logprobs = list(zip(ids, scores[ids].tolist(), strict=True))
+        self.input = [token]
+        return token
 
 
 def _filters(settings: Settings) -> list[Any]:

@@ -37,7 +37,6 @@ INSTALL_HINT = (
 )
 START_SECONDS = 900
 STOP_SECONDS = 3
-DEFAULT_SLOTS = 8
 # For the KV cache and the compute buffers.
 _METAL_HEADROOM = 2_500_000_000
 
@@ -55,7 +54,7 @@ def find_program() -> str | None:
 
 def flags_for(checkpoint: Checkpoint, parallel: int | None) -> list[str]:
     # The slots share one KV cache, which llama.cpp sizes to the memory, so they cost next to none.
-    flags = ["--parallel", str(parallel or DEFAULT_SLOTS), "--kv-unified"]
+    flags = ["--parallel", str(parallel or capacity.DEFAULT_SLOTS), "--kv-unified"]
     if checkpoint.adapter:
         flags += ["--lora", str(checkpoint.adapter)]
     size = sum(path.stat().st_size for path in checkpoint.weights)

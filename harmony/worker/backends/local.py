@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Generator
+import asyncio
+from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, closing
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -22,15 +23,17 @@ from harmony.inference.backends.base import (
 )
 from harmony.inference.backends.logprobs import score
 from harmony.inference.events import Logprob
-from harmony.inference.threads import iterate_in_thread
 from harmony.json_schema import Schema
 from harmony.worker import capacity
+from harmony.worker.backends.batcher import Batcher, Run
 from harmony.worker.backends.caches import Caches
 from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.backends.grammar import Grammar, compile_schema, harmony_tokenizer
 from harmony.worker.backends.hf_template import HfTemplate, load_template
-from harmony.worker.backends.network import Network
+from harmony.worker.backends.network import Batch, Network
 from harmony.worker.errors import ModelError
+
+_CLOSED = "The model has been closed."
 
 
 class LocalBackend(Backend):
@@ -43,16 +46,13 @@ class LocalBackend(Backend):
         load: Callable[[Checkpoint], Network],
         checkpoint: Checkpoint,
         encoding: HarmonyEncoding,
-        parallel: int | None = None,
     ) -> None:
-        # Jobs take turns, a token at a time: more of them shorten the wait, not the work.
-        self.concurrency = parallel or 1
         self.kind = kind
         self.model_name = checkpoint.name
         self._encoding = encoding
         # MLX ties its arrays to the thread that made them, so this one does the loading too.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="engine")
-        self._closed = False
+        self._closed = self._is_running = False
         try:
             self._thread.submit(self._load, load, checkpoint).result()
         except HarmonyError:
@@ -80,17 +80,40 @@ class LocalBackend(Backend):
         self.stop_tokens |= self.template.stop_tokens if self.template else HARMONY_STOP_TOKENS
         self.sampling = _default_sampling(checkpoint.generation)
         # One step reads every weight and shows a fault now, not in the first request.
-        warm_up = Job([0], Sampling(temperature=0), 1)
-        self._caches = Caches(self._network, capacity.cache_budget())
-        list(self._run(warm_up))
+        network = self._network.copy()
+        Batch([network.sampler(Job([0], Sampling(temperature=0), 1), None)]).step()
+        self._batcher = Batcher(Caches(self._network, capacity.cache_budget()))
+        self.concurrency = capacity.slots_for(network.bytes_per_token, self.context_length)
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         self._check_open()
-        steps = iterate_in_thread(lambda _: self._run(job), self._thread, takes_turns=True)
-        async with aclosing(steps):
-            async for step in steps:
-                if step:
-                    yield step
+        run = _Reply(self, job)
+        self._thread.submit(self._add, run)
+        try:
+            while (step := await run.steps.get()) is not None:
+                if isinstance(step, BaseException):
+                    raise step
+                yield step
+        finally:
+            run.cancelled.set()
+
+    def _add(self, run: Run) -> None:
+        if self._closed:
+            run.end(HarmonyError(_CLOSED))
+            return
+        self._batcher.add(run)
+        if not self._is_running:
+            self._advance()
+
+    def _advance(self) -> None:
+        """Each round goes to the back of the thread's queue, behind the jobs that have come."""
+        if self._closed:
+            return
+        self._batcher.advance()
+        self._is_running = bool(self._batcher.runs)
+        if self._is_running:
+            with suppress(RuntimeError):  # The model was closed meanwhile, or Python is ending.
+                self._thread.submit(self._advance)
 
     def enforces(self, schema: Schema) -> bool:
         return True
@@ -101,48 +124,73 @@ class LocalBackend(Backend):
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            for name in ("_network", "_caches"):
-                self._thread.submit(vars(self).pop, name, None)
+            self._thread.submit(self._release)
             self._thread.shutdown(wait=False)
 
-    def _run(self, job: Job) -> Generator[Step | None, None, None]:
-        grammar, stop_tokens = None, job.stop_tokens
-        if job.schema is not None or job.choices:
-            grammar = Grammar(self._grammar_tokenizer, job)
-            stop_tokens = frozenset(grammar.end_tokens)
-        decode = self.template.decoder(job.prompt) if self.template else lambda token: ""
-        with self._caches.lend(job.prompt) as network:
-            cached, left = network.rewind_for(job.prompt), job.max_tokens
-            with closing(network.generate(job, grammar)) as tokens:
-                for token in tokens:
-                    self._check_open()
-                    if token is None:
-                        yield None
-                        continue
-                    logprobs = [] if job.logprobs is None else [self._logprob(network)]
-                    if token in stop_tokens:
-                        last = Step((), stop_token=token, cached=cached, logprobs=logprobs)
-                        break
-                    last = Step((token,), decode(token), cached=cached, logprobs=logprobs)
-                    if not (left := left - 1):
-                        break
-                    yield last
-        yield last  # The cache is free by now, for the job that follows from this one.
-
-    def _logprob(self, network: Network) -> Logprob:
-        spell = self.template.spell if self.template else self._encoding.decode_bytes
-        own, *top = (score(spell([token]), value) for token, value in network.logprobs)
-        return score(own.token, own.logprob, top)
+    def _release(self) -> None:
+        if batcher := vars(self).pop("_batcher", None):
+            batcher.fail(HarmonyError(_CLOSED))
+        vars(self).pop("_network", None)
 
     def _check_open(self) -> None:
         if self._closed:
-            raise HarmonyError("The model has been closed.")
+            raise HarmonyError(_CLOSED)
 
     @cached_property
     def _grammar_tokenizer(self) -> LLTokenizer:
         if self.template:
             return self.template.grammar_tokenizer(self.vocabulary_size, sorted(self.stop_tokens))
         return harmony_tokenizer(self._encoding, self.vocabulary_size)
+
+
+class _Reply(Run):
+    """Turns a job's tokens into steps, and hands them to the event loop that asked."""
+
+    def __init__(self, backend: LocalBackend, job: Job) -> None:
+        super().__init__(job)
+        self.steps: asyncio.Queue[Step | BaseException | None] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
+        self._backend = backend
+        self._left = job.max_tokens
+        self._last: Step | None = None
+
+    def begin(self) -> None:
+        job, template = self.job, self._backend.template
+        self._stop_tokens = job.stop_tokens
+        if job.schema is not None or job.choices:
+            self.grammar = Grammar(self._backend._grammar_tokenizer, job)
+            self._stop_tokens = frozenset(self.grammar.end_tokens)
+        self._decode = template.decoder(job.prompt) if template else lambda token: ""
+
+    def take(self, token: int) -> bool:
+        logprobs = [] if self.job.logprobs is None else [self._logprob()]
+        if token in self._stop_tokens:
+            self._last = Step((), stop_token=token, cached=self.cached, logprobs=logprobs)
+            return False
+        step = Step((token,), self._decode(token), cached=self.cached, logprobs=logprobs)
+        self._left -= 1
+        if self._left:
+            self._send(step)
+        else:
+            self._last = step
+        return bool(self._left)
+
+    def end(self, error: BaseException | None) -> None:
+        self._send(error or self._last)
+        self._send(None)
+
+    def _logprob(self) -> Logprob:
+        template = self._backend.template
+        spell = template.spell if template else self._backend._encoding.decode_bytes
+        assert self.sampler
+        own, *top = (score(spell([token]), value) for token, value in self.sampler.logprobs)
+        return score(own.token, own.logprob, top)
+
+    def _send(self, item: Step | BaseException | None) -> None:
+        try:
+            self._loop.call_soon_threadsafe(self.steps.put_nowait, item)
+        except RuntimeError:  # The loop has closed.
+            self.cancelled.set()
 
 
 def _default_sampling(generation: dict[str, Any]) -> Sampling:

@@ -1,12 +1,11 @@
-"""A neural network in this process, and the reuse of its KV cache between prompts."""
+"""A neural network in this process, and the reuse of its KV cache, and passes that take several."""
 
 from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -34,9 +33,10 @@ class Network(ABC):
     chunk_size: int
     vocabulary_size: int
     _model: Any
-    # If the job asks: the last token's id and logprob, then the likeliest ones. They are the
-    # model's own, before any penalty, grammar or temperature.
-    logprobs: Sequence[tuple[int, float]] = ()
+    # Whether the pass that gives the first token may also take the last chunk of the prompt.
+    samples_from_chunk = False
+    # Whether this model's caches can be padded and stacked.
+    can_batch: bool
 
     def __init__(self) -> None:
         self.reset()
@@ -57,6 +57,12 @@ class Network(ABC):
         saved = (point.layers.values() for point in (*self._in_prompts, *self._in_replies))
         arrays = (value for layer in chain(self._layers, *saved) for value in vars(layer).values())
         return sum(getattr(array, "nbytes", 0) for array in arrays)
+
+    @property
+    def bytes_per_token(self) -> int:
+        """Of the layers that grow with a conversation, once they hold something."""
+        grown = (layer for at, layer in enumerate(self._layers) if at not in self._windows)
+        return sum(a.nbytes // a.shape[-2] for layer in grown for a in (layer.keys, layer.values))
 
     def shared_length(self, prompt: Sequence[int]) -> int:
         # The last token is always run again: its logits are not cached.
@@ -85,23 +91,17 @@ class Network(ABC):
         del self.tokens[length:]
         return length
 
-    def generate(self, job: Job, grammar: Grammar | None) -> Generator[int | None, None, None]:
-        """Yield None after each chunk of the prompt, and then tokens without end.
-
-        `rewind_for(job.prompt)` comes first.
-        """
+    def feed_chunk(self, prompt: Sequence[int]) -> bool:
+        """Whether there was more of the prompt to add before sampling. `rewind_for` comes first."""
         # Checkpoints stand one token short of the prompt's end, so that it can be asked again.
-        tail = 1 if self._windows else self.chunk_size
-        while (left := len(job.prompt) - len(self.tokens)) > tail:
-            chunk = job.prompt[len(self.tokens) :][: min(self.chunk_size, left - 1)]
+        tail = self.chunk_size if self.samples_from_chunk and not self._windows else 1
+        start, left = len(self.tokens), len(prompt) - len(self.tokens)
+        if left > tail:
+            chunk = prompt[start : start + min(self.chunk_size, left - 1)]
             self._feed(chunk)
+            self.tokens += chunk
             self._checkpoint(self._in_prompts)
-            yield None
-        with closing(self._sample(job, grammar)) as tokens:
-            for count, token in enumerate(tokens, 1):
-                yield token
-                if count % REPLY_CHECKPOINT_INTERVAL == 0:
-                    self._checkpoint(self._in_replies)
+        return len(prompt) - len(self.tokens) > tail
 
     def _checkpoint(self, checkpoints: deque[_Checkpoint]) -> None:
         if not self._windows:
@@ -114,8 +114,10 @@ class Network(ABC):
         checkpoints.append(_Checkpoint(len(self.tokens), copies))
 
     @abstractmethod
-    def _new_cache(self) -> list[Any]:
-        """Start an empty cache and give the very list that holds its layers."""
+    def sampler(self, job: Job, grammar: Grammar | None) -> Sampler: ...
+
+    @abstractmethod
+    def _new_cache(self) -> list[Any]: ...
 
     @abstractmethod
     def _can_cut(self, layer: Any) -> bool: ...
@@ -126,8 +128,75 @@ class Network(ABC):
 
     @abstractmethod
     def _feed(self, tokens: Sequence[int]) -> object:
-        """Add tokens to the cache and to `self.tokens`."""
+        """Add tokens to the cache."""
 
     @abstractmethod
-    def _sample(self, job: Job, grammar: Grammar | None) -> Generator[int, None, None]:
-        """Feed the rest of the prompt and yield tokens, with `self.tokens` true at each yield."""
+    def _forward(self, layers: list[Any], inputs: list[Any], lengths: list[int]) -> Any:
+        """Add each row's input to `layers`, which hold `lengths` tokens, and give its logits."""
+
+    @abstractmethod
+    def _stack(self, layers: list[Any]) -> Any:
+        """One layer of several caches as one, with the shorter ones padded at their start."""
+
+    @abstractmethod
+    def _unstack(self, layer: Any, row: int, length: int) -> Any: ...
+
+
+class Sampler(ABC):
+    """Chooses the tokens of one reply."""
+
+    # What the next pass takes, in the engine's own form.
+    input: Any
+    # If the job asks: the last token's id and logprob, then the likeliest ones. They are the
+    # model's own, before any penalty, grammar or temperature.
+    logprobs: Sequence[tuple[int, float]] = ()
+
+    def __init__(self, network: Network, job: Job, grammar: Grammar | None) -> None:
+        self.network, self._job, self._grammar = network, job, grammar
+
+    @abstractmethod
+    def advance(self, logits: Any) -> int | None:
+        """Add `input` to the network's `tokens`, and give the next token if one is known yet."""
+
+
+class Batch:
+    """Replies that share each pass. Their networks have no layers until `unpack`."""
+
+    def __init__(self, samplers: list[Sampler]) -> None:
+        self._samplers = samplers
+        self._networks = [sampler.network for sampler in samplers]
+        self._lead = self._networks[0]
+        self._is_stacked = len(samplers) > 1
+        self._layers = [] if self._is_stacked else self._lead._layers
+        if self._is_stacked:
+            for at in range(len(self._lead._layers)):
+                self._layers.append(self._lead._stack([n._layers[at] for n in self._networks]))
+                for network in self._networks:  # So that memory never holds a whole cache twice.
+                    network._layers[at] = None
+
+    def step(self) -> list[int | Exception | None]:
+        """Each reply's next token, or a fault that is that reply's alone."""
+        inputs = [sampler.input for sampler in self._samplers]
+        logits = self._lead._forward(self._layers, inputs, [len(n.tokens) for n in self._networks])
+        outcomes: list[int | Exception | None] = []
+        for row, (sampler, network) in enumerate(zip(self._samplers, self._networks, strict=True)):
+            try:
+                outcomes.append(sampler.advance(logits[row]))
+            except Exception as error:
+                outcomes.append(error)
+            if network._windows and len(network.tokens) % REPLY_CHECKPOINT_INTERVAL == 0:
+                for at in network._windows:
+                    self._hand_back(at, row)
+                network._checkpoint(network._in_replies)
+        return outcomes
+
+    def unpack(self) -> None:
+        for at in range(len(self._layers) if self._is_stacked else 0):
+            for row in range(len(self._networks)):
+                self._hand_back(at, row)
+            self._layers[at] = None
+
+    def _hand_back(self, at: int, row: int) -> None:
+        if self._is_stacked:
+            network = self._networks[row]
+            network._layers[at] = network._unstack(self._layers[at], row, len(network.tokens))

@@ -1,0 +1,152 @@
+"""Continuous batching: jobs join and leave between two tokens, and share each forward pass."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from harmony.inference.backends.base import Job
+from harmony.worker.backends.caches import Caches
+from harmony.worker.backends.grammar import Grammar
+from harmony.worker.backends.network import Batch, Network, Sampler
+
+# Caches in a batch are padded to the longest, which may be twice another's and this much more.
+_FREE_PADDING = 512
+
+
+class Run(ABC):
+    """A job on its way through the engine. Only `cancelled` is for other threads."""
+
+    network: Network
+    sampler: Sampler | None = None
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.cancelled = threading.Event()
+        self.grammar: Grammar | None = None
+        self.cached = 0
+
+    @abstractmethod
+    def begin(self) -> None: ...
+
+    @abstractmethod
+    def take(self, token: int) -> bool:
+        """Whether the job goes on after this token."""
+
+    @abstractmethod
+    def end(self, error: BaseException | None) -> None:
+        """Called once, when the cache is free for the job that follows from this one."""
+
+
+class Batcher:
+    """Only the engine's thread may use it."""
+
+    def __init__(self, caches: Caches) -> None:
+        self._caches = caches
+        self.runs: list[Run] = []
+        self._batches: dict[Batch, list[Run]] = {}
+
+    def add(self, run: Run) -> None:
+        try:
+            run.begin()
+            run.network = self._caches.take(run.job.prompt)
+            run.cached = run.network.rewind_for(run.job.prompt)
+        except Exception as error:
+            run.end(error)
+        else:
+            self.runs.append(run)
+
+    def advance(self) -> None:
+        """Gives each job a chunk of its prompt, or a token."""
+        try:
+            self._remove({run: None for run in self.runs if run.cancelled.is_set()})
+            for run in [run for run in self.runs if run.sampler is None]:
+                self._prefill(run)
+            self._regroup()
+            for batch, runs in list(self._batches.items()):
+                self._step(batch, runs)
+        except BaseException as error:  # While caches were being moved, so none can be trusted.
+            self.fail(error)
+
+    def fail(self, error: BaseException) -> None:
+        runs, self.runs, self._batches = self.runs, [], {}
+        for run in runs:
+            _end(run, error)
+
+    def _prefill(self, run: Run) -> None:
+        try:
+            if not run.network.feed_chunk(run.job.prompt):
+                run.sampler = run.network.sampler(run.job, run.grammar)
+        except Exception as error:
+            self._remove({run: error})
+
+    def _regroup(self) -> None:
+        batched = {run for runs in self._batches.values() for run in runs}
+        ready = [run for run in self.runs if run.sampler]
+        if len(ready) == len(batched):
+            return
+        groups = list(_groups(ready))
+        for batch, runs in list(self._batches.items()):
+            if set(runs) not in map(set, groups):
+                self._unpack(batch)
+        kept = [set(runs) for runs in self._batches.values()]
+        for runs in groups:
+            if set(runs) not in kept:
+                self._batches[Batch([run.sampler for run in runs if run.sampler])] = runs
+
+    def _step(self, batch: Batch, runs: list[Run]) -> None:
+        is_first = not _can_join(runs[0]) and runs[0].network.can_batch
+        try:
+            outcomes = batch.step()
+        except Exception as error:  # Some layers may now hold a token that the others lack.
+            del self._batches[batch]
+            self._remove(dict.fromkeys(runs, error))
+            return
+        ended: dict[Run, Exception | None] = {}
+        for run, outcome in zip(runs, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                ended[run] = outcome
+            elif outcome is not None and not run.take(outcome):
+                ended[run] = None
+        if is_first:
+            self._unpack(batch)
+        self._remove(ended)
+
+    def _unpack(self, batch: Batch) -> None:
+        del self._batches[batch]
+        batch.unpack()
+
+    def _remove(self, ended: dict[Run, Exception | None]) -> None:
+        for batch, runs in list(self._batches.items()):
+            if not ended.keys().isdisjoint(runs):
+                self._unpack(batch)
+        for run, error in ended.items():
+            if error is None:
+                self._caches.keep(run.network, run.job.prompt)
+            self.runs.remove(run)
+            _end(run, error)
+
+
+def _end(run: Run, error: BaseException | None) -> None:
+    del run.network  # Its reader may outlive the model, and must not hold the weights.
+    run.sampler = None
+    run.end(error)
+
+
+def _can_join(run: Run) -> bool:
+    """A pass that takes the end of a prompt, and not just one token, is made alone."""
+    length = len(run.network.tokens)
+    return run.network.can_batch and length >= max(1, len(run.job.prompt) - 1)
+
+
+def _groups(runs: list[Run]) -> Iterator[list[Run]]:
+    yield from ([run] for run in runs if not _can_join(run))
+    group: list[Run] = []
+    for run in sorted(filter(_can_join, runs), key=lambda run: -len(run.network.tokens)):
+        if group and len(group[0].network.tokens) > 2 * len(run.network.tokens) + _FREE_PADDING:
+            yield group
+            group = []
+        group.append(run)
+    if group:
+        yield group
