@@ -1,9 +1,10 @@
-"""The worker's API beside the bare engines: speed, prefix reuse and memory.
+"""The worker's API beside the bare engines: speed with several clients, prefix reuse and memory.
 
-    python -m benchmarks.worker [smol-cpu smol-gguf smol-mlx tiny-cpu tiny-gguf]
+    python -m benchmarks.worker [smol-gguf smol-cpu tiny-mlx tiny-gguf tiny-cpu smol-mlx]
 
-SmolLM2 has real weights. The tiny gpt-oss takes the Harmony path, and does so little work for a
-token that it shows the API's own cost at its worst.
+SmolLM2 has real weights, but takes MLX's Linux back end too long to run by default. The tiny
+gpt-oss takes the Harmony path. On the other two engines it does so little work for a token that it
+shows the API's own cost at its worst.
 """
 
 import json
@@ -25,11 +26,11 @@ from harmony.worker.capacity import DEFAULT_SLOTS
 from tests.worker import serving, tiny
 from tests.worker.script import SCENES, ask
 
-CASES = ("smol-cpu", "smol-gguf", "smol-mlx", "tiny-cpu", "tiny-gguf")
-ROUNDS = 15
-SLOW_ROUNDS = 11  # MLX on a CPU.
-CLIENT_ROUNDS = 7
+CASES = ("smol-gguf", "smol-cpu", "tiny-mlx", "tiny-gguf", "tiny-cpu")
+CLIENTS = (1, 4, 8)
+ROUNDS = 5
 HISTORY_TOKENS = 2000
+CONVERSATION_TOKENS = 400
 TOPICS = ("rivers", "bread", "clocks", "glass", "bees", "trains", "salt", "maps")
 WORDS = " the cat sat on a mat and saw one red bird by our old tree".split()  # noqa: SIM905
 
@@ -38,16 +39,14 @@ def main(cases):
     threads = os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("LLAMA_ARG_THREADS", threads)
     print(f"Medians of alternating rounds, and the ratio's quartiles; {threads} thread(s).\n")
-    print(
-        "| model, engine | tokens/s: API, bare | ratio | first token: reused, new | gain ", end=""
-    )
-    print("| peak MB: worker, bare | ratio |\n|---|---|---|---|---|---|---|")
-    for case in cases or CASES:
-        print(measure(*case.split("-")), flush=True)
-    if not cases or "smol-gguf" in cases:
-        print("\n| clients | tokens/s in all: API, bare | ratio |\n|---|---|---|")
-        for row in several_clients(serving.smol_gguf()):
-            print(row, flush=True)
+    print("| model, engine | measure | ours | beside | ratio | target |\n|---|---|---|---|---|---|")
+    for model, engine in (case.split("-") for case in cases or CASES):
+        for cells in measure(model, engine):
+            print(f"| {model}, {engine} | {' | '.join(cells)} |", flush=True)
+
+
+def target(text, is_met):
+    return text if is_met else f"{text}, missed"
 
 
 def measure(model, engine):
@@ -55,54 +54,53 @@ def measure(model, engine):
         path = serving.smol_gguf() if engine == "gguf" else serving.smol_folder()
     else:
         path = tiny.ensure(serving.MODELS / "tiny") / (tiny.NAME + ".gguf" * (engine == "gguf"))
-    count = 400 if model == "tiny" else 32 if engine == "mlx" else 64
+    count = 32 if model == "smol" or engine == "mlx" else 128
     with (
         serving.worker("--model", path, "--engine", engine.replace("gguf", "cpu")) as served,
         bare_engine(engine, path) as (bare, bare_pid),
     ):
-        rounds = []
-        for request, prompt in requests(model, 1 + (SLOW_ROUNDS if engine == "mlx" else ROUNDS)):
-            # Tokens that begin no prompt push out what is cached.
-            for token in range(9, 10 + MAX_CACHES * (engine != "gguf")):
-                served.http.post("/v1/completions", json={"prompt": [token], "max_tokens": 1})
-            bare([9], 1)
-            rounds.append((api_speed(served, request, count), bare(prompt, count)))
-        ours, theirs = map(statistics.median, zip(*rounds[1:], strict=True))
-        low, ratio, high = statistics.quantiles(api / plain for api, plain in rounds[1:])
-        memory, bare_memory = peak_memory(served.process.pid), peak_memory(bare_pid)
-        reused, new = first_token_times(served)
-    return (
-        f"| {model}, {engine} | {ours:.1f}, {theirs:.1f} | {ratio:.0%} ({low:.0%} to {high:.0%}) "
-        f"| {reused:.3f} s, {new:.2f} s | {new / reused:.0f}x "
-        f"| {memory:.0f}, {bare_memory:.0f} | {memory / bare_memory:.0%} |"
-    )
-
-
-def several_clients(path, count=32):
-    def total_speed(speed, asked):
-        start = time.perf_counter()
-        with ThreadPoolExecutor(len(asked)) as pool:
-            list(pool.map(speed, asked))
-        return len(asked) * count / (time.perf_counter() - start)
-
-    with serving.worker("--model", path) as served, bare_engine("gguf", path) as (bare, _):
-        for clients in (1, 4, 8):
-            asked = requests("smol", clients)
-            rounds = [
-                (
-                    total_speed(lambda pair: api_speed(served, pair[0], count), asked),
-                    total_speed(lambda pair: bare(pair[1], count), asked),
-                )
-                for _ in range(1 + CLIENT_ROUNDS)
-            ][1:]
+        for clients in CLIENTS:
+            asked, prompts = zip(*requests(model, clients), strict=True)
+            api_speed(served, asked, 2), bare(prompts, 2)
+            rounds = []
+            for _ in range(ROUNDS):
+                if engine != "gguf":  # There, both sides keep their prompts; here only ours would.
+                    forget_prompts(served)
+                rounds.append((api_speed(served, asked, count), bare(prompts, count)))
             ours, theirs = map(statistics.median, zip(*rounds, strict=True))
             low, ratio, high = statistics.quantiles(api / plain for api, plain in rounds)
-            spread = f"{low:.0%} to {high:.0%}"
-            yield f"| {clients} | {ours:.0f}, {theirs:.0f} | {ratio:.0%} ({spread}) |"
+            yield (
+                f"tokens/s in all, {clients} at once",
+                *(f"{ours:.1f}", f"{theirs:.1f} bare", f"{ratio:.0%} ({low:.0%} to {high:.0%})"),
+                target("≥ 95%", ratio >= 0.95),
+            )
+        memory, bare_memory = peak_memory(served.process.pid), peak_memory(bare_pid)
+        limit = 1.1 if engine == "gguf" else 1.15
+        yield (
+            *("peak MB", f"{memory:.0f}", f"{bare_memory:.0f} bare", f"{memory / bare_memory:.0%}"),
+            target(f"≤ {limit:.0%}", memory <= limit * bare_memory),
+        )
+        reused, earlier = least_reuse(served)
+        yield (
+            "tokens reused by four interleaved conversations, at the worst turn",
+            *(f"{reused}", f"{earlier} earlier", f"{reused / earlier:.0%}"),
+            target("≥ 90%", reused >= 0.9 * earlier),
+        )
+        again, new = first_token_times(served)
+        yield (
+            *("first token of a second turn", f"{again:.3f} s", f"{new:.2f} s if new"),
+            *(f"{new / again:.0f}x", target("≥ 5x", new >= 5 * again)),
+        )
+
+
+def forget_prompts(served):
+    """Tokens that begin no prompt push out what is cached."""
+    for token in range(9, 10 + MAX_CACHES):
+        served.http.post("/v1/completions", json={"prompt": [token], "max_tokens": 1})
 
 
 def requests(model, count):
-    """A request for the API and the same prompt as ids, for each round. The first warms up."""
+    """A request for the API and the same prompt as ids, for each client."""
     if model == "tiny":
         scene = SCENES["endless"]
         return [
@@ -116,42 +114,68 @@ def requests(model, count):
     return [(r, render(r["messages"], add_generation_prompt=True)["input_ids"]) for r in asked]
 
 
-def api_speed(served, request, count):
+def total_speed(count_tokens, asked):
     start = time.perf_counter()
-    stream = served.chat(
-        request, max_tokens=count, stream=True, stream_options={"include_usage": True}
-    )
-    *_, last = stream
-    return last.usage.completion_tokens / (time.perf_counter() - start)
+    with ThreadPoolExecutor(len(asked)) as pool:
+        return sum(pool.map(count_tokens, asked)) / (time.perf_counter() - start)
+
+
+def api_speed(served, asked, count):
+    def stream(request):
+        options = {"stream": True, "stream_options": {"include_usage": True}}
+        *_, last = served.chat(request, max_tokens=count, **options)
+        return last.usage.completion_tokens
+
+    return total_speed(stream, asked)
+
+
+def history(seed, length=HISTORY_TOKENS):
+    return ask(" ".join(random.Random(seed).choices(WORDS, k=length)))["messages"]
+
+
+def follow_up(reply):
+    answer = reply.choices[0].message.content or "Yes."
+    return [{"role": "assistant", "content": answer}, *ask("Go on.")["messages"]]
+
+
+def least_reuse(served, turns=3):
+    """The cached tokens of the turn that reused least, and all the tokens of the turn before it."""
+    chats = [history(seed, CONVERSATION_TOKENS) for seed in range(10, 14)]
+    earlier, shares = [0] * len(chats), []
+    for _ in range(turns):
+        for at, messages in enumerate(chats):
+            reply = served.chat({"messages": messages}, max_tokens=8)
+            if earlier[at]:
+                shares.append((reply.usage.prompt_tokens_details.cached_tokens, earlier[at]))
+            earlier[at] = reply.usage.total_tokens
+            messages += follow_up(reply)
+    return min(shares, key=lambda share: share[0] / share[1])
 
 
 def first_token_times(served):
     """A second turn straight after its first, and the same turn of a history never seen."""
-
-    def history(seed):
-        return ask(" ".join(random.Random(seed).choices(WORDS, k=HISTORY_TOKENS)))["messages"]
 
     def first_token(messages):
         start = time.perf_counter()
         served.chat({"messages": messages}, max_tokens=1)
         return time.perf_counter() - start
 
-    answer = served.chat({"messages": history(1)}, max_tokens=8).choices[0].message.content
-    more = [{"role": "assistant", "content": answer or "Yes."}, *ask("Go on.")["messages"]]
+    more = follow_up(served.chat({"messages": history(1)}, max_tokens=8))
     return first_token(history(1) + more), first_token(history(2) + more)
 
 
 @contextmanager
 def bare_engine(engine, path):
-    """Yields a function from a prompt and a count to tokens per second, and the process's id."""
+    """Yields a function from prompts and a count to tokens per second, and the process's id."""
     if engine == "gguf":
         with serving.llama_server(path, "--parallel", DEFAULT_SLOTS, "--kv-unified") as server:
 
-            def complete(prompt, count):
-                body = {"prompt": prompt, "n_predict": count, "temperature": 0, "top_k": 1}
-                start = time.perf_counter()
-                reply = server.http.post("/completion", json=body).json()
-                return reply["tokens_predicted"] / (time.perf_counter() - start)
+            def complete(prompts, count):
+                def one(prompt):
+                    body = {"prompt": prompt, "n_predict": count, "temperature": 0, "top_k": 1}
+                    return server.http.post("/completion", json=body).json()["tokens_predicted"]
+
+                return total_speed(one, prompts)
 
             yield complete, server.process.pid
         return
@@ -159,8 +183,8 @@ def bare_engine(engine, path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, text=True, **pipes) as process:
 
-        def generate(prompt, count):
-            print(json.dumps([prompt, count]), file=process.stdin, flush=True)
+        def generate(prompts, count):
+            print(json.dumps([prompts, count]), file=process.stdin, flush=True)
             return float(process.stdout.readline())
 
         yield generate, process.pid

@@ -1,6 +1,8 @@
 """An engine with nothing of ours around it, for `benchmarks.worker` to compare with.
 
-Each line in is `[prompt ids, token count]`; each line out is the tokens per second.
+Each line in is `[prompts as ids, token count]`; each line out is the tokens per second in all.
+transformers gets the prompts as one padded batch, which on a CPU is faster than its continuous
+batching. mlx-lm gets them through its `BatchGenerator`.
 """
 
 import json
@@ -17,21 +19,45 @@ def transformers_engine(folder):
     if (folder / "tokenizer.json").exists():  # Any user holds one, as mlx-lm's `load` does.
         model.tokenizer = AutoTokenizer.from_pretrained(folder)
 
-    def generate(prompt, count):
-        ids = torch.tensor([prompt])
-        options = {"attention_mask": torch.ones_like(ids), "do_sample": False, "pad_token_id": 0}
-        return model.generate(ids, max_new_tokens=count, **options).shape[1] - len(prompt)
+    def generate(prompts, count):
+        width = max(map(len, prompts))
+        ids = torch.tensor([[0] * (width - len(prompt)) + prompt for prompt in prompts])
+        mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts])
+        options = {"attention_mask": mask, "do_sample": False, "pad_token_id": 0}
+        return model.generate(ids, max_new_tokens=count, **options)[:, width:].numel()
 
     return generate
 
 
 def mlx_engine(folder):
-    import mlx.core as mx
-    from mlx_lm import load
-    from mlx_lm.generate import generate_step
+    from mlx_lm.generate import BatchGenerator
+    from mlx_lm.utils import load_model, load_tokenizer
 
-    model, _ = load(folder)
-    return lambda prompt, count: len(list(generate_step(mx.array(prompt), model, max_tokens=count)))
+    if (folder / "tokenizer.json").exists():
+        model, _ = load_model(folder)
+        model.tokenizer = load_tokenizer(folder)
+    else:
+        model = tiny_mlx_model(folder)
+
+    def generate(prompts, count):
+        batches = BatchGenerator(model, max_tokens=count)
+        batches.insert(prompts)
+        written = 0
+        while responses := batches.next_generated():
+            written += len(responses)
+        batches.close()
+        return written
+
+    return generate
+
+
+def tiny_mlx_model(folder):
+    """mlx-lm cannot load gpt-oss as transformers saves it, so our loader makes its model."""
+    from harmony.worker.backends.checkpoint import Checkpoint
+    from harmony.worker.backends.mlx_loading import load_mlx_model
+
+    config = json.loads((folder / "config.json").read_text())
+    return load_mlx_model(Checkpoint("tiny", folder, [folder / "model.safetensors"], config, {}))
 
 
 if __name__ == "__main__":

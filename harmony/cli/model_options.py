@@ -17,6 +17,8 @@ from harmony.worker import extras, load_speech_model
 from harmony.worker.backends import ENGINES
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from harmony.encoding import HarmonyEncoding
     from harmony.inference.backends.base import Backend
     from harmony.worker.speech.model import SpeechModel
@@ -120,6 +122,27 @@ def show_warnings() -> None:
 
 @contextmanager
 def _download_bar() -> Iterator[Callable[[int, int | None], None]]:
+    """It is made at the first byte, so a model that is on the disk is spared rich's memory."""
+    bar: Progress | None = None
+
+    def show(done: int, total: int | None) -> None:
+        nonlocal bar
+        if bar is None:
+            bar = _new_bar()
+        if not bar.live.is_started and not bar.finished:
+            bar.start()
+        bar.update(bar.task_ids[0], completed=done, total=total)
+        if bar.finished and bar.live.is_started:
+            bar.stop()
+
+    try:
+        yield show
+    finally:
+        if bar is not None and bar.live.is_started:
+            bar.stop()
+
+
+def _new_bar() -> Progress:
     from rich import progress
     from rich.console import Console
 
@@ -131,17 +154,5 @@ def _download_bar() -> Iterator[Callable[[int, int | None], None]]:
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
     )
-    task = bar.add_task("")
-
-    def show(done: int, total: int | None) -> None:
-        if not bar.live.is_started and not bar.finished:
-            bar.start()
-        bar.update(task, completed=done, total=total)
-        if bar.finished and bar.live.is_started:
-            bar.stop()
-
-    try:
-        yield show
-    finally:
-        if bar.live.is_started:
-            bar.stop()
+    bar.add_task("")
+    return bar

@@ -21,8 +21,9 @@ from harmony.worker.adapters import find_adapter
 from harmony.worker.backends import ENGINES, llama_process
 from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.errors import ModelError
+from harmony.worker.finding import with_source
 from harmony.worker.scheduler import Slots
-from harmony.worker.sources import Progress, Source, with_source
+from harmony.worker.sources import Progress, Source
 
 if TYPE_CHECKING:
     from harmony.worker.backends.network import Network

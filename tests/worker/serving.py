@@ -119,7 +119,7 @@ def ollama(file, name="gpt-oss:20b", env=None):
 
 
 def smol_folder():
-    from harmony.worker.sources import with_source
+    from harmony.worker.finding import with_source
 
     def fetch(source):
         source.fetch([file for file in source.sizes if "/" not in file and file[0] != "."])

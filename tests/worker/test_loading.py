@@ -16,7 +16,7 @@ from mlx.utils import tree_flatten
 import harmony
 from harmony.inference.request import Request
 from harmony.worker import ModelError, extras, load_model, loading
-from harmony.worker.sources import _reporting_bar
+from harmony.worker.hub import _reporting_bar
 from tests.inference.loopback import free_port
 from tests.worker.hub import mock_hub, use_hub
 from tests.worker.script import GREETING, SCENES

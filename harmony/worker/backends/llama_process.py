@@ -41,11 +41,12 @@ STOP_SECONDS = 3
 _METAL_HEADROOM = 2_500_000_000
 
 # Its input ends when we do, however we die, so that gigabytes of model are never left behind.
-_WATCHDOG = """
-import os, signal, sys
-sys.stdin.read()
-os.kill(int(sys.argv[1]), getattr(signal, "SIGKILL", signal.SIGTERM))
-"""
+# A shell takes a tenth of the memory that a second Python would.
+_WATCHDOG = (
+    ["/bin/sh", "-c", 'read _; kill -9 "$0"']
+    if os.name == "posix"
+    else [sys.executable, "-ISc", "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 9)"]
+)
 
 
 def find_program() -> str | None:
@@ -127,7 +128,7 @@ class _Process:
             start_new_session=True,  # Ctrl-C in a chat stops one reply, not the model.
         )
         watchdog = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(self._child.pid)],
+            [*_WATCHDOG, str(self._child.pid)],
             stdin=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,

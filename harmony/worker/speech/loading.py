@@ -19,7 +19,8 @@ from transformers import LlamaTokenizerFast
 from harmony.errors import InputError
 from harmony.worker import capacity, weights
 from harmony.worker.errors import ModelError, check_shapes
-from harmony.worker.sources import Progress, Source, with_source
+from harmony.worker.finding import with_source
+from harmony.worker.sources import Progress, Source
 from harmony.worker.speech.model import SpeechModel
 
 DTYPES = ("float32", "bfloat16", "float16")
