@@ -7,6 +7,7 @@ do it in slices.
 import io
 import json
 import os
+import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
@@ -24,6 +25,8 @@ from harmony.tokens import START
 
 NUMBERS = ("tokens", "turns", "calls", "problems", "repairs")
 SORTS = ("line", *NUMBERS)
+
+_IDS = str(START)  # A row that has this may be a prompt as token ids.
 
 
 class _Labels(NamedTuple):
@@ -169,8 +172,11 @@ class Selection:
         self.matches = array("I")
         self.checked = 0
         self._log = log
-        self._search = search.casefold()
-        self._may_be_escaped = not (search.isprintable() and set(search).isdisjoint('"\\/'))
+        self._search = search.lower()
+        # Signs that a row may hold the text in another spelling.
+        is_plain = search.isprintable() and set(search).isdisjoint('"\\/')
+        escapes = r"\\u00[2-7]" if search.isascii() else r"\\u"
+        self._disguise = re.compile(escapes if is_plain else r"\\")
         self._condition = Condition(where) if where.strip() else None
         names = self._condition.names if self._condition else set()
         self.needs_figures = measured or not _FIGURES.isdisjoint(names)
@@ -214,12 +220,11 @@ class Selection:
     def _holds_text(self, row: Row) -> bool:
         # Parsing is slow, so it is only for rows that may match: as they stand, or once unescaped.
         search, text = self._search, row.text
-        may_be_hidden = "\\u" in text or str(START) in text or self._may_be_escaped
-        if not may_be_hidden and search not in text.casefold():
+        if search not in text.lower() and _IDS not in text and not self._disguise.search(text):
             return False
         value = value_of(row)
         texts = _texts_in(text if value is None else value, self._log.encoding)
-        return any(search in found.casefold() for found in texts)
+        return any(search in found.lower() for found in texts)
 
 
 def _texts_in(value: Any, encoding: HarmonyEncoding) -> Iterator[str]:

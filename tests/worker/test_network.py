@@ -11,7 +11,7 @@ from contextlib import aclosing
 import numpy
 import pytest
 import torch
-from transformers import GptOssForCausalLM, LlamaConfig, LlamaForCausalLM
+from transformers import AutoModelForCausalLM, GptOssForCausalLM, LlamaConfig, LlamaForCausalLM
 
 from harmony.inference import Sampling
 from harmony.inference.backends.base import Job
@@ -35,9 +35,13 @@ def checkpoint(request, tmp_path_factory):
         config.rope_parameters["truncate"] = True  # mlx-lm's YaRN knows no other way.
         model = GptOssForCausalLM(config)
     else:
-        shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+        shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 4}
         config = LlamaConfig(
-            vocab_size=VOCABULARY, num_hidden_layers=2, initializer_range=0.3, **shape
+            num_key_value_heads=2,
+            vocab_size=VOCABULARY,
+            num_hidden_layers=2,
+            initializer_range=0.3,
+            **shape,
         )
         model = LlamaForCausalLM(config)
     folder = tmp_path_factory.mktemp("random")
@@ -196,11 +200,30 @@ def test_jobs_share_their_passes_and_one_that_fails_or_is_cancelled_harms_no_oth
     run_all(batcher, [])
     assert (str(failing.error), max(failing.tokens) < 8) == ("No token fits.", True)
     assert [run.tokens for run in others] == expected[2:]
-    assert (rows[-1], max(rows), len(rows) <= 25) == (2, 4, True)
+    assert (rows[-1], max(rows), len(rows) <= 26) == (2, 4, True)
     again = Recorded(job(jobs[1].prompt + cancelled.tokens, 3))
     run_all(batcher, [again])
     assert cancelled.tokens + again.tokens == expected[1][: len(cancelled.tokens) + 3]
     assert again.cached >= len(jobs[1].prompt) - 1
+
+
+def test_a_packed_pass_gives_the_reply_of_transformers_own_generate(checkpoint):
+    network, prompt = TorchNetwork(checkpoint), words(random.Random(7), 300)
+    plain = AutoModelForCausalLM.from_pretrained(checkpoint.folder)
+    expected = plain.generate(torch.tensor([prompt]), max_new_tokens=30, eos_token_id=None)
+    assert (network.can_batch, reply(network, prompt, 30)[1]) == (True, expected[0, 300:].tolist())
+
+
+def test_jobs_of_a_model_that_cannot_share_a_pass_take_turns(tmp_path):
+    shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 100.0}
+    config = LlamaConfig(vocab_size=VOCABULARY, num_hidden_layers=1, rope_parameters=rope, **shape)
+    LlamaForCausalLM(config).save_pretrained(tmp_path)
+    weights = [tmp_path / "model.safetensors"]
+    network = TorchNetwork(Checkpoint("random", tmp_path, weights, config.to_dict(), {}))
+    runs = [Recorded(job([5] * length, 6)) for length in (3, 9)]
+    assert (network.can_batch, run_all(Batcher(Caches(network, 0)), runs)) == (False, 6)
+    assert [run.tokens for run in runs] == [reply(network, run.job.prompt)[1] for run in runs]
 
 
 def test_mlx_and_transformers_agree_on_a_checkpoint_that_transformers_saved(checkpoint):

@@ -11,7 +11,7 @@ from harmony.worker.backends.caches import Caches
 from harmony.worker.backends.grammar import Grammar
 from harmony.worker.backends.network import Batch, Network, Sampler
 
-# Caches in a batch are padded to the longest, which may be twice another's and this much more.
+# Where caches are padded, the longest of a batch may be twice another's and this much more.
 _FREE_PADDING = 512
 
 
@@ -96,7 +96,6 @@ class Batcher:
                 self._batches[Batch([run.sampler for run in runs if run.sampler])] = runs
 
     def _step(self, batch: Batch, runs: list[Run]) -> None:
-        is_first = not _can_join(runs[0]) and runs[0].network.can_batch
         try:
             outcomes = batch.step()
         except Exception as error:  # Some layers may now hold a token that the others lack.
@@ -109,8 +108,6 @@ class Batcher:
                 ended[run] = outcome
             elif outcome is not None and not run.take(outcome):
                 ended[run] = None
-        if is_first:
-            self._unpack(batch)
         self._remove(ended)
 
     def _unpack(self, batch: Batch) -> None:
@@ -134,19 +131,17 @@ def _end(run: Run, error: BaseException | None) -> None:
     run.end(error)
 
 
-def _can_join(run: Run) -> bool:
-    """A pass that takes the end of a prompt, and not just one token, is made alone."""
-    length = len(run.network.tokens)
-    return run.network.can_batch and length >= max(1, len(run.job.prompt) - 1)
-
-
 def _groups(runs: list[Run]) -> Iterator[list[Run]]:
-    yield from ([run] for run in runs if not _can_join(run))
     group: list[Run] = []
-    for run in sorted(filter(_can_join, runs), key=lambda run: -len(run.network.tokens)):
-        if group and len(group[0].network.tokens) > 2 * len(run.network.tokens) + _FREE_PADDING:
+    for run in sorted(runs, key=lambda run: -len(run.network.tokens)):
+        if group and not _may_share(group[0].network, run.network):
             yield group
             group = []
         group.append(run)
     if group:
         yield group
+
+
+def _may_share(longest: Network, other: Network) -> bool:
+    is_wasteful = other.pads and len(longest.tokens) > 2 * len(other.tokens) + _FREE_PADDING
+    return other.can_batch and not is_wasteful

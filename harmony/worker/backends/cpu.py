@@ -1,8 +1,4 @@
-"""Safetensors on the CPU, through transformers.
-
-Its continuous batching samples by itself, with no grammar or seed for each request, and on a CPU
-is slower than a padded batch. So jobs share the model's plain forward pass.
-"""
+"""Safetensors on the CPU, through transformers."""
 
 from __future__ import annotations
 
@@ -25,6 +21,7 @@ from harmony.inference.backends.base import PENALTY_WINDOW, Job, Settings
 from harmony.worker.backends.checkpoint import Checkpoint
 from harmony.worker.backends.grammar import Grammar
 from harmony.worker.backends.network import Network, Sampler
+from harmony.worker.backends.packing import IMPLEMENTATION, Pack
 from harmony.worker.backends.tensors import tensor_homes
 from harmony.worker.errors import ModelError, check_weights
 
@@ -34,6 +31,7 @@ _INDEX = "model.safetensors.index.json"
 class TorchNetwork(Network):
     chunk_size = 256
     samples_from_chunk = True
+    pads = False
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._model = _load(checkpoint)
@@ -43,11 +41,26 @@ class TorchNetwork(Network):
         self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
         self._cache = DynamicCache(config=self._model.config)
         super().__init__()
-        self.can_batch = (
-            "position_ids" in arguments
-            and {type(layer) for layer in self._layers} <= {DynamicLayer, DynamicSlidingWindowLayer}
-            and not _depends_on_longest_row(self._model.config.get_text_config())
-        )
+        self._attention = self._model.config._attn_implementation
+        self.can_batch = False
+        kinds = {type(layer) for layer in self._layers}
+        if kinds <= {DynamicLayer, DynamicSlidingWindowLayer} and _may_pack(self._model):
+            self._try_packing()
+
+    def _try_packing(self) -> None:
+        """It stays on only if the model then gives the logits that it gives by itself."""
+        tokens = list(range(1, 7))
+        expected = self._forward(self._new_cache(), [tokens], [0])
+        self.can_batch, self._model.config._attn_implementation = True, IMPLEMENTATION
+        try:
+            layers = [list(pair) for pair in zip(self._new_cache(), self._new_cache(), strict=True)]
+            self._forward(layers, [tokens[:2], tokens[:5]], [0, 0])
+            found = self._forward(layers, [tokens[2:], tokens[5:]], [2, 5])
+            self.can_batch = bool((found - expected).abs().max() <= 0.05 * expected.abs().max())
+        except Exception:  # Each architecture fails in its own way.
+            self.can_batch = False
+        if not self.can_batch:
+            self._model.config._attn_implementation = self._attention
 
     def sampler(self, job: Job, grammar: Grammar | None) -> Sampler:
         return _TorchSampler(self, job, grammar)
@@ -66,41 +79,33 @@ class TorchNetwork(Network):
 
     @torch.inference_mode()
     def _forward(self, layers: list[Any], inputs: list[Any], lengths: list[int]) -> torch.Tensor:
+        if self.can_batch:
+            rows = layers if len(inputs) > 1 else [[layer] for layer in layers]
+            return Pack(rows, inputs, self._attention).logits(self._model, lengths).float()
         cache = copy.copy(self._cache)
         cache.layers = layers
-        arguments: dict[str, Any] = {self._cache_argument: cache}
-        if len(set(lengths)) > 1:
-            positions, longest = torch.tensor(lengths)[:, None], max(lengths)
-            arguments["position_ids"] = positions
-            arguments["attention_mask"] = torch.arange(longest + 1) >= longest - positions
+        arguments = {self._cache_argument: cache}
         output = self._model(torch.tensor(inputs), use_cache=True, logits_to_keep=1, **arguments)
         logits: torch.Tensor = output.logits[:, -1].float()
         return logits
 
-    @torch.inference_mode()
     def _stack(self, layers: list[Any]) -> Any:
-        stacked = copy.copy(max(layers, key=lambda layer: layer.get_seq_length()))
-        width = stacked.keys.shape[2]
-        for name in ("keys", "values"):
-            rows = [getattr(layer, name) for layer in layers]
-            padded = [torch.nn.functional.pad(r, (0, 0, width - r.shape[2], 0)) for r in rows]
-            setattr(stacked, name, torch.cat(padded))
-        return stacked
+        return layers
 
-    @torch.inference_mode()
-    def _unstack(self, layer: Any, row: int, length: int) -> Any:
-        own = copy.copy(layer)
-        own.keys = layer.keys[row : row + 1, :, -length:].clone()
-        own.values = layer.values[row : row + 1, :, -length:].clone()
-        if own.is_sliding:
-            own.cumulative_length = length
-        return own
+    def _unstack(self, layer: Any, row: int) -> Any:
+        return layer[row]
 
 
-def _depends_on_longest_row(config: Any) -> bool:
+def _may_pack(model: Any) -> bool:
+    """Not where the longest conversation would change the others, which no short trial shows."""
+    config = model.config.get_text_config()
     rope = str(getattr(config, "rope_parameters", None))
-    is_chunked = getattr(config, "attention_chunk_size", None) is not None
-    return is_chunked or "'dynamic'" in rope or "'longrope'" in rope
+    return (
+        model.is_backend_compatible()
+        and getattr(config, "attention_chunk_size", None) is None
+        and "'dynamic'" not in rope
+        and "'longrope'" not in rope
+    )
 
 
 class _TorchSampler(Sampler):

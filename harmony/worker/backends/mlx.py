@@ -41,6 +41,7 @@ class _StreamCleaner:
 
 class MlxNetwork(Network):
     chunk_size = 1024 if mx.metal.is_available() else 64
+    pads = True
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         if threading.current_thread() is not threading.main_thread():
@@ -86,7 +87,7 @@ class MlxNetwork(Network):
         mx.eval(stacked.keys, stacked.values)
         return stacked
 
-    def _unstack(self, layer: Any, row: int, length: int) -> Any:
+    def _unstack(self, layer: Any, row: int) -> Any:
         own = layer.extract(row)
         mx.eval(own.keys, own.values)  # Or it would keep the whole batch alive.
         return own

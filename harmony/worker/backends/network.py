@@ -35,8 +35,9 @@ class Network(ABC):
     _model: Any
     # Whether the pass that gives the first token may also take the last chunk of the prompt.
     samples_from_chunk = False
-    # Whether this model's caches can be padded and stacked.
+    # Whether this model's jobs can share a pass, and whether that pads each cache to the longest.
     can_batch: bool
+    pads: bool
 
     def __init__(self) -> None:
         self.reset()
@@ -136,10 +137,10 @@ class Network(ABC):
 
     @abstractmethod
     def _stack(self, layers: list[Any]) -> Any:
-        """One layer of several caches as one, with the shorter ones padded at their start."""
+        """One layer of several caches in the form that `_forward` takes for them all."""
 
     @abstractmethod
-    def _unstack(self, layer: Any, row: int, length: int) -> Any: ...
+    def _unstack(self, layer: Any, row: int) -> Any: ...
 
 
 class Sampler(ABC):
@@ -199,4 +200,4 @@ class Batch:
     def _hand_back(self, at: int, row: int) -> None:
         if self._is_stacked:
             network = self._networks[row]
-            network._layers[at] = network._unstack(self._layers[at], row, len(network.tokens))
+            network._layers[at] = network._unstack(self._layers[at], row)

@@ -44,6 +44,8 @@ export type Step = { row: number; position: number };
 const EVERY_ROW: Query = { search: "", where: "", sort: "line", descending: false };
 const SHARED_SLICE_SECONDS = 0.01;
 const OWN_SLICE_SECONDS = 0.04;
+/** The second Python's start takes a core, which the first rows need more. */
+const OWN_DELAY_MS = 500;
 const REDRAW_MS = 250;
 
 let lastId = 0;
@@ -66,6 +68,7 @@ export class Log {
   private own: PythonClient | undefined;
   /** Whether the page's Python does the indexing: of a small file, or if no other can start. */
   private readonly shares = signal(false);
+  private starting: ReturnType<typeof setTimeout> | undefined;
   private stopWorking: (() => void) | undefined;
 
   constructor(
@@ -90,7 +93,7 @@ export class Log {
   }
 
   start(): void {
-    if (!this.shares.value) this.startOwnPython();
+    if (!this.shares.value) this.starting = setTimeout(() => this.startOwnPython(), OWN_DELAY_MS);
     this.stopWorking = effect(() => {
       const [query, client] = [this.query.value, this.client.value];
       const isOwn = client !== python;
@@ -104,6 +107,7 @@ export class Log {
   }
 
   stop(): void {
+    clearTimeout(this.starting);
     this.stopWorking?.();
     this.own?.stop("The file was closed.");
     this.release();
