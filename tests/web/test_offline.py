@@ -5,7 +5,10 @@ from playwright.sync_api import expect
 
 from harmony.site import build
 from tests.web.hosting import SUB_PATH, Host
+from tests.web.playground import user
+from tests.web.scripted_server import PYTHON_TOOL, programmer, serving
 from tests.web.snapshots import wait_for_snapshot
+from tests.web.test_workbench import connect, expect_last
 from tests.web.tools import PATIENCE_MS
 
 
@@ -40,6 +43,27 @@ def test_after_one_visit_it_works_with_the_server_gone(new_playground, site, mod
     expect(app.field("Conversation as JSON")).to_contain_text("messages")
     app.run()
     app.expect_run("Finished")
+
+
+def test_a_package_that_the_sandbox_has_used_stays_for_use_offline(new_playground, site):
+    def run_numpy(count):
+        app.load([PYTHON_TOOL, user(f"import numpy\nint(numpy.arange({count}).sum())")])
+        connect(app, wire.url)
+        app.click("Run to the end")
+        expect_last(app, "All done.")
+        return app.texts()[3]
+
+    app = new_playground(service_workers="allow")
+    with serving(programmer) as wire:
+        with Host(site) as host:
+            app.visit(host.url)
+            wait_for_offline_copy(app)
+            assert not [path for _, path in host.requests if "numpy" in path]
+            assert run_numpy(4) == "6"
+            host.answers[""] = lambda handler: setattr(handler, "close_connection", True)
+        app.page.context.new_cdp_session(app.page).send("Network.clearBrowserCache")
+        app.page.reload()
+        assert run_numpy(5) == "10"
 
 
 def test_a_new_release_replaces_the_cached_one(new_playground, site, tmp_path, monkeypatch):

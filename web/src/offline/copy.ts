@@ -13,6 +13,9 @@ const SLOW_NETWORK_MS = 3000;
 const DOWNLOADS_AT_ONCE = 6;
 
 const isLasting = (path: string) => /^(assets|runtime|vocab)\//.test(path);
+/** Large and not needed by every visitor, so kept when first used, not at install. */
+const isOnDemand = (path: string) =>
+  [BUILD.inference, BUILD.sandbox.folder, BUILD.tiktoken].some((start) => path.startsWith(start));
 
 /** Some hosts answer any missing path with a web page and status 200. */
 function isWhatWasAsked(path: string, response: Response): boolean {
@@ -40,10 +43,9 @@ export async function activate(): Promise<void> {
   const cache = await caches.open(cacheName);
   for (const name of await caches.keys()) {
     if (!name.startsWith(prefix) || name === cacheName) continue;
-    // The inference runtime is kept on first use, not at install. Carry it over if it still holds.
     const old = await caches.open(name);
     for (const request of await old.keys()) {
-      const wanted = request.url.startsWith(site + BUILD.inference) && (await old.match(request));
+      const wanted = isOnDemand(request.url.slice(site.length)) && (await old.match(request));
       if (wanted) await cache.put(request, wanted);
     }
     await caches.delete(name);
@@ -55,7 +57,7 @@ async function cacheFirst(event: FetchEvent, path: string): Promise<Response> {
   const kept = await caches.match(site + path, { cacheName });
   if (kept) return kept;
   const response = await fetch(event.request);
-  if (path.startsWith(BUILD.inference) && isWhatWasAsked(path, response)) {
+  if (isOnDemand(path) && isWhatWasAsked(path, response)) {
     const copy = response.clone();
     event.waitUntil(caches.open(cacheName).then((cache) => cache.put(site + path, copy)));
   }
