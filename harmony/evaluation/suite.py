@@ -11,18 +11,18 @@ from harmony.evaluation.checks import Check
 from harmony.evaluation.tools import Tools
 from harmony.files import FileError, Row
 from harmony.files.records import record_of
+from harmony.files.shapes import EVALUATION_KEY
 from harmony.inference import Sampling
 from harmony.openai.declarations import EFFORTS
 from harmony.openai.history import json_text
 from harmony.openai.node import Node
 
-VERSION_KEY = "harmony_eval"
 VERSION = 1
 
 _OWN_COLUMNS = ("checks", "tool_results")
 _OPTIONS = ("dialect", "schemas")
 _SETTINGS = (
-    *(VERSION_KEY, "rows", "format", "variants", "sampling", "runs", "max_steps", "add_date"),
+    *(EVALUATION_KEY, "rows", "format", "variants", "sampling", "runs", "max_steps", "add_date"),
     *(*_OWN_COLUMNS, "tool_code", "python_tool", "tool_seconds", *_OPTIONS),
 )
 _VARIANT_TEXTS = ("reasoning_effort", "instructions", "model", "server")
@@ -104,7 +104,7 @@ class Suite(NamedTuple):
         tools = self.cases[0].tools
         code = {"tool_code": dict(tools.code), "python_tool": tools.python}
         return {
-            VERSION_KEY: VERSION,
+            EVALUATION_KEY: VERSION,
             **self.options,
             "add_date": self.add_date,
             "runs": self.runs,
@@ -142,7 +142,7 @@ def read_suite(
     """
     given = list(rows)
     value = given[0].value() if len(given) == 1 else None
-    is_own_file = isinstance(value, Mapping) and VERSION_KEY in value
+    is_own_file = isinstance(value, Mapping) and EVALUATION_KEY in value
     settings, place = Node(value if is_own_file else {}), given[0] if given else None
     try:
         suite = _read_settings(settings)
@@ -175,7 +175,7 @@ def read_suite(
 
 
 def _read_settings(settings: Node) -> Suite:
-    version = settings.get(VERSION_KEY)
+    version = settings.get(EVALUATION_KEY)
     if version and version.take() != VERSION:
         raise version.error(f"this release reads version {VERSION}, not {version.value}.")
     _refuse_others(settings, _SETTINGS)

@@ -22,6 +22,8 @@ from harmony.openai.node import Node, without_repeats
 from harmony.openai.request import add_openai_request
 from harmony.tokens import find_special_tokens
 
+EVALUATION_KEY = "harmony_eval"
+
 _REQUEST_KEYS = ("request", "body", "request_body", "kwargs")
 _REPLY_KEYS = ("response", "reply", "response_body", "result", "output", "completion")
 _ABOUT_AN_EXCHANGE = known_fields.LABELS | {
@@ -97,6 +99,8 @@ def _read(node: Node, name: str, options: Options) -> Reading:
     if not name:
         if inner := _nested(row):
             return _read(inner, "auto", options)
+        if row.has(EVALUATION_KEY):
+            raise InputError("it is an evaluation's file. `harmony eval` runs it.")
         found = ", ".join(map(str, list(row.fields)[:8])) or "nothing"
         problem = f'no "messages", "input", "prompt" or other conversation here; it holds {found}.'
         raise node.error(problem) if node.path else InputError(problem)

@@ -53,6 +53,12 @@ def test_results_go_to_standard_output_and_never_into_another_file(served, tmp_p
     assert "no result of harmony eval" in said
 
 
+def test_other_commands_say_what_an_evaluations_file_is(served):
+    status, printed, said = run_harmony("render", "jars.json")
+    assert (status, printed) == (2, "")
+    assert "`harmony eval` runs it" in said
+
+
 def test_the_python_example_gives_the_pass_rates(served):
     exec(BLOCKS["python"], names := {})
     totals = asyncio.run(names["pass_rates"](served[1]))
