@@ -67,6 +67,7 @@ def worker(*arguments, env=None, harmony=HARMONY):
         line = process.stdout.readline().decode()
         served = Served(process, line.rpartition(" at ")[2].strip(), log)
         assert line.startswith("Serving "), served.log
+        served.announcement = line
         with served.http, served.client:
             yield served
 

@@ -23,6 +23,12 @@ def test_the_worker_pages_examples_greet_the_reader(home):
             assert GREETING in run_example(*example, served.url, home)
 
 
+def test_the_agents_guide_starts_a_worker(home):
+    (_, start), (_, serving), *_ = read_examples("agents.md")
+    with worker(*serve_arguments(start.splitlines()[-1]), "--engine", "mlx") as served:
+        assert served.announcement == serving.replace("http://127.0.0.1:8000", served.url)
+
+
 def test_the_api_pages_examples_print_what_they_promise(served, home):
     examples = [example for example in read_examples("api.md") if example[0] != "text"]
     outputs = [run_example(*example, served.url, home) for example in examples]

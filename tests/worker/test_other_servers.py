@@ -14,6 +14,7 @@ import harmony
 from harmony.inference.backends.llama_grammar import for_llama
 from tests.inference.scripted import say
 from tests.worker.conftest import need
+from tests.worker.examples import read_examples
 from tests.worker.script import GREETING, SCENES, UNICODE, ask
 from tests.worker.serving import harmony_command, llama_server, ollama, worker
 from tests.worker.test_engines import TICKET
@@ -79,6 +80,18 @@ def test_the_doctor_finds_faults_in_a_server_without_the_template_and_none_in_th
     assert f"harmony serve --model {real_ollama.url} --remote-model" in probes["template"]["fix"]
     result = harmony_command("doctor", served.url)
     assert result.returncode == 0, result.stdout
+
+
+def test_the_guides_commands_print_what_it_says(real_ollama):
+    (_, doctor), (_, findings), (_, serve), (_, serving) = read_examples("servers.md")
+
+    def arguments(code):
+        return code.splitlines()[-1].replace("http://127.0.0.1:11434", real_ollama.url).split()[1:]
+
+    printed = harmony_command(*arguments(doctor)).stdout.splitlines()
+    assert [line for line in findings.splitlines() if line not in printed] == []
+    with worker(*arguments(serve)[1:]) as served:
+        assert served.announcement == serving.replace("http://127.0.0.1:8000", served.url)
 
 
 def test_llama_server_in_router_mode_loads_the_model_that_is_named(gguf, tmp_path):
