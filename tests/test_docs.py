@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from harmony.files import Log
 from tests.support import ROOT
 
 PAGES = [
@@ -41,6 +42,17 @@ def test_examples_print_what_the_page_says(page, tmp_path, capsys):
             assert printed.rstrip("\n") == expected.rstrip("\n")
             checked += 1
     assert checked
+
+
+def test_the_page_on_logs_prints_what_it_says_and_its_filters_work(
+    encoding, tmp_path, capsys, monkeypatch
+):
+    page = "docs/logs.md"
+    monkeypatch.chdir(tmp_path)
+    test_examples_print_what_the_page_says(page, tmp_path, capsys)
+    filters = re.findall(r"(?m)^\| (?:long )?rows.*\| `(.*)` \|$", (ROOT / page).read_text("utf-8"))
+    with Log(encoding, "chats.jsonl") as log:
+        assert [log.select(where=where) for where in filters] == [[], [1], [1], [1], [1], [0]]
 
 
 def test_links_between_pages_lead_somewhere():

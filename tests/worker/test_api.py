@@ -237,7 +237,8 @@ def test_metrics_count_tokens_repairs_and_open_requests(served):
 
 
 def test_a_full_queue_answers_429_and_ctrl_c_ends_open_streams_cleanly(folder):
-    with worker("--model", folder, "--queue-size", 0) as served, ExitStack() as stack:
+    one_at_a_time = ("--parallel", 1, "--queue-size", 0)
+    with worker("--model", folder, *one_at_a_time) as served, ExitStack() as stack:
         with served.chat(ENDLESS), pytest.raises(openai.RateLimitError) as raised:
             served.chat(HELLO)
         assert raised.value.response.headers["retry-after"]
