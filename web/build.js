@@ -95,7 +95,8 @@ const page = await bundle(
   { page: "src/page/main.tsx", styles: "src/page/styles/index.css" },
   { ...hashed, splitting: true },
 );
-page["src/page/logo.svg"] = listed("assets").find((file) => file.endsWith(".svg"));
+const pageAssets = listed("assets");
+page["src/page/logo.svg"] = pageAssets.find((file) => file.endsWith(".svg"));
 const html = fs.readFileSync("index.html", "utf8").replace(/src\/page\/[^"]+/g, (s) => page[s]);
 fs.writeFileSync(path.join(site, "index.html"), html.replace("sha256-of-the-frame", frameHash));
 
@@ -104,6 +105,9 @@ await bundle({
   bridge: "src/bridge/worker.ts",
   "harmony-tokenizer": "src/runtime/tokenizer.ts",
 });
+const styles = "src/embed/conversation.css";
+facts.elementStyles = (await bundle({ element: styles }, hashed))[styles];
+await bundle({ "harmony-conversation": "src/embed/conversation.tsx" }, { splitting: true });
 fs.copyFileSync("src/embed/harmony.d.ts", path.join(site, "harmony.d.ts"));
 
 async function writeServiceWorker(name, source, root, offline) {
@@ -135,7 +139,7 @@ await writeServiceWorker("service-worker", "src/offline/service-worker.ts", ".",
   "harmony.js",
   "bridge.js",
   "harmony-tokenizer.js",
-  ...listed("assets"),
+  ...pageAssets,
   ...startFiles,
   facts.later,
 ]);

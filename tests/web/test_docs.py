@@ -30,12 +30,17 @@ def show(browser, host, site):
 
 
 def test_the_harmony_js_example_renders_and_streams(show):
-    with_module, _ = examples("hosting.md", "html")
+    with_module, _, _ = examples("hosting.md", "html")
     expect(show(with_module).locator("#out")).to_contain_text("<|start|>user<|message|>Hi<|end|>")
 
 
+def test_the_element_example_draws_markdown(show):
+    _, with_element, _ = examples("hosting.md", "html")
+    expect(show(with_element).locator("#out strong")).to_have_text("world")
+
+
 def test_the_pyodide_page_works_and_runs_the_notebook_examples(show, host, models):
-    _, with_pyodide = examples("hosting.md", "html")
+    _, _, with_pyodide = examples("hosting.md", "html")
     page = show(with_pyodide.replace("const pyodide =", "window.pyodide ="))
 
     def run(code):

@@ -15,6 +15,8 @@ declare const BUILD: {
   inference: string;
   /** tiktoken's WebAssembly. */
   tiktoken: string;
+  /** The style sheet of <harmony-conversation>. */
+  elementStyles: string;
   notebooks: boolean;
   sandbox: {
     /** The frame's script as text, and its digest as a policy names it. */

@@ -1,15 +1,19 @@
-"""The methods behind harmony.js. web/src/embed/harmony.d.ts is their public face."""
+"""The methods behind harmony.js and <harmony-conversation>. See web/src/embed/."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from harmony.browser.page.body import Body
+from harmony.browser.page.row_forms import show_row
 from harmony.browser.page.session import Call, Json
 from harmony.chat import Role
-from harmony.errors import HarmonyError, InputWarning
-from harmony.files import read_conversation
+from harmony.errors import HarmonyError, InputError, InputWarning
+from harmony.files import Row, read_conversation, read_rows
 from harmony.parse import StreamableParser
+
+_ROWS_SHOWN = 200
 
 
 class _Streams(dict[int, tuple[StreamableParser, Body]]):
@@ -28,6 +32,24 @@ def render(call: Call, text: str, mode: str, **options: str) -> Json:
     prompt = call.session.encoding_for(options).render_prompt(conversation, mode)
     rendered = {"text": prompt.text, "tokens": prompt.tokens, "mask": prompt.mask}
     return rendered | ({"warnings": list(map(str, warnings))} if warnings else {})
+
+
+async def show(call: Call, view: str) -> list[Json]:
+    name, data = await call.read_file()
+    rows = read_rows(data, name)
+    if len(rows) > _ROWS_SHOWN:
+        raise InputError(
+            f"{name} has {len(rows):,} conversations, and one element shows up to {_ROWS_SHOWN}. "
+            "The playground opens any number."
+        )
+    encoding = call.session.encoding
+    return [{**show_row(encoding, row, view), "warnings": _warnings(row)} for row in rows]
+
+
+def _warnings(row: Row) -> list[str]:
+    with suppress(HarmonyError):  # `show_row` gives the error.
+        return list(map(str, row.read().warnings))
+    return []
 
 
 def parse(

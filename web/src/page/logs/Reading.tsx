@@ -8,6 +8,7 @@ import { preference } from "../state/preferences";
 import { useQuery } from "../state/python";
 import { Alert, Button, Checkbox, Segmented, Select } from "../ui/controls";
 import type { Log } from "./log";
+import { Markdown } from "./Markdown";
 import { Focus, RowView, type Shown } from "./RowView";
 import { focusConversation, openRow } from "./Table";
 
@@ -103,7 +104,7 @@ export function Reading({ log }: { log: Log }) {
                   onClick={() => void openRow(row).then(focusConversation)}
                 />
               </header>
-              <RowView {...shown} markdown={form.value === "markdown"} />
+              <RowView {...shown} Text={form.value === "markdown" ? Markdown : undefined} />
             </article>
           ))}
         </div>

@@ -1,16 +1,16 @@
 // A conversation to read and not to edit. Whatever it holds is drawn as text.
 
 import { signal } from "@preact/signals";
-import type { ComponentChildren } from "preact";
+import type { ComponentChildren, FunctionComponent } from "preact";
 import { useState } from "preact/hooks";
 import { count, formatNumber } from "../../format";
 import type { Message, Part } from "../state/draft";
 import type { Metadata } from "../state/files";
 import type { Kind } from "../state/messages";
 import { Alert, Button } from "../ui/controls";
-import { onDemand } from "./demand";
 
 type Said = Message & { kind?: Kind | null };
+type TextView = FunctionComponent<{ text: string }>;
 type Mask = { title: string; tokens: number; learnt: number; runs: [string, boolean][] };
 
 /** See harmony/browser/page/row_forms.py. */
@@ -24,8 +24,6 @@ export interface Shown {
 
 const SHOWN_LENGTH = 6000;
 const SHOWN_MESSAGES = 60;
-
-const Markdown = onDemand(async () => (await import("./Markdown")).Markdown);
 
 /** The labels of the messages to show. With none, all are shown. */
 const focus = signal<string[]>([]);
@@ -60,8 +58,9 @@ export function Focus({ messages }: { messages: Message[] }) {
   );
 }
 
-export function RowView(props: Shown & { markdown?: boolean }) {
-  const { metadata, messages, masks, source, failure, markdown = false } = props;
+/** `Text` draws what people and the model say; without it, that is plain text. */
+export function RowView(props: Shown & { Text?: TextView }) {
+  const { metadata, messages, masks, source, failure, Text } = props;
   return (
     <>
       {failure && <Alert>{failure}</Alert>}
@@ -78,7 +77,7 @@ export function RowView(props: Shown & { markdown?: boolean }) {
           </dl>
         </details>
       )}
-      {messages && <Messages messages={messages} markdown={markdown} />}
+      {messages && <Messages messages={messages} Text={Text} />}
       {masks?.map((mask) => (
         <LossMask key={mask.title} {...mask} />
       ))}
@@ -87,7 +86,8 @@ export function RowView(props: Shown & { markdown?: boolean }) {
   );
 }
 
-function Messages({ messages, markdown }: { messages: Said[]; markdown: boolean }) {
+function Messages({ messages, Text }: { messages: Said[]; Text?: TextView }) {
+  const asSaid = Text ? (text: string) => <Text text={text} /> : asText;
   const [most, setMost] = useState(SHOWN_MESSAGES);
   const chosen = focus.value;
   const shown = [...messages.entries()].filter(
@@ -96,7 +96,7 @@ function Messages({ messages, markdown }: { messages: Said[]; markdown: boolean 
   return (
     <>
       {shown.slice(0, most).map(([at, message]) => {
-        const draw = message.kind === "call" ? asCode : markdown ? asMarkdown : asText;
+        const draw = message.kind === "call" ? asCode : asSaid;
         return (
           <div key={at} class={`said ${message.kind ?? message.role}`}>
             <b>
@@ -137,7 +137,6 @@ function textOfPart(part: Part): string {
 
 const asText = (text: string) => <p class="plain">{text}</p>;
 const asCode = (text: string) => <p class="plain code">{text}</p>;
-const asMarkdown = (text: string) => <Markdown text={text}>{asText(text)}</Markdown>;
 
 function Long({ text, draw }: { text: string; draw: (text: string) => ComponentChildren }) {
   const [most, setMost] = useState(SHOWN_LENGTH);

@@ -5,6 +5,7 @@ import { cards, current } from "../state/store";
 import { closeDialog } from "../state/view";
 import { Alert } from "../ui/controls";
 import { Dialog } from "../ui/overlays";
+import { Markdown } from "./Markdown";
 import { Focus, RowView, type Shown } from "./RowView";
 
 export function ReadDialog() {
@@ -14,7 +15,7 @@ export function ReadDialog() {
     <Dialog title={doc.title.value} wide onClose={closeDialog}>
       <Focus messages={messages} />
       <div class="sheet">
-        <RowView messages={messages} metadata={metadata.get(doc) ?? []} markdown />
+        <RowView messages={messages} metadata={metadata.get(doc) ?? []} Text={Markdown} />
       </div>
     </Dialog>
   );

@@ -4,7 +4,7 @@ import * as v from "valibot";
 import { ConversationPane } from "../compose/ConversationPane";
 import { ComparePane } from "../debug/ComparePane";
 import { ParsePane } from "../debug/ParsePane";
-import { onDemand } from "../logs/demand";
+import { onDemand } from "./demand";
 import { log } from "../logs/log";
 import { PromptPane } from "../prompt/PromptPane";
 import { DownloadQuestion } from "../run/Browser";

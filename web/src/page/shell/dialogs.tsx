@@ -7,7 +7,7 @@ import * as v from "valibot";
 import { count } from "../../format";
 import { describe } from "../../runtime/protocol";
 import { goTo } from "../compose/Problems";
-import { onDemand } from "../logs/demand";
+import { onDemand } from "./demand";
 import { fileLink } from "../logs/link";
 import { samplingFaults, samplingValues, useSamplingRanges } from "../run/settings";
 import { Doc } from "../state/documents";

@@ -1,12 +1,12 @@
 import { signal } from "@preact/signals";
-import { h, type ComponentChildren, type FunctionComponent } from "preact";
+import { h, type FunctionComponent } from "preact";
 import { useEffect } from "preact/hooks";
 import { complain } from "../state/view";
 
-/** A component whose code is fetched when it is first shown. Until then its children stand in. */
+/** A component whose code is fetched when it is first shown. */
 export function onDemand<Props extends object>(load: () => Promise<FunctionComponent<Props>>) {
   const loaded = signal<FunctionComponent<Props> | null>(null);
-  return function OnDemand(props: Props & { children?: ComponentChildren }) {
+  return function OnDemand(props: Props) {
     useEffect(() => {
       if (loaded.peek()) return;
       load().then(
@@ -14,6 +14,6 @@ export function onDemand<Props extends object>(load: () => Promise<FunctionCompo
         () => complain("A part of the page could not be loaded. Reload it."),
       );
     }, []);
-    return loaded.value ? h(loaded.value, props) : <>{props.children}</>;
+    return loaded.value && h(loaded.value, props);
   };
 }
