@@ -40,7 +40,7 @@ def show_evaluation(app, wanted=True):
 
 
 def expect_last(app, text):
-    expect(app.cards.last.get_by_role("textbox")).to_have_value(text)
+    expect(app.cards.last.locator("textarea")).to_have_value(text)
     expect(app.button("Run", app.page.get_by_role("banner"))).to_be_visible()
 
 
