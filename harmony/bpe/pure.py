@@ -50,15 +50,17 @@ class PureTokenizer:
                 tokens += memo[piece]
                 return
             self._followers = Followers(self._vocabulary.spellings)
-        followers = self._followers
-        start, joinable = 0, None
-        for at, character in enumerate(piece):
-            if joinable is not None and character not in joinable:
-                word = piece[start:at]
+        followers, known_followers = self._followers, self._followers.get
+        word, joinable = "", None
+        for character in piece:
+            if joinable is None or character in joinable:
+                word += character
+            else:
                 tokens += known(word) or memo[word]
-                start = at
-            joinable = followers[character]
-        tokens += memo[piece[start:]]
+                word = character
+            if (joinable := known_followers(character)) is None:
+                joinable = followers[character]
+        tokens += known(word) or memo[word]
 
     def _encode_word(self, word: str) -> Sequence[int]:
         spelling = word if word.isascii() else word.encode().decode("latin-1")
