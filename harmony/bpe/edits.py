@@ -1,12 +1,10 @@
 """Finds the tokens of an edited text from those that it had, by encoding only around the edit."""
 
-import re
 from collections.abc import Callable, Sequence
 
+from harmony.bpe.split import boundary
 from harmony.bpe.vocabulary import Vocabulary
 
-# No piece holds both characters of any of these pairs, whatever stands around them.
-_BOUNDARY = r"\S(?= )|\n(?=[^\s/])|[ぁ-ゖ一-龥](?=[、。，])"
 _REACH = 256
 _STRIDE = 1024
 
@@ -21,7 +19,7 @@ def retokenise(
 ) -> list[int]:
     """The texts share `kept` characters at their start and end. `old` holds no surrogate."""
     head, tail = kept
-    find = re.compile(_BOUNDARY).search
+    find = boundary().search
     before = find(old, max(0, head - _REACH), head)
     after = find(old, len(old) - tail)
     start = before.end() if before else 0

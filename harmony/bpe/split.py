@@ -71,11 +71,17 @@ def split(text: str) -> Iterator[list[str]]:
     size = _ASCII_BLOCK if text.isascii() else _MIXED_BLOCK
     start = 0
     while start < len(text):
-        boundary = _BLOCK_END.search(text, start + size)
-        end = boundary.end() if boundary else len(text)
+        last = _BLOCK_END.search(text, start + size)
+        end = last.end() if last else len(text)
         block = text[start:end]
         yield _split_ascii(block) if block.isascii() else _split_by_shape(block)
         start = end
+
+
+@cache
+def boundary() -> re.Pattern[str]:
+    """Matches a character that ends its piece, whatever stands before it or after the next."""
+    return re.compile(r"\S(?= )|\n(?=[^\s/])|[ぁ-ゖ一-龥](?=[、。，])")
 
 
 def class_runs() -> Iterator[tuple[str, int]]:

@@ -1,7 +1,7 @@
 """tiktoken behind our tokenizer interface."""
 
 from harmony.bpe.pure import PureTokenizer
-from harmony.bpe.split import class_runs, general_pattern, split
+from harmony.bpe.split import boundary, class_runs, general_pattern, split
 from harmony.bpe.vocabulary import Vocabulary
 from harmony.tokens import TOKENIZER_NAME
 
@@ -43,8 +43,6 @@ def may_hold_a_long_piece(text: str) -> bool:
     """tiktoken can take quadratic time on a very long piece, or overflow its regex stack."""
     for start in range(_PROBE_EVERY, len(text) - _PROBE_LENGTH, _PROBE_EVERY):
         probe = text[start : start + _PROBE_LENGTH]
-        if " " in probe.strip():
-            continue
-        if sum(map(len, split(probe))) <= 2:
+        if not boundary().search(probe) and sum(map(len, split(probe))) <= 2:
             return True
     return False
