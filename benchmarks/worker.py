@@ -28,7 +28,7 @@ from tests.worker.script import SCENES, ask
 
 CASES = ("smol-gguf", "smol-cpu", "tiny-mlx", "tiny-gguf", "tiny-cpu")
 CLIENTS = (1, 4, 8)
-ROUNDS = 5
+ROUNDS = 11  # On shared cores, one round of an engine differs from its next by up to a fifth.
 HISTORY_TOKENS = 2000
 CONVERSATION_TOKENS = 400
 TOPICS = ("rivers", "bread", "clocks", "glass", "bees", "trains", "salt", "maps")
