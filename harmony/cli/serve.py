@@ -89,8 +89,8 @@ def _serve(args: argparse.Namespace) -> None:
         command = _command(listener.getsockname()[1])
         worker = Worker(language, speech, access, args.queue_size, not args.no_playground, command)
         listener.listen()
-        print(printable(f"Serving {' and '.join(names)} at {server.url_of(listener)}"), flush=True)
-        server.Server(worker).run([listener])
+        greeting = printable(f"Serving {' and '.join(names)} at {server.url_of(listener)}")
+        server.Server(worker, lambda: print(greeting, flush=True)).run([listener])
 
 
 def _command(port: int) -> str:

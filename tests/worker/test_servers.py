@@ -27,6 +27,12 @@ def gone(process):
         return True
 
 
+def test_a_worker_that_is_stopped_as_soon_as_it_serves_ends_quietly(gguf):
+    with worker("--model", gguf) as served:
+        served.process.terminate()
+        assert (served.process.wait(60), served.log) == (0, "")
+
+
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
 def test_llama_server_never_outlives_the_worker(gguf, ending):
     with worker("--model", gguf) as served:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import socket
+from collections.abc import Callable
 
 import uvicorn
 
@@ -37,7 +38,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 class Server(uvicorn.Server):
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, on_start: Callable[[], None] = lambda: None) -> None:
         config = uvicorn.Config(
             worker.app(),
             lifespan="off",
@@ -51,7 +52,11 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
         super().__init__(config)
-        self._queue = worker.queue
+        self._queue, self._on_start = worker.queue, on_start
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_start()  # Only by now does a signal stop it cleanly.
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._queue.closing.set()  # Open replies end now, and tell their clients why.
