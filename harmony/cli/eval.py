@@ -186,7 +186,7 @@ def _table(totals: dict[str, Any]) -> Iterator[str]:
         cut = variant["finish_reasons"].get("length", 0)
         yield (
             f"  a run takes {variant['mean_tokens']:,} tokens and {variant['mean_seconds']:.1f} s; "
-            f"{sum(variant['repairs'].values()):,} repairs in all; {cut:,} runs cut short"
+            f"repairs in all: {sum(variant['repairs'].values()):,}; runs cut short: {cut:,}"
         )
 
 

@@ -177,7 +177,7 @@ def read_suite(
 def _read_settings(settings: Node) -> Suite:
     version = settings.get(EVALUATION_KEY)
     if version and version.take() != VERSION:
-        raise version.error(f"this release reads version {VERSION}, not {version.value}.")
+        raise version.error(f"this release reads version {VERSION}, not {version.value!r}.")
     _refuse_others(settings, _SETTINGS)
     shared = _sampling_in(settings)
     variants = [_read_variant(variant, shared) for variant in settings.get("variants").items()]
