@@ -1,5 +1,10 @@
+import pytest
+
+from harmony import from_openai
 from harmony.browser.page.probabilities import Scores, opening_of
+from harmony.browser.page.runs import _Record
 from harmony.inference.events import Logprob, Tokens
+from harmony.inference.request import Request
 
 
 def encoded(encoding, text):
@@ -21,6 +26,15 @@ def test_another_vocabularys_tokens_are_found_in_the_text_and_never_in_a_header(
     assert encoding.decode(opening) == "<|channel|>final<|message|>finish"
 
 
+def test_tokens_are_found_again_after_many_that_the_server_garbled(encoding):
+    scores, tokens = Scores(encoding), []
+    for text, own in [("🍴", "\ufffd")] * 10 + [(" Orange", " Orange")]:
+        batch = encoded(encoding, text)
+        scores.add(Tokens(len(tokens), batch, True, unaligned_logprobs=[Logprob(own.encode(), -1)]))
+        tokens += batch
+    assert [piece["text"] for piece in scores.pieces(tokens) if "score" in piece] == [" Orange"]
+
+
 def test_tokens_that_were_taken_back_lose_their_scores(encoding):
     scores, tokens = Scores(encoding), encoded(encoding, "one two three")
     scores.add(Tokens(0, tokens, True, logprobs=[Logprob(b"?", 0)] * 3))
@@ -35,3 +49,10 @@ def test_a_reply_can_go_on_from_part_of_a_character(encoding):
     first, *rest = tokens = encoded(encoding, "🦊")
     assert rest
     assert opening_of(encoding, tokens, 0, encoding.decode_bytes([first])) == [first]
+
+
+@pytest.mark.parametrize("are_sampled", [True, False])
+def test_the_server_is_blamed_only_for_tokens_that_it_sampled(encoding, are_sampled):
+    record = _Record(Request(from_openai({"input": "Hi"}), encoding, logprobs=5))
+    record.add(Tokens(0, encoded(encoding, "<|channel|>final<|message|><|return|>"), are_sampled))
+    assert record.result()["notes"] == ["The server gave no token probabilities."] * are_sampled

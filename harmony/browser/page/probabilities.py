@@ -52,7 +52,9 @@ class Scores:
     def _placed(self, data: bytes, offsets: list[int]) -> Iterator[tuple[int, int, Logprob]]:
         at = 0
         for index, is_aligned, entry in self._entries:
-            start = offsets[index] if is_aligned else _find(data, entry.token, at)
+            start = offsets[index]
+            if not is_aligned:  # No token comes before its batch, whatever was not found earlier.
+                start = _find(data, entry.token, max(at, start))
             if start >= at:
                 at = offsets[index + 1] if is_aligned else start + len(entry.token)
                 yield start, at, entry

@@ -165,7 +165,7 @@ class _Record:
         cards = list(map(to_card, messages))
         reading |= {"messages": cards, "repairs": repairs, "finish_reason": self._reason}
         ending: Json = {"finish_reason": self._reason, "notes": self.notes, "reading": reading}
-        if request.logprobs is not None and size:
+        if request.logprobs is not None and self._stopwatch.tokens:
             pieces = self._scores.pieces(self._tokens)
             if any("score" in piece for piece in pieces):
                 ending["probabilities"] = pieces

@@ -35,7 +35,10 @@ class ChatApiFormat(TranslatedFormat):
         functions(request.tools.values())  # Refuses built-in tools now.
         if request.prefill:
             if not self.backend.can_prefill:
-                raise InputError(f"{self.backend.model_name} takes only messages: no prefill.")
+                raise InputError(
+                    f"The server of {self.backend.model_name} takes only whole messages, so there "
+                    "is no prefill: it cannot go on from part of a reply."
+                )
             text = request.conversation.messages[-1].text
             reply.open = with_text(header_for(None), text)
             reply.tokens = reply.header(reply.open) + reply.encode(text)

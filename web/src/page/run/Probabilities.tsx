@@ -2,6 +2,7 @@
 
 import { useMemo, useState } from "preact/hooks";
 import { guessHeight, Lazy } from "../ui/Lazy";
+import { withVisibleBreaks } from "../ui/TokenFlow";
 import { continueFrom } from "../workbench/steps";
 import type { Run, Scored } from "./history";
 import { running } from "./runner";
@@ -40,7 +41,7 @@ export function Probabilities({ run, pieces }: { run: Run; pieces: Scored[] }) {
         ref={at === picked ? reveal : undefined}
         onClick={() => setPicked(at)}
       >
-        {piece.text}
+        {withVisibleBreaks(piece.text)}
       </span>
     ) : (
       <span class="muted">{piece.text}</span>

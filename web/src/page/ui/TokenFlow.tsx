@@ -98,7 +98,7 @@ function asTokens(props: Props, start: number, end: number): JSX.Element[] {
   });
 }
 
-const withVisibleBreaks = (piece: string) =>
+export const withVisibleBreaks = (piece: string) =>
   piece
     .split(/(?=\n)/)
     .map((part) => (part[0] === "\n" ? <span class="break">{part}</span> : part));
