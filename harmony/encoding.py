@@ -21,7 +21,7 @@ from harmony.render.message import MessageRenderer
 from harmony.render.options import (
     DIALECTS,
     PROMPT_MODES,
-    SCHEMA_MODES,
+    SCHEMA_OPTIONS,
     RenderConversationConfig,
     RenderOptions,
 )
@@ -58,7 +58,7 @@ class HarmonyEncoding:
         self,
         vocabulary: Vocabulary,
         tokenizer: str,
-        restore: Callable[[str, str, str], "HarmonyEncoding"],
+        restore: Callable[..., "HarmonyEncoding"],
     ) -> None:
         self._codec = Codec(vocabulary, tokenizer)
         self._restore = restore
@@ -77,17 +77,20 @@ class HarmonyEncoding:
         self, *, dialect: str | None = None, schemas: str | None = None
     ) -> "HarmonyEncoding":
         """An encoding with other options, which shares this one's vocabulary and caches."""
+        dialect = check_choice("dialect", dialect or self.dialect, DIALECTS)
+        schemas = check_choice("schemas", schemas or self.schemas, SCHEMA_OPTIONS)
+        return self._with_style(self._style._replace(dialect=dialect, schemas=schemas))
+
+    def _with_style(self, style: Style) -> "HarmonyEncoding":
         other = object.__new__(type(self))
-        other._codec, other._restore = self._codec, self._restore
-        other._style = Style(
-            check_choice("dialect", dialect or self.dialect, DIALECTS),
-            check_choice("schemas", schemas or self.schemas, SCHEMA_MODES),
-        )
-        other._renderer = MessageRenderer(self._codec.remembered, other._style)
+        other._codec = self._codec
+        other._restore = self._restore
+        other._style = style
+        other._renderer = MessageRenderer(self._codec.remembered, style)
         return other
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, (self._codec.tokenizer_kind, self.dialect, self.schemas)
+        return self._restore, (self._codec.tokenizer_kind, *self._style)
 
     def __repr__(self) -> str:
         return f"<HarmonyEncoding {self.name} dialect={self.dialect!r} schemas={self.schemas!r}>"
@@ -180,7 +183,8 @@ class HarmonyEncoding:
         No token is rendered again, so a trainer's or a server's prefix holds. A completion that
         was cut short is closed, and a last `<|return|>` becomes `<|end|>`.
         """
-        so_far, added = list(as_list(tokens)), list(messages)
+        so_far = list(as_list(tokens))
+        added = list(messages)
         if not so_far:
             raise InputError("render_next_turn needs the tokens of a prompt and its completion.")
         if not all(isinstance(message, Message) for message in added):
@@ -218,9 +222,7 @@ class HarmonyEncoding:
         if self._style.rules.has_template_history:
             from harmony.render import template
 
-            dropped = template.left_out(messages, mode == "completion") if drops else set()
-            dropped -= {len(messages) - 1} if mode == "prefill" else set()
-            return template.rewritten(messages, dropped, mode == "prefill"), dropped
+            return template.arrange(messages, mode, self._style, may_drop=drops)
         if not drops:
             cutoff = 0
         elif mode == "training":

@@ -36,6 +36,10 @@ class LimitError(InputError):
     """Input past one of the limits in `harmony.limits`."""
 
 
+class SpeltTokenError(InputError):
+    """A prompt that cannot be written as text, since a message in it spells a control token."""
+
+
 class VocabularyError(HarmonyError):
     """The vocabulary could not be fetched, read or verified."""
 

@@ -8,7 +8,8 @@ from harmony.bpe import TOKENIZERS, Vocabulary, choice
 from harmony.encoding import HarmonyEncoding, HarmonyEncodingName
 from harmony.errors import InputError, check_choice
 from harmony.host import IN_BROWSER
-from harmony.render.options import DIALECTS, SCHEMA_MODES
+from harmony.render.options import DIALECTS, SCHEMA_OPTIONS
+from harmony.render.tools import Style
 from harmony.vocab import store
 from harmony.vocab.sources import Progress, Source
 
@@ -19,7 +20,7 @@ def load_harmony_encoding_sync(
     source: Source | None = None,
     tokenizer: str | None = None,
     dialect: str = "reference",
-    schemas: str = "reference",
+    schemas: str = "auto",
     on_progress: Progress | None = None,
 ) -> HarmonyEncoding:
     """Load the encoding. A native install holds the vocabulary, so this needs no network.
@@ -29,7 +30,9 @@ def load_harmony_encoding_sync(
         tokenizer: "auto", "pure" or "tiktoken". None reads HARMONY_TOKENIZER, else "auto".
         dialect: "reference" for the tokens of openai-harmony, "oss" for those of oss-harmony,
             "template" for those of gpt-oss's Hugging Face chat template.
-        schemas: "reference", or "full" to keep what the reference drops from tool schemas.
+        schemas: "full" keeps what the reference drops from tool schemas, and "reference" drops
+            it. "auto" keeps it for tools that were read from a request or a file, and drops it
+            for those built with the reference's API, whose tokens must be the reference's.
         on_progress: called with the bytes done, and the bytes in all or None.
     """
     tokenizer = _check(name, tokenizer, dialect, schemas)
@@ -42,7 +45,7 @@ async def load_harmony_encoding_async(
     source: Source | None = None,
     tokenizer: str | None = None,
     dialect: str = "reference",
-    schemas: str = "reference",
+    schemas: str = "auto",
     on_progress: Progress | None = None,
 ) -> HarmonyEncoding:
     """As `load_harmony_encoding_sync`, without blocking the event loop on a download."""
@@ -63,9 +66,14 @@ else:
     choice.wasm_script = _tokenizer_beside_the_wheel
 
 
-def restore_encoding(tokenizer: str, dialect: str, schemas: str) -> HarmonyEncoding:
-    """What a pickled encoding calls. Pickles name this function, so it keeps its place."""
-    return _encoding(store.loaded() or store.load(None, None), tokenizer, dialect, schemas)
+def restore_encoding(tokenizer: str, dialect: str, schemas: str, *rest: bool) -> HarmonyEncoding:
+    """What a pickled encoding calls. Pickles name this function, so it keeps its place.
+
+    `rest` holds the other fields of a `Style`, which version 1 of the pickle lacks.
+    """
+    vocabulary = store.loaded() or store.load(None, None)
+    encoding = _encoding(vocabulary, tokenizer, dialect, schemas)
+    return encoding._with_style(Style(dialect, schemas, *rest))
 
 
 def _check(name: object, tokenizer: str | None, dialect: str, schemas: str) -> str:
@@ -73,7 +81,7 @@ def _check(name: object, tokenizer: str | None, dialect: str, schemas: str) -> s
     if str(name) != HarmonyEncodingName.HARMONY_GPT_OSS:
         raise InputError(f"Invalid HarmonyEncodingName: {name}")
     check_choice("dialect", dialect, DIALECTS)
-    check_choice("schemas", schemas, SCHEMA_MODES)
+    check_choice("schemas", schemas, SCHEMA_OPTIONS)
     if tokenizer is not None:
         return check_choice("tokenizer", tokenizer, TOKENIZERS)
     chosen = os.environ.get("HARMONY_TOKENIZER", "").strip().lower() or "auto"

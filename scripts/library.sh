@@ -8,7 +8,7 @@ PORTABLE_TESTS=(tests/{bpe,chat,render,parse,openai,lint,files,vocab/test_source
 # Those, and the ones that also need processes or sockets.
 BARE_TESTS=(
   tests/{bpe,chat,render,parse,openai,lint,files,vocab,test_{encoding,rollout}.py}
-  tests/{cli,evaluation,inference,dataset/test_command.py,test_package.py}
+  tests/{cli,evaluation,inference,dataset/test_command.py,test_{one_prompt,package}.py}
 )
 
 lint_python() {

@@ -35,3 +35,16 @@ class ToolNamespaceConfig(Model):
     def python() -> "ToolNamespaceConfig":
         """The built-in python tool, as a copy that the caller may change."""
         return ToolNamespaceConfig(**builtin_tools.PYTHON)
+
+
+class TypedNamespace(ToolNamespaceConfig):
+    """Tools that one of our readers took from a request or a file.
+
+    Under `schemas="auto"` they keep their types, where those of a plain `ToolNamespaceConfig` lose
+    what the reference loses. In all else, equality included, the two classes are alike.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ToolNamespaceConfig):
+            return NotImplemented
+        return vars(self) == vars(other)

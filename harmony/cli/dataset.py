@@ -5,7 +5,7 @@ import os
 import signal
 from importlib.util import find_spec
 
-from harmony.cli.options import add_encoding_options, encoding_from, positive_int
+from harmony.cli.options import add_date_option, add_encoding_options, encoding_from, positive_int
 from harmony.cli.streams import (
     add_format_option,
     names_in,
@@ -52,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", type=positive_int, default=all_cores(), metavar="N")
     parser.add_argument("--json", action="store_true", help="print the statistics as JSON")
     add_format_option(parser)
+    add_date_option(parser)
     add_encoding_options(parser)
 
 
@@ -69,7 +70,9 @@ def run(args: argparse.Namespace) -> int:
     rejects = rejects_path(args.rejects, args.output)
     _check_distinct(source.files, args.output, rejects)
     encoding = encoding_from(args, _tokenizer())
-    encoder = RowEncoder(encoding, args.per_turn, args.format, names_in(args.keep), args.text)
+    encoder = RowEncoder(
+        encoding, args.per_turn, args.format, names_in(args.keep), args.text, args.date
+    )
     job = Job(encoder, args.output, rejects, args.max_length, args.engine, args.workers)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that no part file is left.
     with progress_bar(source.size) as show_progress:

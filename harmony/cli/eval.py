@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, aclosing, contextmanager, nullcontext
 from typing import Any, BinaryIO
 
+from harmony import defaults
 from harmony.cli import model_options
 from harmony.cli.doctor import KEY_VARIABLE
 from harmony.cli.options import encoding_from, positive_int
@@ -24,7 +25,7 @@ from harmony.openai.node import kind_of_warning
 from harmony.worker.model import NativeModel
 
 _LINE_START = b'{"version": 1, "passed": '
-_USUAL = {"dialect": "reference", "schemas": "full"}
+_USUAL = {"dialect": defaults.DIALECT, "schemas": defaults.SCHEMAS}
 _CHECKS_SHOWN = 10
 _FAILURES_SHOWN = 5
 # The flags that change a reply without changing the model's name.
@@ -110,7 +111,7 @@ async def _run_all(
 ) -> tuple[dict[str, Any], list[str]]:
     report = Report([variant.name for variant in suite.variants])
     failures: list[str] = []
-    identity = repr([getattr(args, name) for name in _OF_THE_MODEL])
+    identity = _identity(args)
     results = evaluate(model, suite, concurrency=args.concurrency, done=done, identity=identity)
     count = reused = 0
     with progress_bar(len(suite.cases) * len(suite.variants) * suite.runs) as show:
@@ -130,11 +131,19 @@ async def _run_all(
     return report.to_dict(), failures
 
 
+def _identity(args: argparse.Namespace) -> str:
+    """What tells this model's results from another's. It is part of the key of a saved result."""
+    flags = {name: getattr(args, name) for name in _OF_THE_MODEL}
+    if flags["date"] == defaults.NO_DATE:
+        flags["date"] = None  # As version 1 of the results spells it.
+    return repr(list(flags.values()))
+
+
 def _model(args: argparse.Namespace) -> AbstractContextManager[LanguageModel]:
     """A server is reached with the standard library alone, so that CI needs no engine."""
     if not (args.model or "").startswith(("http://", "https://")):
         return NativeModel(*model_options.backend_from(args))
-    if args.adapter or args.stop_token or args.default_prompt or args.date != "today":
+    if args.adapter or args.stop_token or args.default_prompt or args.date != defaults.LIVE_DATE:
         raise InputError(
             "--adapter, --stop-token, --default-prompt and --date are for a model on this machine."
         )

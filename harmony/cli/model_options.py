@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import datetime
 import logging
 import sys
 import warnings
@@ -11,8 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from harmony.cli.options import add_encoding_options, encoding_from
+from harmony.cli.options import add_date_option, add_encoding_options, encoding_from
 from harmony.cli.terminal import printable
+from harmony.defaults import LIVE_DATE
 from harmony.worker import extras, load_speech_model
 from harmony.worker.backends import ENGINES
 
@@ -55,13 +55,8 @@ def add_language_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--default-prompt", metavar="TEXT", help="instructions for a conversation that has none"
     )
-    parser.add_argument(
-        "--date",
-        type=_date,
-        default="today",
-        help="the date for a conversation that has none: today (the default), none or YYYY-MM-DD",
-    )
-    add_encoding_options(parser, schemas="full")
+    add_date_option(parser, LIVE_DATE)
+    add_encoding_options(parser)
 
 
 def add_speech_options(parser: argparse.ArgumentParser, prefix: str = "") -> None:
@@ -86,15 +81,6 @@ def backend_from(args: argparse.Namespace) -> tuple[Backend, HarmonyEncoding]:
     elif backend.template:
         tell(f"{backend.model_name} does not speak Harmony, so its own chat template is used.")
     return backend, encoding
-
-
-def _date(text: str) -> str | None:
-    if text in ("today", "none"):
-        return None if text == "none" else text
-    try:
-        return datetime.date.fromisoformat(text).isoformat()
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not today, none or YYYY-MM-DD") from None
 
 
 def speech_model_from(model: str, args: argparse.Namespace) -> SpeechModel:

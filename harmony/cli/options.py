@@ -3,25 +3,48 @@
 from __future__ import annotations
 
 import argparse
+import datetime
 
+from harmony import defaults
 from harmony.encoding import HarmonyEncoding
 from harmony.loading import load_harmony_encoding_sync
 from harmony.render.options import DIALECTS, SCHEMA_MODES
 
 
-def add_encoding_options(parser: argparse.ArgumentParser, *, schemas: str = "reference") -> None:
+def add_encoding_options(
+    parser: argparse.ArgumentParser, *, schemas: str = defaults.SCHEMAS
+) -> None:
     parser.add_argument(
         "--dialect",
         choices=DIALECTS,
-        default="reference",
+        default=defaults.DIALECT,
         help="whose tokens to write: openai-harmony's, vLLM's fork's, or the chat template's",
     )
     parser.add_argument(
         "--schemas",
         choices=SCHEMA_MODES,
         default=schemas,
-        help=f"full keeps what the reference drops from tool schemas (default: {schemas})",
+        help=f"reference drops from tool schemas what openai-harmony drops (default: {schemas})",
     )
+
+
+def add_date_option(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    usual = default or "none, but today in the template's dialect"
+    parser.add_argument(
+        "--date",
+        type=_date,
+        default=default,
+        help=f"for a conversation that has no date: today, none or YYYY-MM-DD (default: {usual})",
+    )
+
+
+def _date(text: str) -> str:
+    if text in (defaults.TODAY, defaults.NO_DATE):
+        return text
+    try:
+        return datetime.date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not today, none or YYYY-MM-DD") from None
 
 
 def encoding_from(args: argparse.Namespace, tokenizer: str | None = None) -> HarmonyEncoding:

@@ -51,7 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--raw", action="store_true", help="take the text as it stands, escapes and all"
     )
     add_format_option(parser, OUTPUT_FORMATS)
-    add_encoding_options(parser)
+    # A prompt is only read here, so its tools may have been written in either way.
+    add_encoding_options(parser, schemas="auto")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,7 +4,8 @@ import argparse
 import sys
 from collections import Counter
 
-from harmony.cli.options import add_encoding_options, encoding_from
+from harmony import defaults
+from harmony.cli.options import add_date_option, add_encoding_options, encoding_from
 from harmony.cli.streams import (
     add_file_argument,
     add_format_option,
@@ -16,8 +17,8 @@ from harmony.cli.streams import (
     write_json,
 )
 from harmony.encoding import HarmonyEncoding
-from harmony.errors import HarmonyError, InputError, InputWarning
-from harmony.files import FileError, Row
+from harmony.errors import HarmonyError, InputError, InputWarning, SpeltTokenError
+from harmony.files import FileError, Reading, Row
 from harmony.files.paths import name_of
 from harmony.lint.checks import rendering_losses
 from harmony.render.options import PROMPT_MODES
@@ -29,36 +30,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tokens", action="store_true", help="print a JSON list of token ids")
     parser.add_argument("--json", action="store_true", help="print text, tokens, mask and spans")
     parser.add_argument(
-        "--mode", choices=PROMPT_MODES, default="completion", help="default: completion"
+        "--mode", choices=PROMPT_MODES, default=defaults.MODE, help="default: %(default)s"
     )
     add_format_option(parser)
+    add_date_option(parser)
     add_encoding_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     rows, are_many = rows_at(args.file, args.format)
-    encoding = encoding_from(args)
+    encoding = defaults.for_model(encoding_from(args), args.date)
     shapes: Counter[str] = Counter()
     bad_rows = 0
     for row in rows:
         try:
-            prompt, shape = _render(encoding, row, args)
+            reading = row.read(args.format, dialect=args.dialect, schemas=args.schemas)
+            _print_row(encoding, row, reading, args)
         except FileError as error:
             if not are_many:
                 raise
             note(str(error))
             bad_rows += 1
             continue
-        shapes[shape] += 1
-        if args.tokens:
-            write_json(prompt.tokens)
-        elif args.json:
-            write_json({**_described(prompt), "shape": shape, "line": row.line})
-        else:
-            runs = prompt.runs() if sys.stdout.isatty() else [(prompt.text, False, False)]
-            write("".join(paint(text, "cyan" * is_control) for text, is_control, _ in runs))
-            # A line break would become part of a prompt that is piped on.
-            write("\n" * (are_many or sys.stdout.isatty()))
+        shapes[reading.shape] += 1
+        is_text = not (args.tokens or args.json)
+        # After a lone prompt, a line break would become part of what is piped on.
+        if is_text and (are_many or sys.stdout.isatty()):
+            write("\n")
     if not shapes:
         raise InputError("No row could be read.")
     if sys.stdout.isatty():
@@ -67,24 +65,42 @@ def run(args: argparse.Namespace) -> int:
     return int(bad_rows > 0)
 
 
-def _render(
-    encoding: HarmonyEncoding, row: Row, args: argparse.Namespace
-) -> tuple[RenderedPrompt, str]:
-    reading = row.read(args.format, dialect=args.dialect, schemas=args.schemas)
+def _print_row(
+    encoding: HarmonyEncoding, row: Row, reading: Reading, args: argparse.Namespace
+) -> None:
+    conversation = defaults.with_date(reading.conversation, args.date)
     try:
-        prompt = encoding.render_prompt(reading.conversation, args.mode)
+        prompt = encoding.render_prompt(conversation, args.mode)
+        for warning in _warnings(encoding, reading):
+            note(f"warning: {row.placed(warning)}")
+        if args.tokens:
+            write_json(prompt.tokens)
+        elif args.json:
+            write_json({**_described(prompt, row), "shape": reading.shape, "line": row.line})
+        elif sys.stdout.isatty():
+            for text, is_control, _ in prompt.runs():
+                write(paint(text, "cyan") if is_control else paint(text))
+        else:
+            write(prompt.exact_text("Pass --tokens or --json, which keep the two apart."))
     except HarmonyError as error:
         raise FileError(str(error), row.name, row.line) from None
+
+
+def _warnings(encoding: HarmonyEncoding, reading: Reading) -> list[InputWarning]:
     warnings = reading.warnings
     if reading.rejected is not None:
         warnings.append(InputWarning("rejected: only the chosen answer is rendered."))
-    losses = rendering_losses(encoding, reading.conversation)
-    warnings += (InputWarning(loss.message, message_index=loss.message_index) for loss in losses)
-    for warning in warnings:
-        note(f"warning: {row.placed(warning)}")
-    return prompt, reading.shape
+    for loss in rendering_losses(encoding, reading.conversation):
+        warnings.append(InputWarning(loss.message, message_index=loss.message_index))
+    return warnings
 
 
-def _described(prompt: RenderedPrompt) -> dict[str, object]:
+def _described(prompt: RenderedPrompt, row: Row) -> dict[str, object]:
+    text: str | None
+    try:
+        text = prompt.exact_text('So "text" is null; use "tokens".')
+    except SpeltTokenError as error:
+        text = None
+        note(f"warning: {row.placed(InputWarning(str(error)))}")
     spans = [span._asdict() for span in prompt.spans]
-    return {"text": prompt.text, "tokens": prompt.tokens, "mask": prompt.mask, "spans": spans}
+    return {"text": text, "tokens": prompt.tokens, "mask": prompt.mask, "spans": spans}

@@ -10,6 +10,7 @@ from itertools import islice, product
 from typing import Any, NamedTuple
 
 from harmony.chat import Message
+from harmony.defaults import for_model
 from harmony.errors import InputError
 from harmony.evaluation.agent import Agent, Episode
 from harmony.evaluation.interpreters import Interpreter
@@ -93,7 +94,9 @@ async def evaluate(
     async def result_of(run: _Run) -> Result:
         agent = agents[run.variant.name]
         encoding = agent.encoding
-        key = run.key((agent.backend.model_name, encoding.dialect, encoding.schemas, identity))
+        key = run.key(
+            (agent.backend.model_name, encoding.dialect, for_model(encoding).schemas, identity)
+        )
         if done and key in done:
             return done[key]._replace(row=run.row, label=run.case.label)
         return await run.perform(key, agent)

@@ -5,6 +5,7 @@ from typing import Any
 
 from harmony.chat import Author, Content, Conversation, Message, Role, TextContent
 from harmony.chat.model import Model
+from harmony.chat.tools import TypedNamespace
 from harmony.chat.validation import Invalid
 from harmony.errors import InputError
 from harmony.files.reading import Options, Reading
@@ -162,6 +163,9 @@ def _content(part: Node) -> Content:
         raise part.error(f"{invalid}.") from None
     part.get("type").take()
     _take_fields(part, content)
+    namespaces = getattr(content, "tools", None) or {}
+    for key, namespace in namespaces.items():
+        namespaces[key] = TypedNamespace(**vars(namespace))
     return content
 
 

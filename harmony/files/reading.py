@@ -16,7 +16,7 @@ class Options(NamedTuple):
     keep_reasoning: bool = False
     # A rendered prompt is read so that it renders to the same text under these.
     dialect: str = "reference"
-    schemas: str = "reference"
+    schemas: str = "auto"
 
     @property
     def encoding(self) -> HarmonyEncoding:

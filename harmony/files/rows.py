@@ -66,7 +66,7 @@ class Row(NamedTuple):
         shape: str = "auto",
         *,
         dialect: str = "reference",
-        schemas: str = "reference",
+        schemas: str = "auto",
         keep_reasoning: bool = False,
     ) -> Reading:
         """`shape` is "auto" or a key of `SHAPES`. A rendered prompt is read so that it renders to
@@ -98,7 +98,7 @@ class Row(NamedTuple):
         self,
         shape: str = "auto",
         *,
-        schemas: str = "reference",
+        schemas: str = "auto",
         keep_reasoning: bool = False,
         on_warning: OnWarning | None = None,
     ) -> Conversation:
@@ -138,7 +138,7 @@ def read_conversation(
     data: bytes | str,
     name: str = "input",
     *,
-    schemas: str = "reference",
+    schemas: str = "auto",
     on_warning: OnWarning | None = None,
 ) -> Conversation:
     """The one conversation in a file. Warnings go to `on_warning`, or to Python's `warnings`."""

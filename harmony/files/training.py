@@ -6,6 +6,7 @@ from typing import Any
 
 from harmony.chat import Conversation, Message, Role
 from harmony.chat.message import is_call
+from harmony.defaults import for_model, with_date
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError, InputWarning
 from harmony.files.reading import Options, Reading
@@ -19,6 +20,8 @@ from harmony.render.prompt import RenderedPrompt
 Example = dict[str, Any]
 
 IGNORED_LABEL = -100
+
+_WITHOUT_TEXT = "Leave out --text, and train on input_ids, which keep the two apart."
 
 # The columns of tokens that each kind of row gives, under the names that TRL's trainers use.
 KINDS = {
@@ -37,7 +40,8 @@ class RowEncoder:
 
     With `per_turn`, a chat gives one example for each assistant turn, which alone is labelled
     and keeps its reasoning; use `batch` or `examples` then. `shape` is as for `Row.read`. The
-    columns in `keep` are copied. With `text`, a chat also gives its tokens spelt out.
+    columns in `keep` are copied. With `text`, a chat also gives its tokens spelt out. `date`
+    is for a chat that has none: "today", "none" or YYYY-MM-DD.
     """
 
     encoding: HarmonyEncoding
@@ -45,6 +49,7 @@ class RowEncoder:
     shape: str = "auto"
     keep: Sequence[str] = ()
     text: bool = False
+    date: str | None = None
 
     def __call__(self, row: Mapping[str, Any]) -> Example:
         if self.per_turn:
@@ -64,7 +69,7 @@ class RowEncoder:
     def examples(self, row: Mapping[str, Any]) -> list[Example]:
         """For Ray's `flat_map`. What a row loses goes to Python's `warnings`."""
         value = from_table(dict(row))
-        options = Options(True, self.encoding.dialect, self.encoding.schemas)
+        options = Options(True, self.encoding.dialect, for_model(self.encoding).schemas)
         examples, warnings = self.encode_reading(read_value(value, self.shape, options), row)
         report(warnings, None)
         return examples
@@ -82,8 +87,8 @@ class RowEncoder:
         elif reading.label is not None:
             examples = [self._unpaired(messages, reading.label, reading.untaught)]
         elif reading.is_prompt_only:
-            served = Conversation(messages=without_old_reasoning(messages))
-            prompt = self.encoding.render_prompt(served)
+            served = without_old_reasoning(messages)
+            prompt = self._render(served, "completion")
             examples = [{"prompt_ids": prompt.tokens}]
         else:
             examples = list(self._chat_examples(messages, reading.untaught))
@@ -93,7 +98,7 @@ class RowEncoder:
             for example in examples:
                 example[name] = row.get(name) if isinstance(row, Mapping) else None
         warnings = [warning for warning in reading.warnings if warning.field not in self.keep]
-        for finding in dialect_findings(self.encoding, messages):
+        for finding in dialect_findings(for_model(self.encoding, self.date), messages):
             warnings.append(InputWarning(finding.message, message_index=finding.message_index))
         return examples, warnings
 
@@ -118,7 +123,10 @@ class RowEncoder:
                     is_taught = has_taught = True
             if is_taught:
                 example = {"input_ids": prompt.tokens, "labels": labels}
-                yield {**example, "text": prompt.text} if self.text else example
+                if self.text:
+                    yield {**example, "text": prompt.exact_text(_WITHOUT_TEXT)}
+                else:
+                    yield example
         if not has_taught:
             raise InputError(
                 "no assistant message is taught, so there is nothing to learn: each has weight 0 "
@@ -153,9 +161,9 @@ class RowEncoder:
         columns = prompt.tokens[:at], prompt.tokens[at:], label
         return dict(zip(KINDS["unpaired"], columns, strict=True))
 
-    def _render(self, messages: list[Message]) -> RenderedPrompt:
-        conversation = Conversation.model_construct(messages=messages)
-        return self.encoding.render_prompt(conversation, "training")
+    def _render(self, messages: list[Message], mode: str = "training") -> RenderedPrompt:
+        conversation = with_date(Conversation.model_construct(messages=messages), self.date)
+        return for_model(self.encoding, self.date).render_prompt(conversation, mode)
 
 
 def kind_of(example: Example) -> str:

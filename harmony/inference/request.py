@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import datetime
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from harmony.chat import Content, Conversation, DeveloperContent, Message, Role, SystemContent
+from harmony.chat import Content, Conversation, DeveloperContent, Message, Role
+from harmony.defaults import for_model, with_date
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.inference.events import Notice
@@ -41,7 +41,7 @@ class Tool(NamedTuple):
 
 
 class Defaults(NamedTuple):
-    """What a backend gives a conversation that lacks it. A `date` of "today" is today's."""
+    """What a backend gives a conversation that lacks it. See `harmony.defaults` for `date`."""
 
     instructions: str | None = None
     date: str | None = None
@@ -124,15 +124,10 @@ class Request:
         ]
         if any(added):
             _instruct(messages, "\n\n".join(filter(None, added)))
-        system = messages[0].content[0] if messages[0].content else None
-        if (
-            self.add_date
-            and isinstance(system, SystemContent)
-            and not system.conversation_start_date
-        ):
-            date = datetime.date.today().isoformat() if defaults.date == "today" else defaults.date
-            _update(messages, 0, conversation_start_date=date or system.conversation_start_date)
-        return replace(self, conversation=Conversation.from_messages(messages), verbosity=None)
+        date = defaults.date if self.add_date else None
+        conversation = with_date(Conversation.from_messages(messages), date)
+        encoding = for_model(self.encoding, date)
+        return replace(self, conversation=conversation, encoding=encoding, verbosity=None)
 
 
 def _instruct(messages: list[Message], text: str) -> None:

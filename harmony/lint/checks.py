@@ -83,8 +83,9 @@ def _too_long(
 
 
 def dialect_findings(encoding: HarmonyEncoding, messages: list[Message]) -> Iterator[Finding]:
-    if Style(encoding.dialect).rules.has_template_history:
-        for code, text, index in template_departures(messages):
+    style = encoding._style
+    if style.rules.has_template_history:
+        for code, text, index in template_departures(messages, style.keeps_every_message):
             yield Finding(code, "error" if code == "template-raises" else "warning", text, index)
 
 
@@ -98,11 +99,12 @@ def rendering_losses(encoding: HarmonyEncoding, conversation: Conversation) -> l
 
 def _schema_losses(messages: list[Message], style: Style) -> Iterator[Finding]:
     for index, namespace in namespaces_of(messages):
-        is_template = style.of_namespace(namespace.name).rules.has_template_schemas
+        own_style = style.of_namespace(namespace)
+        is_template = own_style.rules.has_template_schemas
         for tool in namespace.tools:
             find = find_template_losses if is_template else find_losses
             losses = list(dict.fromkeys(find(tool.parameters)))
-            avoidable = [loss for loss in losses if loss.kept_by_full and not style.is_full]
+            avoidable = [loss for loss in losses if loss.kept_by_full and not own_style.is_full]
             always = [loss for loss in losses if not loss.kept_by_full]
             remedy = "The template cannot keep this." if is_template else _USE_FULL
             for lost, advice in ((avoidable, remedy), (always, _SAY_IT)):

@@ -38,13 +38,20 @@ class Departure(NamedTuple):
     message_index: int | None
 
 
-def template_departures(messages: Sequence[Message]) -> Iterator[Departure]:
-    """Where the template loses something, raises, or has no way to say what is there."""
+def template_departures(
+    messages: Sequence[Message], keeps_every_message: bool
+) -> Iterator[Departure]:
+    """Where the template loses something, raises, or has no way to say what is there.
+
+    With `keeps_every_message`, a message that the template drops is written all the same.
+    """
     if messages and messages[0].author.role != Role.SYSTEM:
         yield Departure("template-differs", "The template always writes a system message.", None)
-    for index in template.late_instructions(messages):
-        text = "The template drops instructions that do not open the conversation."
-        yield Departure("template-loss", text, index)
+    for text, index in _dropped_messages(messages):
+        if keeps_every_message:
+            yield Departure("template-differs", f"{text} {_NOT_IN_TEMPLATE}", index)
+        else:
+            yield Departure("template-loss", text, index)
     for index, message in enumerate(messages):
         if message.author.name and message.author.role != Role.TOOL:
             text = f'The template drops the author\'s name, "{message.author.name}".'
@@ -59,13 +66,18 @@ def template_departures(messages: Sequence[Message]) -> Iterator[Departure]:
         yield from _departures_at_calls(messages)
 
 
-def _departures_at_calls(messages: Sequence[Message]) -> Iterator[Departure]:
+def _dropped_messages(messages: Sequence[Message]) -> Iterator[tuple[str, int]]:
+    for index in template.late_instructions(messages):
+        yield "The template drops instructions that do not open the conversation.", index
     for index in template.extra_calls(messages):
         text = (
             "The template writes only the first of several calls, and names every result after "
             "it. Put each call after the last one's result."
         )
-        yield Departure("template-loss", text, index)
+        yield text, index
+
+
+def _departures_at_calls(messages: Sequence[Message]) -> Iterator[Departure]:
     turn_start = last_turn_start(messages)
     for index in template.spent_reasoning(messages, awaits_reply=False):
         if index >= turn_start and messages[index].channel == "analysis":
@@ -123,6 +135,8 @@ def encoding_of(encoding: HarmonyEncoding, prompt: str | Sequence[int]) -> Harmo
     It gives the prompt's text back, if any does, and reads the most of it as tools and settings.
     Where several fit equally, `encoding` itself is preferred.
     """
+    if encoding.schemas == "auto":  # It would fit either way of writing tools, and tell nothing.
+        encoding = encoding.with_options(schemas="reference")
     others = (
         encoding.with_options(dialect=d, schemas=s) for s, d in product(SCHEMA_MODES, DIALECTS)
     )

@@ -11,7 +11,7 @@ from harmony.chat import (
     ToolDescription,
     ToolNamespaceConfig,
 )
-from harmony.chat.tools import FUNCTIONS
+from harmony.chat.tools import FUNCTIONS, TypedNamespace
 from harmony.errors import InputWarning
 from harmony.openai import known_fields
 from harmony.openai.node import Node
@@ -160,7 +160,7 @@ class Declarations:
             self.tools[recipient] = tool
             namespaces = self.developer.tools = self.developer.tools or {}
             if namespace not in namespaces:
-                namespaces[namespace] = ToolNamespaceConfig(
+                namespaces[namespace] = TypedNamespace(
                     name=namespace, description=about or None, tools=[]
                 )
             namespaces[namespace].tools.append(tool)

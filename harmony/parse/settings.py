@@ -7,6 +7,7 @@ message.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from harmony.chat import (
     ChannelConfig,
@@ -19,6 +20,7 @@ from harmony.chat import (
     ToolDescription,
     ToolNamespaceConfig,
 )
+from harmony.chat.tools import TypedNamespace
 from harmony.errors import HarmonyError
 from harmony.nesting import load_json
 from harmony.parse import template
@@ -114,26 +116,26 @@ def _subsections(text: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _read_namespaces(text: str, style: Style) -> dict[str, ToolNamespaceConfig]:
-    namespaces = {}
-    for name, body, whole in _subsections(text):
-        raw = ToolNamespaceConfig(name=name, description=body or None, tools=[])
-        comments, opening, declarations = body.partition(f"namespace {name} {{\n\n")
-        namespaces[name] = raw
-        if opening:
-            try:
-                read = ToolNamespaceConfig(
-                    name=name,
-                    description=_uncommented(comments),
-                    tools=_read_tools(
-                        declarations.removesuffix(f"}} // namespace {name}"),
-                        style.of_namespace(name),
-                    ),
-                )
-                if namespace_text(read, style) == whole:
-                    namespaces[name] = read
-            except (Unreadable, HarmonyError):
-                pass
-    return namespaces
+    return {
+        name: _read_namespace(name, body, whole, style) for name, body, whole in _subsections(text)
+    }
+
+
+def _read_namespace(name: str, body: str, whole: str, style: Style) -> ToolNamespaceConfig:
+    comments, opening, declarations = body.partition(f"namespace {name} {{\n\n")
+    declarations = declarations.removesuffix(f"}} // namespace {name}")
+    if opening:
+        # Under "auto" the class decides how tools are written, so the text may be of either.
+        kinds = [ToolNamespaceConfig]
+        if style.schemas == "auto":
+            kinds.append(TypedNamespace)
+        for kind in kinds:
+            namespace = kind(name=name, description=_uncommented(comments), tools=[])
+            with suppress(Unreadable, HarmonyError):
+                namespace.tools = _read_tools(declarations, style.of_namespace(namespace))
+                if namespace_text(namespace, style) == whole:
+                    return namespace
+    return ToolNamespaceConfig(name=name, description=body or None, tools=[])
 
 
 def _read_tools(text: str, style: Style) -> list[ToolDescription]:

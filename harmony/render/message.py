@@ -12,6 +12,7 @@ from harmony.tokens import CALL, CHANNEL, CONSTRAIN, END, MESSAGE, SPELLINGS, ST
 
 _CONSTRAIN_MARK = SPELLINGS[CONSTRAIN]
 _ASSISTANT = Role.ASSISTANT
+_DECLARING_ROLES = frozenset((Role.SYSTEM, Role.DEVELOPER))
 
 
 class MessageRenderer:
@@ -24,7 +25,8 @@ class MessageRenderer:
 
     def append(self, tokens: list[int], message: Message, has_functions: bool) -> int:
         """Add a message to `tokens`. Returns the position at which its body starts."""
-        author, recipient = message.author, message.recipient
+        author = message.author
+        recipient = message.recipient
         role = author.role
         tokens += self._header(role, author.name, recipient, message.channel, message.content_type)
         body_start = len(tokens)
@@ -38,10 +40,13 @@ class MessageRenderer:
 
     def check_tools(self, messages: Sequence[Message]) -> None:
         """Each message bounds its own tools; many such messages share that one bound."""
-        if self._style.is_full:
-            declared = list(namespaces_of(messages))
-            if len({index for index, _ in declared}) > 1:
-                check_growth((namespace for _, namespace in declared), self._style)
+        declaring = [
+            message
+            for message in messages
+            if message.author.role in _DECLARING_ROLES and any(namespaces_of([message]))
+        ]
+        if len(declaring) > 1:
+            check_growth((namespace for _, namespace in namespaces_of(declaring)), self._style)
 
     def opening(self, role: Role) -> list[int]:
         return [START, *self._tokens_of[Role(role).value]]

@@ -35,6 +35,8 @@ DIALECT_RULES = {
 
 DIALECTS = tuple(DIALECT_RULES)
 SCHEMA_MODES = ("reference", "full")
+# "auto" is "full" for the tools that our readers made, and "reference" for those built by hand.
+SCHEMA_OPTIONS = ("auto", *SCHEMA_MODES)
 PROMPT_MODES = ("completion", "training", "prefill", "conversation")
 
 

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 from harmony import display
 from harmony.chat import Message, Role
-from harmony.errors import HarmonyError, InputError
+from harmony.errors import HarmonyError, InputError, SpeltTokenError
 from harmony.render.history import has_function_tools
 from harmony.render.message import MessageRenderer
-from harmony.tokens import FIRST_SPECIAL, RETURN
+from harmony.tokens import FIRST_SPECIAL, RETURN, find_special_tokens
+
+# Hugging Face's tokenizer has this name for the token that the reference calls reserved_200018.
+_END_OF_PROMPT = "<|endofprompt|>"
 
 
 class MessageSpan(NamedTuple):
@@ -41,6 +44,31 @@ class RenderedPrompt:
     def text(self) -> str:
         return self._decode(self.tokens)
 
+    def exact_text(self, way_out: str = "Use its token ids instead.") -> str:
+        """`text`, for a file or a pipe whose reader will tokenise it again.
+
+        That reader cannot tell a control token from a message that only spells one, and would make
+        it real. Such a prompt raises a `SpeltTokenError`, whose text ends with `way_out`.
+        """
+        real_count = sum(token >= FIRST_SPECIAL for token in self.tokens)
+        if len(_spellings_in(self.text)) == real_count:
+            return self.text
+        index, spelling = next(self._spelt_tokens())
+        raise SpeltTokenError(
+            f"messages[{index}] spells {spelling}, which would become a real control token if the "
+            f"prompt were written as text. {way_out}",
+            message_index=index,
+        )
+
+    def _spelt_tokens(self) -> Iterator[tuple[int, str]]:
+        """Each control token that is spelt in plain text, with the index of its message."""
+        for index, span in enumerate(self.spans):
+            tokens = self.tokens[span.start : span.end]
+            for is_control, run in groupby(tokens, lambda token: token >= FIRST_SPECIAL):
+                if not is_control:
+                    for spelling in _spellings_in(self._decode(list(run))):
+                        yield index, spelling
+
     def __repr__(self) -> str:
         return f"<RenderedPrompt of {len(self.tokens)} tokens in {len(self.spans)} messages>"
 
@@ -52,6 +80,11 @@ class RenderedPrompt:
         marked = zip(self.tokens, self.mask, strict=True)
         for (is_control, learnt), run in groupby(marked, lambda x: (x[0] >= FIRST_SPECIAL, x[1])):
             yield self._decode([token for token, _ in run]), is_control, bool(learnt)
+
+
+def _spellings_in(text: str) -> list[str]:
+    spellings = [found[0] for found in find_special_tokens(text)]
+    return spellings + [_END_OF_PROMPT] * text.count(_END_OF_PROMPT)
 
 
 def render_messages(

@@ -1,18 +1,21 @@
 """A conversation as gpt-oss's Jinja chat template would have it, for the renderer to write.
 
 The template takes OpenAI's messages, in which one of the assistant's holds some reasoning and then
-an answer or calls. What it leaves out is left out here; `harmony.lint` names each such loss.
+an answer or calls. What it leaves out is left out here, unless the style keeps every message;
+`harmony.lint` names each such loss.
 """
 
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from harmony.chat import Content, Message, Role, SystemContent, TextContent
+from harmony.chat import Content, DeveloperContent, Message, Role, SystemContent, TextContent
 from harmony.chat.message import is_call, plain_message
 from harmony.chat.tools import FUNCTIONS
 from harmony.nesting import load_json
 from harmony.render.schema.template import to_json
+from harmony.render.settings import developer_text
+from harmony.render.tools import Style
 from harmony.tokens import CONSTRAIN, SPELLINGS
 
 # On a tool's result, this says that the text is JSON already, and is not to be quoted.
@@ -23,13 +26,36 @@ _PLAIN = {(Role.USER, None), (Role.ASSISTANT, "analysis"), (Role.ASSISTANT, "fin
 _INSTRUCTORS = (Role.SYSTEM, Role.DEVELOPER)
 
 
-def left_out(messages: Sequence[Message], awaits_reply: bool) -> set[int]:
-    """The indexes of the messages that the template does not write."""
-    return {
-        *spent_reasoning(messages, awaits_reply),
-        *extra_calls(messages),
-        *late_instructions(messages),
-    }
+def arrange(
+    messages: Sequence[Message], mode: str, style: Style, may_drop: bool
+) -> tuple[list[Message], set[int]]:
+    """Each message in the template's form, at its own index, and the indexes of those left out."""
+    unwritable = {*extra_calls(messages), *late_instructions(messages)}
+    dropped: set[int] = set()
+    if may_drop:
+        dropped.update(spent_reasoning(messages, awaits_reply=mode == "completion"))
+    if may_drop and not style.keeps_every_message:
+        dropped.update(unwritable)
+    if mode == "prefill":
+        dropped.discard(len(messages) - 1)
+    arranged = _rewritten(messages, dropped, style, is_prefill=mode == "prefill")
+    if style.keeps_every_message:
+        for index in unwritable:
+            arranged[index] = _in_reference_form(messages[index], style)
+    return arranged, dropped
+
+
+def _in_reference_form(message: Message, style: Style) -> Message:
+    """A late instruction or a second call. Instructions become their finished text, so that the
+    template adds no blank line to them."""
+    reference = style._replace(dialect="reference")
+    content: list[Content] = []
+    for part in message.content:
+        if isinstance(part, DeveloperContent) and not part.tools:
+            content.append(TextContent(text=developer_text(part, reference)))
+        else:
+            content.append(part)
+    return message.model_copy(update={"content": content})
 
 
 def extra_calls(messages: Sequence[Message]) -> list[int]:
@@ -53,21 +79,25 @@ def is_preamble(message: Message) -> bool:
     )
 
 
-def rewritten(messages: Sequence[Message], dropped: set[int], is_prefill: bool) -> list[Message]:
-    """Each message in the template's form, at its own index. A prefill's text is unfinished."""
+def _rewritten(
+    messages: Sequence[Message], dropped: set[int], style: Style, is_prefill: bool
+) -> list[Message]:
     result = list(messages)
+    # The template names a result after the last call that it wrote, which may be another tool's.
+    renames_results = bool(dropped) and not style.keeps_every_message
     last_call = None
     for index, message in enumerate(messages):
         role = message.author.role
         if index in dropped or _is_plain(message):
             continue
         if role in _INSTRUCTORS:
-            result[index] = plain_message(role, list(map(_dated, message.content)))
+            content = list(map(_dated, message.content)) if style.may_add_date else message.content
+            result[index] = plain_message(role, content)
         elif is_call(role, message.recipient):
             result[index] = _call(message, is_open=is_prefill and index == len(messages) - 1)
             last_call = result[index].recipient
         elif role == Role.TOOL:
-            result[index] = _result(message, last_call if dropped else None)
+            result[index] = _result(message, last_call if renames_results else None)
         elif role == Role.USER:
             result[index] = plain_message(role, _joined(message))
         else:
@@ -114,7 +144,8 @@ def spent_reasoning(messages: Sequence[Message], awaits_reply: bool) -> list[int
                 spent.append(index)
         else:
             is_last = index == len(messages) - 1 and not awaits_reply
-            has_answer, leads_to = True, "the last answer" if is_last else "an earlier answer"
+            has_answer = True
+            leads_to = "the last answer" if is_last else "an earlier answer"
     return spent
 
 

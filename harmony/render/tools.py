@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from harmony.chat import ToolDescription, ToolNamespaceConfig
-from harmony.chat.tools import FUNCTIONS
+from harmony.chat.tools import FUNCTIONS, TypedNamespace
 from harmony.errors import InputError, LimitError, check_choice
 from harmony.limits import MAX_REF_GROWTH
 from harmony.render.options import DIALECT_RULES, SCHEMA_MODES, Dialect
@@ -24,8 +24,13 @@ _TOO_MUCH = (
 
 
 class Style(NamedTuple):
+    """The options of an encoding."""
+
     dialect: str = "reference"
-    schemas: str = "reference"
+    schemas: str = "auto"
+    # Two departures from the chat template, which `harmony.defaults.for_model` makes.
+    keeps_every_message: bool = False
+    may_add_date: bool = True
 
     @property
     def rules(self) -> Dialect:
@@ -36,9 +41,15 @@ class Style(NamedTuple):
         """The template has one way with schemas, whatever the mode."""
         return self.schemas == "full" and not self.rules.has_template_schemas
 
-    def of_namespace(self, name: str) -> "Style":
-        """The template writes only functions itself, and holds the reference's built-in tools."""
-        return Style() if self.rules.has_template_schemas and name != FUNCTIONS else self
+    def of_namespace(self, namespace: ToolNamespaceConfig) -> "Style":
+        """The style in which these tools are written."""
+        style = self
+        if style.schemas == "auto" and isinstance(namespace, TypedNamespace):
+            style = style._replace(schemas="full")
+        if style.rules.has_template_schemas and namespace.name != FUNCTIONS:
+            # The template converts only functions. It has a copy of the reference's built-in tools.
+            style = style._replace(dialect="reference")
+        return style
 
 
 class _TypeScript(NamedTuple):
@@ -66,7 +77,7 @@ def tools_section(namespaces: Mapping[str, ToolNamespaceConfig], style: Style) -
 
 
 def namespace_text(namespace: ToolNamespaceConfig, style: Style) -> str:
-    style = style.of_namespace(namespace.name)
+    style = style.of_namespace(namespace)
     lines = ["## " + namespace.name + "\n"]
     if not namespace.tools:
         return "\n".join(lines + _lines(namespace.description or ""))
@@ -130,10 +141,9 @@ def _write(frozen: str, style: Style, taken_names: frozenset[str] = frozenset())
 
 def check_growth(namespaces: Iterable[ToolNamespaceConfig], style: Style) -> None:
     """Refuse, before any is written, tools whose `$ref`s fan out too far between them."""
-    if not style.is_full:
-        return
+    written_in_full = [space for space in namespaces if style.of_namespace(space).is_full]
     total = 0
-    for tool in (tool for namespace in namespaces for tool in namespace.tools):
+    for tool in (tool for namespace in written_in_full for tool in namespace.tools):
         try:
             frozen = freeze(tool.parameters)
             if '"$ref"' in frozen:

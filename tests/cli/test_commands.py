@@ -123,7 +123,9 @@ def test_files_as_people_have_them_are_read(case, tmp_path, capfd):
 def test_render_goes_on_after_a_bad_row_and_warns_of_what_it_leaves_out():
     tool = {"name": "f", "parameters": {"type": "object", "properties": {"a": {"const": 1}}}}
     odd = json.dumps({"messages": [], "tools": [tool], "hint": "x"}).encode()
-    status, printed, said = run_harmony("render", "--json", stdin=b"\n".join([b"{", REQUEST, odd]))
+    status, printed, said = run_harmony(
+        "render", "--json", "--schemas", "reference", stdin=b"\n".join([b"{", REQUEST, odd])
+    )
     assert (status, [json.loads(line)["line"] for line in printed.splitlines()]) == (1, [2, 3])
     for words in ("line 1, column 2", "line 3: hint: is not read", '"f" loses const', "2 times"):
         assert words in said

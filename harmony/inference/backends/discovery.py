@@ -8,6 +8,7 @@ import time
 from contextlib import aclosing, suppress
 
 from harmony.chat import Conversation, Message, Role, SystemContent
+from harmony.defaults import NO_DATE
 from harmony.encoding import HarmonyEncoding
 from harmony.inference.backends.base import HARMONY_STOP_TOKENS
 from harmony.inference.backends.chat import ChatBackend
@@ -124,7 +125,7 @@ def _worker(server: Server, model: Json, encoding: HarmonyEncoding) -> RemoteBac
         backend = WorkerCompletions(server, model["id"], encoding)
         backend.is_exact = bool(model.get("enforces_schemas"))
         backend.stop_tokens = HARMONY_STOP_TOKENS.union(model.get("stop_tokens", ()))
-        backend.defaults = Defaults(model.get("default_prompt"), model.get("date"))
+        backend.defaults = Defaults(model.get("default_prompt"), model.get("date") or NO_DATE)
         backend.encoding_options = model.get("encoding", {})
     else:
         backend = ChatBackend(server, model["id"], encoding)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from starlette.responses import Response
 
+from harmony.defaults import NO_DATE
 from harmony.encoding import HarmonyEncoding
 from harmony.inference.backends.base import Backend
 from harmony.inference.events import Event, Finish, Notice, Tokens
@@ -62,7 +63,7 @@ class Language:
             "enforces_schemas": backend.enforces({"not": {}}),
             "stop_tokens": sorted(backend.stop_tokens),
             "default_prompt": backend.defaults.instructions,
-            "date": backend.defaults.date,
+            "date": None if backend.defaults.date == NO_DATE else backend.defaults.date,
             "encoding": {"dialect": self.encoding.dialect, "schemas": self.encoding.schemas},
         }
 
