@@ -24,7 +24,7 @@ def build_lite(command: str, site: Path, notebooks: Path, wheel: Path, pyodide: 
     kernel = {"pyodideUrl": f"./../{pyodide}/pyodide.mjs", "disablePyPIFallback": True}
     settings = {
         "appName": "harmony notebooks",
-        "exposeAppInBrowser": True,  # "Open in notebook" hands its notebook to the running app.
+        "exposeAppInBrowser": True,  # See web/src/offline/handover.ts.
         "litePluginSettings": {"@jupyterlite/pyodide-kernel-extension:kernel": kernel},
     }
     with tempfile.TemporaryDirectory() as scratch:
@@ -38,5 +38,7 @@ def build_lite(command: str, site: Path, notebooks: Path, wheel: Path, pyodide: 
         tools.run(
             "Building JupyterLite",
             *(command, "build", "--no-sourcemaps", "--output-dir", site / "lite"),
+            # No other app is built. The REPL would run the code in its address, with no click.
+            *("--apps", "lab"),
             folder=project,
         )

@@ -10,6 +10,7 @@ from http import HTTPStatus
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from harmony.site.tools import SiteError
 
@@ -30,10 +31,14 @@ MEDIA_TYPES = {
 def headers_for(path: str) -> dict[str, str]:
     """The headers of the file at a URL's path. Those named for their contents never change."""
     lasting = path.startswith(("/assets/", "/runtime/"))
-    return {
+    headers = {
         "Cache-Control": "max-age=31536000, immutable" if lasting else "no-cache",
         "X-Content-Type-Options": "nosniff",
     }
+    if urlsplit(path).path in ("/", "/index.html"):
+        # A notebook that opens the playground then has no way into the window that it opened.
+        headers["Cross-Origin-Opener-Policy"] = "same-origin"
+    return headers
 
 
 class SiteHandler(SimpleHTTPRequestHandler):

@@ -13,10 +13,17 @@ CELL_BREAK = "\n---\n"
 
 
 class OpenWire(Wire):
+    """`keys` has each key that a request came with, and None if one came without."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.keys = set()
+
     def _respond(self, request, content):
         allowed = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "*"}
         if request.command == "OPTIONS":
             return 200, allowed, b""
+        self.keys.add(request.headers.get("Authorization", "").removeprefix("Bearer ") or None)
         status, headers, body = super()._respond(request, content)
         return status, headers | allowed, body
 

@@ -3,12 +3,13 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.hosting import Host
+from tests.web.hosting import SUB_PATH, Host
 from tests.web.playground import Playground
 from tests.web.tools import ROOT, open_context, require
 from tests.web.workers import KEY
 
 CARRIED = 'Carried over: <b>"quotes"</b> and \\backslashes'
+TYPED_KEY = "sk-typed-in-the-playground"
 SHOWN = {
     "1-first-steps.ipynb": ["Reasoning: low", "No: 91 is 7 × 13.", "And 97?"],
     "2-tool-calling.ipynb": ["type get_weather = (_: {", '"tool_call_id"'],
@@ -62,7 +63,10 @@ def lab(browser, site, shared_host):
         context.on("request", lambda request: requested.append(request.url))
         app = Playground(context.new_page()).visit(shared_host.url)
         app.text_of(3).fill(CARRIED)
-        with app.page.expect_popup() as popup:
+        app.tab("Run")
+        app.choose("On a server")
+        app.field("API key").fill(TYPED_KEY)
+        with context.expect_page() as popup:
             app.menu("Open in notebook")
         popup.value.get_by_role("tab", name="playground-").wait_for()
         yield popup.value, requested
@@ -99,6 +103,61 @@ def test_open_in_notebook_carries_the_conversation_over(lab):
     shown = page.locator(".jp-RenderedHTML:visible").last
     expect(shown).to_contain_text(CARRIED)
     expect(shown).to_contain_text("type get_weather")
+
+
+def test_a_notebooks_window_has_no_way_to_the_key(lab):
+    """A cell's output can be a script, which then runs in that window."""
+    page, _ = lab
+    assert page.evaluate("window.opener === null && window.top === window")
+    assert TYPED_KEY not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+
+
+def test_a_notebook_has_no_way_into_a_playground_that_it_opens(new_playground, site):
+    with Host(site) as host:
+        host.folders["/"] = site
+        page = new_playground().page
+        page.goto(host.page("notebook.html", "<!doctype html>"))
+        with page.context.expect_page() as opened:
+            page.evaluate("() => { window.playground = window.open('/') }")
+        expect(opened.value.get_by_role("heading", level=1)).to_be_visible()
+        assert page.evaluate("playground.closed")
+
+
+def test_jupyterlab_is_the_only_app_and_starts_at_no_other_address(new_playground, site, tmp_path):
+    lite = require((site / "lite").is_dir() and site / "lite", "JupyterLite in the site")
+    assert [path.parent.name for path in lite.glob("build/*/bundle.js")] == ["lab"]
+    assert "repl-extension" not in (lite / "lab/package.json").read_text()
+
+    app = new_playground()
+    with Host(site) as host, Host(site, cors=True) as other:
+        assert app.page.goto(f"{host.url}lite/repl/index.html?kernel=python&code=1").status == 404
+        # An app that an earlier build left on the host, and a path that reads as another host.
+        other_name = other.origin.removeprefix("http://")
+        host.folders[f"{SUB_PATH}lite/repl/"] = lite / "lab"
+        host.folders[f"/{other_name}/"] = site
+        for url in (f"{host.url}lite/repl/", f"{host.origin}//{other_name}/lite/lab/"):
+            app.page.goto(f"{url}index.html?kernel=python&code=1")
+            expect(app.page.locator("body")).to_have_text("There are no notebooks at this address.")
+    assert other.requests == []
+    app.faults.clear()
+
+
+def test_a_visit_to_the_playground_takes_the_repl_out_of_an_old_offline_copy(new_playground, host):
+    app = new_playground(service_workers="allow")
+    app.page.goto(host.page("blank.html", "<!doctype html>"))
+    name = f"harmony-site {host.url}lite/ 0123456789ab"
+    paths = ["repl/index.html", "build/repl/bundle.js", "lab/index.html"]
+    app.page.evaluate(
+        """async ([name, urls]) => {
+            const cache = await caches.open(name);
+            for (const url of urls) await cache.put(url, new Response("of release 0.1"));
+        }""",
+        [name, [f"{host.url}lite/{path}" for path in paths]],
+    )
+    app.visit(host.url)
+    app.page.wait_for_function("() => navigator.serviceWorker.controller")
+    kept = "async name => (await (await caches.open(name)).keys()).map(({ url }) => url)"
+    assert app.page.evaluate(kept, name) == [f"{host.url}lite/lab/index.html"]
 
 
 @pytest.mark.parametrize("name", SHOWN)

@@ -97,7 +97,7 @@ def test_the_worker_that_serves_the_page_is_found_and_its_death_loses_nothing(
     assert app.messages()[-1].text.startswith("Counting: one two")
     status = app.panel.get_by_role("alert").filter(has_text="Not connected")
     port = worker.url.rstrip("/").rpartition(":")[2]
-    expect(status).to_contain_text(re.compile(r"harmony serve .*--engine cpu.*--api-key"))
+    expect(status).to_contain_text(re.compile(r"HARMONY_API_KEY=KEY harmony serve .*--engine cpu"))
     expect(status).not_to_contain_text(KEY)
 
     app.show("Greeted")

@@ -23,6 +23,21 @@ function isWhatWasAsked(path: string, response: Response): boolean {
   return response.status === 200 && isPage === path.endsWith(".html");
 }
 
+/**
+ * Takes JupyterLite's REPL, which runs the code in its address, out of the copies of release 0.1.
+ * The notebooks' copy would otherwise keep it until the notebooks themselves are next visited.
+ */
+export async function removeRepl(): Promise<void> {
+  const folders = [`${site}lite/repl/`, `${site}lite/build/repl/`];
+  for (const name of await caches.keys()) {
+    if (!name.startsWith("harmony-site ")) continue;
+    const cache = await caches.open(name);
+    for (const request of await cache.keys()) {
+      if (folders.some((folder) => request.url.startsWith(folder))) await cache.delete(request);
+    }
+  }
+}
+
 /** Fetches what the copy still lacks. */
 export async function fill(): Promise<void> {
   const cache = await caches.open(cacheName);

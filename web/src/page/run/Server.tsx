@@ -9,7 +9,7 @@ import { callWithin } from "../state/python";
 import { Alert, Button, Field, Input, Select, Waiting, withCode } from "../ui/controls";
 import { Checkup, checking } from "./Checkup";
 import { running, shown } from "./runner";
-import { backend, serverModel, workerKey, workerUrl } from "./settings";
+import { backend, serverModel, workerUrl } from "./settings";
 import * as worker from "./worker";
 
 const USUAL_PORTS = new Map([
@@ -56,8 +56,8 @@ export function ServerSettings() {
           <Input
             type="password"
             placeholder="if it has one"
-            value={workerKey.value}
-            onChange={(key) => (workerKey.value = key ?? "")}
+            value={worker.serverKey.value}
+            onChange={(key) => worker.setServerKey(key ?? "")}
             onKeyDown={connectOnEnter}
           />
         </Field>

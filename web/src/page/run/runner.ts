@@ -279,7 +279,7 @@ export async function showRun(earlier: Run): Promise<void> {
 
 /** Opens a run's prompt and reply as a document, with the model and settings that made it. */
 export function restore(earlier: Run): void {
-  const { backend, modelName, serverModel, workerUrl, workerKey } = settings;
+  const { backend, modelName, serverModel, workerUrl } = settings;
   const prefill = earlier.options.mode === "prefill";
   const reply = replyOf(earlier);
   const draft = newDraft(prefill ? earlier.prompt : [...earlier.prompt, ...reply], {
@@ -287,7 +287,7 @@ export function restore(earlier: Run): void {
     sampling: settings.samplingAsText(earlier.sampling),
     aside: prefill ? [{ reply }] : [],
   });
-  const chosen = [backend, modelName, serverModel, workerUrl, workerKey, folder];
+  const chosen = [backend, modelName, serverModel, workerUrl, folder];
   const previous = chosen.map(({ value }) => value);
   const isWorker = earlier.backend === "worker";
   // Release 0.1 recorded only the name, which for a model in the browser is where it came from.

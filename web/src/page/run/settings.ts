@@ -1,8 +1,9 @@
-// Where and how to run. None of this enters a share link, and the key lasts only as long as its tab.
+// Where and how to run. None of this enters a share link.
 
-import { computed } from "@preact/signals";
+import { computed, signal } from "@preact/signals";
 import { useEffect } from "preact/hooks";
 import * as v from "valibot";
+import { forgetStoredKeys, withoutCredentials } from "../../keys";
 import { describeFault, readNumber, type Range } from "../state/numbers";
 import { preference } from "../state/preferences";
 import { python, query, site, until } from "../state/python";
@@ -28,8 +29,13 @@ export const backend = preference(
 );
 export const modelName = preference("model", v.string(), "");
 export const serverModel = preference("server-model", v.string(), "");
-export const workerUrl = preference("worker-url", v.string(), servedByWorker ? site.origin : "");
-export const workerKey = preference("worker-key", v.string(), "", "sessionStorage");
+
+forgetStoredKeys();
+const storedUrl = preference("worker-url", v.string(), servedByWorker ? site.origin : "");
+/** The server's address as it was typed. It is stored without anything that could be a key. */
+export const workerUrl = signal(storedUrl.value);
+workerUrl.subscribe((url) => (storedUrl.value = withoutCredentials(url)));
+
 export const probabilities = preference("probabilities", v.boolean(), false);
 export const runView = preference(
   "run-view",

@@ -2,10 +2,11 @@
 
 import { computed, effect, signal } from "@preact/signals";
 import * as v from "valibot";
+import { isSameServer, withoutCredentials } from "../../keys";
 import { describe } from "../../runtime/protocol";
 import { preference } from "../state/preferences";
 import { callWithin } from "../state/python";
-import { servedByWorker, serverModel, workerKey, workerUrl } from "./settings";
+import { servedByWorker, serverModel, workerUrl } from "./settings";
 
 export const DEFAULT_WORKER_URL = "http://127.0.0.1:8000";
 export const PATIENCE_SECONDS = 10;
@@ -41,10 +42,30 @@ export type Connection =
   /** `lost` if it had answered before. */
   | { state: "failed"; reason: string; lost: boolean };
 
-export const address = computed(() => ({
-  url: workerUrl.value.trim() || DEFAULT_WORKER_URL,
-  key: workerKey.value,
-}));
+const serverUrl = computed(() => workerUrl.value.trim() || DEFAULT_WORKER_URL);
+
+/**
+ * The key, with the address that it was typed for. It is never stored: see ../../keys.ts.
+ * One that is typed while the address is empty belongs to the first address that is then asked.
+ */
+const typedKey = signal<{ key: string; url: string | null }>({ key: "", url: null });
+
+/** The key for the address that is now in the form. For any other address there is none. */
+export const serverKey = computed(() => {
+  const { key, url } = typedKey.value;
+  return url === null || isSameServer(url, serverUrl.value) ? key : "";
+});
+
+export function setServerKey(key: string): void {
+  typedKey.value = { key, url: workerUrl.value.trim() || null };
+}
+
+function bindKey(): void {
+  const { key, url } = typedKey.peek();
+  typedKey.value = { key, url: url ?? serverUrl.peek() };
+}
+
+export const address = computed(() => ({ url: serverUrl.value, key: serverKey.value }));
 
 export const connection = signal<Connection>({ state: "none" });
 let attempt: AbortController | undefined;
@@ -73,15 +94,14 @@ export const allowingThisPage = servedByWorker ? "" : ` --allow-origin ${locatio
 
 /** The command that starts the worker at this address again, if one of ours was there. */
 export const restartCommand = computed(() =>
-  lastStart.value?.url === address.value.url ? lastStart.value.command : null,
+  lastStart.value?.url === withoutCredentials(serverUrl.value) ? lastStart.value.command : null,
 );
 
-function commandOf({ is_ours, language, speech, url }: Listing, key: string): string | null {
-  const { id, command } = language[0] ?? speech ?? {};
-  if (!is_ours) return null;
-  // A worker of release 0.1 does not say. None tells its key, but without one it would be open.
-  const guess = `harmony serve --model ${id} --port ${new URL(url).port}${allowingThisPage}`;
-  return (command ?? guess) + (key ? " --api-key KEY" : "");
+function commandOf({ language, speech }: Listing, key: string): string | null {
+  const command = (language[0] ?? speech)?.command;
+  if (!command) return null;
+  // A worker does not tell its key, and started without one it would be open.
+  return key ? `HARMONY_API_KEY=KEY ${command}` : command;
 }
 
 export function cancelConnecting(): void {
@@ -92,6 +112,7 @@ export function cancelConnecting(): void {
 
 /** Asks the server what it serves. Asked `quietly`, the page shows no change until it knows. */
 export async function connect({ quietly = false } = {}): Promise<void> {
+  bindKey();
   attempt?.abort();
   const { signal } = (attempt = new AbortController());
   const before = connection.peek();
@@ -101,7 +122,7 @@ export async function connect({ quietly = false } = {}): Promise<void> {
     const patience = { seconds: PATIENCE_SECONDS, subject: worker.url, signal };
     const listing = await callWithin<Listing>("worker.models", { worker }, patience);
     connection.value = { state: "connected", listing, time: Date.now() };
-    const start = { url: worker.url, command: commandOf(listing, worker.key) };
+    const start = { url: withoutCredentials(worker.url), command: commandOf(listing, worker.key) };
     if (JSON.stringify(start) !== JSON.stringify(lastStart.peek())) lastStart.value = start;
   } catch (error) {
     if (signal.aborted) return;
@@ -112,10 +133,10 @@ export async function connect({ quietly = false } = {}): Promise<void> {
   }
 }
 
-/** Goes to another server. A key that was typed for the last one is not sent to it. */
+/** Goes to a server that the user did not type: one that was found, or that of an earlier run. */
 export function switchTo(url: string): Promise<void> {
-  if (url !== (listing.value?.url ?? address.value.url)) workerKey.value = "";
-  workerUrl.value = url;
+  bindKey();
+  if (url !== listing.value?.url) workerUrl.value = url;
   return connect();
 }
 

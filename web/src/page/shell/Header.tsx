@@ -6,7 +6,7 @@ import { complain, dialog, theme } from "../state/view";
 import { Button } from "../ui/controls";
 import { Menu, type MenuItem } from "../ui/overlays";
 import { startEmpty } from "./Conversations";
-import { LAB, openInNotebook } from "./notebook";
+import { openInNotebook, openNotebooks } from "./notebook";
 
 const ACTIONS = [
   { name: "examples", label: "Examples", icon: icons.BookOpen },
@@ -21,7 +21,7 @@ const notebookItems: MenuItem[] = [
     icon: icons.NotebookPen,
     run: () => void openInNotebook().catch(complain),
   },
-  { label: "Example notebooks", icon: icons.LibraryBig, run: () => window.open(LAB) },
+  { label: "Example notebooks", icon: icons.LibraryBig, run: openNotebooks },
 ];
 
 const MORE: MenuItem[][] = [
