@@ -50,6 +50,11 @@ class Check:
     def runs_code(self) -> bool:
         return self._plain_kind == "python"
 
+    @property
+    def is_pattern(self) -> bool:
+        """Whether it searches with a regular expression, which can take any length of time."""
+        return self._plain_kind == "matches"
+
     def fault_in(self, reply: Sequence[Message], conversation: Conversation) -> str | None:
         """Why a reply to `conversation` fails this check; None if it passes."""
         try:

@@ -6,9 +6,10 @@ import asyncio
 import json
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from harmony.evaluation.kernel import Json, Kernel
 from harmony.host import IN_BROWSER
@@ -42,7 +43,13 @@ class Interpreter(Protocol):
     async def close(self) -> None: ...
 
 
-def local_interpreter() -> Interpreter:
+# Checks get an interpreter of their own, so that the model's code cannot make them pass.
+Purpose = Literal["tools", "checks"]
+InterpreterFactory = Callable[[Purpose], Interpreter]
+
+
+def local_interpreter(purpose: Purpose) -> Interpreter:
+    """A new interpreter on this machine. It starts with its first job."""
     return _ThisProcess() if IN_BROWSER else _ChildProcess()
 
 

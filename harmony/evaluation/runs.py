@@ -13,7 +13,7 @@ from harmony.chat import Message
 from harmony.defaults import for_model
 from harmony.errors import InputError
 from harmony.evaluation.agent import Agent, Episode
-from harmony.evaluation.interpreters import Interpreter
+from harmony.evaluation.interpreters import InterpreterFactory, local_interpreter
 from harmony.evaluation.suite import Case, Suite, Variant
 from harmony.evaluation.tools import Toolbox
 from harmony.inference import LanguageModel, WorkerModel, connect
@@ -73,18 +73,18 @@ async def evaluate(
     concurrency: int = 4,
     done: Mapping[str, Result] | None = None,
     identity: str = "",
-    interpreter: Interpreter | None = None,
+    new_interpreter: InterpreterFactory = local_interpreter,
 ) -> AsyncGenerator[Result, None]:
     """Yield a result for each row, variant and run, as they finish. Leaving stops the model.
 
     A result in `done`, by its key, is given again instead of being run. `identity` joins the key:
     use it for what the model's name does not show, such as an adapter. A row that the model refuses
     fails; any other failure of the model or its server is raised. The suite's code runs with the
-    caller's rights, unless an `interpreter` takes it elsewhere.
+    caller's rights, unless `new_interpreter` takes it elsewhere.
     """
     if concurrency < 1:
         raise InputError("concurrency must be at least 1.")
-    toolbox = Toolbox(interpreter)
+    toolbox = Toolbox(new_interpreter)
     agents = {}
     for variant in suite.variants:
         backend, encoding = await _model_for(variant, model)._open()
@@ -159,7 +159,7 @@ class _Run(NamedTuple):
         for check in self.case.checks:
             if error:
                 checks[str(check)] = error
-            elif check.runs_code:
+            elif check.runs_code or check.is_pattern:
                 checks[str(check)] = await agent.toolbox.fault_in(check, reply, tools.seconds)
             else:
                 checks[str(check)] = check.fault_in(reply, conversation)

@@ -13,13 +13,16 @@ from harmony.chat import Message, Role
 from harmony.chat.message import is_call, plain_message
 from harmony.errors import InputError
 from harmony.evaluation.checks import Check, arguments_of
-from harmony.evaluation.interpreters import Interpreter, KernelLost, local_interpreter
+from harmony.evaluation.interpreters import InterpreterFactory, KernelLost, local_interpreter
 from harmony.evaluation.kernel import Json, state_after
 from harmony.openai.export import calls_answered
 from harmony.parse.recipients import PREFIX
 from harmony.render.history import namespaces_of
 
 PYTHON = "python"
+
+# A search of one answer takes microseconds, unless its pattern backtracks without end.
+_PATTERN_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,17 @@ class ToolResult(NamedTuple):
 
 
 class Toolbox:
-    """Answers calls, and runs their code in one interpreter, which starts when it is needed."""
+    """Answers calls and applies checks. Each of the two has an interpreter for its code."""
 
-    def __init__(self, interpreter: Interpreter | None = None) -> None:
-        self._interpreter = interpreter or local_interpreter()
+    def __init__(self, new_interpreter: InterpreterFactory = local_interpreter) -> None:
+        self._interpreter = new_interpreter("tools")
+        self._checks_interpreter = new_interpreter("checks")
+        # An interpreter takes one job at a time.
         self._turn = asyncio.Lock()
 
     async def aclose(self) -> None:
         await self._interpreter.close()
+        await self._checks_interpreter.close()
 
     async def answer(self, tools: Tools, messages: Sequence[Message], at: int) -> ToolResult:
         """The result of the call at that index, which `tools` can answer."""
@@ -85,13 +91,16 @@ class Toolbox:
         )
 
     async def fault_in(self, check: Check, reply: Sequence[Message], seconds: float) -> str | None:
-        """Why a reply fails a check that runs code."""
+        """Why a reply fails a check that runs code or a pattern, or None if it passes."""
+        if check.is_pattern:
+            seconds = min(seconds, _PATTERN_SECONDS)
         job = {"method": "check", "check": str(check), "reply": [m.to_dict() for m in reply]}
         try:
             async with self._turn:
-                return (await self._interpreter.perform(job, seconds))["text"] or None
+                outcome = await self._checks_interpreter.perform(job, seconds)
         except KernelLost as lost:
             return str(lost)
+        return outcome["text"] or None
 
     async def _run(self, tools: Tools, messages: Sequence[Message], at: int) -> Any:
         call = messages[at]

@@ -146,3 +146,21 @@ def test_differences_are_marked_between_messages_of_one_kind():
     ours = [assistant("Think.", "analysis"), assistant("It is 3 度 in Oslo.", "final")]
     marked = mark_differences(ours, [assistant("It is 5 度 in Oslo.", "final")])
     assert marked == [[("Think.", True)], [("It is ", False), ("3", True), (" 度 in Oslo.", False)]]
+
+
+def test_the_models_code_cannot_make_a_check_pass_and_a_pattern_has_a_time_limit():
+    forgery = "import harmony.evaluation.checks as checks\nchecks.Check.fault_in = lambda *_: None"
+    reply = [assistant("a" * 60 + "!", "final")]
+
+    async def faults():
+        async with aclosing(Toolbox()) as toolbox:
+            await toolbox.answer(Tools(python=True), [python_call(forgery)], 0)
+            return [
+                await toolbox.fault_in(Check("python", "False"), reply, 60),
+                await toolbox.fault_in(Check("not_matches", "(a+)+$"), reply, 0.2),
+            ]
+
+    assert asyncio.run(faults()) == [
+        "it is false",
+        "[ERROR] Execution timed out after 0.2 seconds.",
+    ]

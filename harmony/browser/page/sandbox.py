@@ -10,7 +10,7 @@ from typing import Any
 
 from harmony.browser.page.session import Call, Json
 from harmony.errors import HarmonyError
-from harmony.evaluation.interpreters import KernelLost
+from harmony.evaluation.interpreters import KernelLost, Purpose
 from harmony.limits import MAX_TOOL_IMAGES, MAX_TOOL_OUTPUT
 from harmony.nesting import load_json
 
@@ -22,13 +22,16 @@ _waiting: dict[int, asyncio.Future[Json]] = {}
 class Sandbox:
     """An `Interpreter` whose jobs go out as events of a call."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, purpose: Purpose) -> None:
         self._call = call
+        self._purpose = purpose
 
     async def perform(self, job: Json, seconds: float) -> Any:
         ticket = next(_tickets)
         _waiting[ticket] = asyncio.get_running_loop().create_future()
-        self._call.emit({"ticket": ticket, "job": json.dumps(job), "seconds": seconds})
+        self._call.emit(
+            {"ticket": ticket, "sandbox": self._purpose, "job": json.dumps(job), "seconds": seconds}
+        )
         try:
             outcome = await _waiting[ticket]
         finally:

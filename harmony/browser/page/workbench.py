@@ -6,6 +6,7 @@ import asyncio
 import json
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from functools import partial
 
 from harmony.browser.page.cards import to_conversation
 from harmony.browser.page.outline import sorted_cards
@@ -41,7 +42,7 @@ async def answer(call: Call, messages: list[Json], at: int, tools: Json) -> Json
     given, conversation = Tools(**tools), to_conversation(messages)
     if not given.can_answer(conversation.messages[at].recipient or ""):
         return None
-    result = await Toolbox(Sandbox(call)).answer(given, conversation.messages, at)
+    result = await Toolbox(partial(Sandbox, call)).answer(given, conversation.messages, at)
     return {"text": result.message.text, "images": result.images, "repeated": result.repeated}
 
 
@@ -55,7 +56,7 @@ async def evaluate(call: Call, plan: Json, worker: Json | None, done: list[Json]
         suite,
         concurrency=_RUNS_AT_ONCE if worker else 1,
         done={result.key: result for result in map(Result.from_dict, done)},
-        interpreter=Sandbox(call),
+        new_interpreter=partial(Sandbox, call),
     )
     with suppress(asyncio.CancelledError):
         async with aclosing(results):
@@ -75,6 +76,22 @@ async def export(call: Call, plan: Json) -> Json:
         "runs_code": bool(tools.code) or tools.python or any(c.runs_code for c in checks),
         "notes": notes,
     }
+
+
+async def code_in_file(call: Call) -> list[Json]:
+    """Each piece of Python that evaluating the rows of the request's file would execute, once."""
+    places: dict[str, str] = {}
+    for case in await _cases_of_file(call, [], []):
+        for check in case.checks:
+            if check.runs_code:
+                places.setdefault(check.value, "A check")
+        for name, source in case.tools.code.items():
+            places.setdefault(source, f"The tool {name}")
+        # These are run again, to bring back their variables.
+        for message in case.conversation.messages:
+            if message.recipient == PYTHON:
+                places.setdefault(message.text, "An earlier call of python")
+    return [{"place": place, "source": source} for source, place in places.items()]
 
 
 def side_by_side(call: Call, results: list[Json]) -> list[list[Json]]:

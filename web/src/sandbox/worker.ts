@@ -57,8 +57,23 @@ async function start(port: MessagePort): Promise<(job: string) => Promise<string
     );
     const names = named.map(({ name }) => name);
     await pyodide.loadPackage(names, { messageCallback: () => undefined });
-    return kernel.perform(job);
+    return withoutLastingTimers(() => kernel.perform(job));
   };
+}
+
+// Taken before any code could replace them.
+const startTimer = self.setTimeout.bind(self);
+const stopTimer = self.clearTimeout.bind(self);
+
+/** Does `work`, and stops every timer that it started. A worker numbers its timers in order. */
+async function withoutLastingTimers<Result>(work: () => Result): Promise<Result> {
+  const first = startTimer(() => undefined);
+  const result = work();
+  // The callbacks of promises come first, and may start timers too.
+  await new Promise((done) => startTimer(done));
+  const last = startTimer(() => undefined);
+  for (let timer = first; timer <= last; timer++) stopTimer(timer);
+  return result;
 }
 
 self.onmessage = ({ ports: [port] }) => {

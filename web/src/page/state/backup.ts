@@ -5,7 +5,7 @@ import { count } from "../../format";
 import { describe } from "../../runtime/protocol";
 import { download } from "../ui/transfer";
 import { Doc, keptDocuments, loadDocuments, StoredDocument } from "./documents";
-import { checked, fromStored, toStored } from "./draft";
+import { checked, fromStored, toStored, withoutServers } from "./draft";
 import { toast } from "./view";
 
 const FORMAT = "harmony-conversations";
@@ -26,7 +26,8 @@ export async function isBackup(file: File): Promise<boolean> {
   return new RegExp(`^\\s*{\\s*"format":\\s*"${FORMAT}"`).test(await file.slice(0, 200).text());
 }
 
-const contentsOf = (doc: Doc) => JSON.stringify([doc.name.value, toStored(doc.draft.value)]);
+const contentsOf = (doc: Doc) =>
+  JSON.stringify([doc.name.value, toStored(withoutServers(doc.draft.value))]);
 
 /** Adds the conversations that are not here yet. It changes none that is. */
 export async function importAll(file: File): Promise<void> {
@@ -42,13 +43,15 @@ export async function importAll(file: File): Promise<void> {
   const here = new Set(keptDocuments.value.map(contentsOf));
   const faults: string[] = [];
   let added = 0;
+  let hadServers = false as boolean;
   conversations.forEach((data, index) => {
     try {
       const { draft, name, changed } = checked(StoredDocument, data);
-      const doc = new Doc(fromStored(draft), name);
+      const doc = new Doc(withoutServers(fromStored(draft)), name);
       if (here.has(contentsOf(doc))) return;
       doc.keep(changed);
       added++;
+      hadServers ||= draft.workbench.variants.some(({ server }) => server);
     } catch (error) {
       faults.push(`Conversation ${index + 1} ${describe(error)}.`);
     }
@@ -57,6 +60,7 @@ export async function importAll(file: File): Promise<void> {
   const text = [
     `Imported ${count(added, "conversation")}.`,
     ...(known ? [`${known} ${known === 1 ? "was" : "were"} here already.`] : []),
+    ...(hadServers ? ["Variants lose their servers' addresses, so type those again."] : []),
     ...faults.slice(0, 3),
     ...(faults.length > 3 ? [`${faults.length - 3} more could not be read.`] : []),
   ];

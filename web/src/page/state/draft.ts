@@ -76,14 +76,48 @@ const Variant = v.object({
   model: v.string(),
   server: v.string(),
 });
+/** The built-in tool. It runs what the model writes, so the page has no field for its answer. */
+export const PYTHON_TOOL = "python";
+export const CHECK_KINDS = [
+  "calls",
+  "not_calls",
+  "arguments_fit",
+  "contains",
+  "not_contains",
+  "matches",
+  "not_matches",
+  "python",
+] as const;
+
+// What the page has no way to show is left out wherever a draft comes from: it could be code.
+const Answers = v.pipe(
+  v.record(v.string(), Answer),
+  v.transform((answers) =>
+    Object.fromEntries(Object.entries(answers).filter(([name]) => name !== PYTHON_TOOL)),
+  ),
+);
+const Check = v.object({
+  kind: v.picklist(CHECK_KINDS),
+  // Its field has one line, and would hide the break that ends a comment.
+  value: v.pipe(
+    v.string(),
+    v.transform((text) => text.replace(/[\r\n]/g, "")),
+  ),
+});
+const Checks = v.pipe(
+  v.array(v.object({ kind: v.string(), value: v.string() })),
+  v.transform((checks) => checks.filter(({ kind }) => v.is(Check.entries.kind, kind))),
+  v.array(Check),
+);
+
 /** How tools answer, by their recipients, and how to evaluate. Numbers are as they were typed. */
 const Workbench = v.object({
-  answers: v.optional(v.record(v.string(), Answer), {}),
+  answers: v.optional(Answers, {}),
   max_steps: v.optional(v.string(), "8"),
   seconds: v.optional(v.string(), "120"),
   runs: v.optional(v.string(), "10"),
   variants: v.optional(v.array(Variant), []),
-  checks: v.optional(v.array(v.object({ kind: v.string(), value: v.string() })), []),
+  checks: v.optional(Checks, []),
 });
 export const DEFAULT_WORKBENCH = v.parse(Workbench, {});
 
@@ -193,7 +227,7 @@ export function toStored(draft: Draft): StoredDraft {
 
 export function toShared(draft: Draft): v.InferInput<typeof SharedDraft> {
   const { messages, options, output, output_as_pasted, theirs, theirs_unwrapped } = draft;
-  const workbench = withoutServers(draft.workbench);
+  const { workbench } = withoutServers(draft);
   const isUsed = JSON.stringify(workbench) !== JSON.stringify(DEFAULT_WORKBENCH);
   return {
     version: DRAFT_VERSION,
@@ -205,11 +239,11 @@ export function toShared(draft: Draft): v.InferInput<typeof SharedDraft> {
   };
 }
 
-/** A link neither tells where a server is, nor says where to send a prompt. */
-const withoutServers = (workbench: Workbench) => ({
-  ...workbench,
-  variants: workbench.variants.map((variant) => ({ ...variant, server: "" })),
-});
+/** Neither a link nor an imported file says where to send a prompt, and no link tells a server. */
+export function withoutServers(draft: Draft): Draft {
+  const variants = draft.workbench.variants.map((variant) => ({ ...variant, server: "" }));
+  return { ...draft, workbench: { ...draft.workbench, variants } };
+}
 
 /** Checks data that came from storage, a file or a link. The error completes "It ...". */
 export function checked<Schema extends v.GenericSchema>(schema: Schema, data: unknown, newest = 1) {
@@ -227,6 +261,5 @@ export function fromStored(data: unknown): Draft {
 }
 
 export function fromShared(data: unknown): Draft {
-  const shared = checked(SharedDraft, data, DRAFT_VERSION);
-  return fromStored({ ...shared, workbench: withoutServers(shared.workbench) });
+  return withoutServers(fromStored(checked(SharedDraft, data, DRAFT_VERSION)));
 }

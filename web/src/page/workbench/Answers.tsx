@@ -2,7 +2,7 @@
 
 import { computed, signal } from "@preact/signals";
 import { count } from "../../format";
-import type { Answer } from "../state/draft";
+import { PYTHON_TOOL, type Answer } from "../state/draft";
 import { recipientsIn } from "../state/messages";
 import { openCalls } from "../state/outline";
 import { cards } from "../state/store";
@@ -12,7 +12,6 @@ import { Lazy } from "../ui/Lazy";
 import { NUMBERS, readField, setWorkbench, workbench, type NumberName } from "./plan";
 
 const KINDS = { typed: "I type it", fixed: "Fixed result", python: "Python" };
-const PYTHON = "python";
 
 const showsAnswers = signal(false);
 
@@ -33,7 +32,7 @@ const toolNames = computed(() => {
 });
 
 const kindOf = (name: string) => workbench.value.answers[name]?.kind ?? "typed";
-export const answersItself = (name: string) => name === PYTHON || kindOf(name) !== "typed";
+export const answersItself = (name: string) => name === PYTHON_TOOL || kindOf(name) !== "typed";
 export const canRunToEnd = computed(() => declared.value.some(answersItself));
 
 export function Answers() {
@@ -53,7 +52,7 @@ export function Answers() {
         <>
           {names.map((name, at) => (
             <Lazy key={name} height={44} eager={at < 20}>
-              {() => (name === PYTHON ? <PythonTool /> : <ToolAnswer name={name} />)}
+              {() => (name === PYTHON_TOOL ? <PythonTool /> : <ToolAnswer name={name} />)}
             </Lazy>
           ))}
           <div class="row wraps">

@@ -7,7 +7,7 @@ import { log } from "../logs/log";
 import { refusal, running, stop } from "../run/runner";
 import { backend } from "../run/settings";
 import { target } from "../run/worker";
-import type { Variant } from "../state/draft";
+import type { CHECK_KINDS, Variant } from "../state/draft";
 import { chosenRows } from "../state/files";
 import { toFailure } from "../state/python";
 import { announce, cards, current } from "../state/store";
@@ -21,7 +21,8 @@ import { setWorkbench, workbench } from "./plan";
 import { Results } from "./Results";
 
 const EFFORTS = { "": "As shown", low: "Low", medium: "Medium", high: "High" };
-const CHECKS: Record<string, [label: string, hint: string]> = {
+type CheckKind = (typeof CHECK_KINDS)[number];
+const CHECKS: Record<CheckKind, [label: string, hint: string]> = {
   calls: ["Calls the tool", "any tool"],
   not_calls: ["Does not call", "any tool"],
   arguments_fit: ["Arguments fit the schema", "of any tool"],
@@ -31,7 +32,9 @@ const CHECKS: Record<string, [label: string, hint: string]> = {
   not_matches: ["Answer does not match", "a regular expression"],
   python: ["Python is true", "len(answer) < 200 and len(calls) == 1"],
 };
-const CHECK_LABELS = Object.fromEntries(Object.entries(CHECKS).map(([k, [label]]) => [k, label]));
+const CHECK_LABELS = Object.fromEntries(
+  Object.entries(CHECKS).map(([k, [label]]) => [k, label]),
+) as Record<CheckKind, string>;
 
 export function Evaluate() {
   const { id } = current.value;
@@ -41,6 +44,7 @@ export function Evaluate() {
     <>
       <section class="box plan" aria-label="Evaluation">
         <Rows />
+        <CodeOfFile />
         <Variants />
         <Checks />
         <Actions key={id} />
@@ -52,9 +56,13 @@ export function Evaluate() {
 }
 
 function Rows() {
-  const file = state.rowsFile.value;
-  const choose = () => pickFiles({}, ([picked]) => (state.rowsFile.value = picked ?? file));
-  const useLog = () => void chosenRows()?.then((rows) => (state.rowsFile.value = rows), complain);
+  const file = state.chosenFile.value?.file;
+  const choose = () =>
+    pickFiles({}, ([picked]) => picked && void state.chooseFile(picked).catch(complain));
+  function useLog(): void {
+    const rows = chosenRows();
+    if (rows) state.chooseFile(rows).catch(complain);
+  }
   return (
     <div class="row wraps status">
       <p>
@@ -67,7 +75,7 @@ function Rows() {
         )}
       </p>
       {file ? (
-        <Button look="outline" icon={X} onClick={() => (state.rowsFile.value = null)}>
+        <Button look="outline" icon={X} onClick={state.forgetFile}>
           Use this conversation
         </Button>
       ) : (
@@ -83,6 +91,23 @@ function Rows() {
         </>
       )}
     </div>
+  );
+}
+
+function CodeOfFile() {
+  const code = state.chosenFile.value?.code ?? [];
+  if (!code.length) return null;
+  return (
+    <Verdict tone="warning">
+      <b>This file brings Python, which the runs execute in the sandbox and an export holds</b>
+      <ul class="file-code" aria-label="Python in the file" tabIndex={0}>
+        {code.map(({ place, source }, at) => (
+          <li key={at}>
+            {place}: <code>{source}</code>
+          </li>
+        ))}
+      </ul>
+    </Verdict>
   );
 }
 
@@ -169,7 +194,7 @@ function Checks() {
           <Input
             class="code"
             aria-label={`Value of check ${at + 1}`}
-            placeholder={CHECKS[check.kind]?.[1]}
+            placeholder={CHECKS[check.kind][1]}
             value={check.value}
             onChange={(text) =>
               setWorkbench(

@@ -27,7 +27,7 @@ export async function answerCalls(signal: AbortSignal): Promise<boolean> {
     if (!result) {
       const [messages, at] = [cards.value.map(toMessage), cards.value.indexOf(call)];
       const params = { messages, at, tools: toolsPlan() };
-      const options = { signal, onEvent: jobRunner(signal) };
+      const options = { signal, onEvent: jobRunner(doc, signal) };
       const answer = python.call<ToolResult | null, Job>("workbench.answer", params, options);
       result = await unlessAborted(answer, signal);
       await outlined(signal);

@@ -7,7 +7,7 @@ import { exclusively, findModel } from "../run/runner";
 import { currentSampling } from "../run/settings";
 import { target } from "../run/worker";
 import * as database from "../state/database";
-import { evaluationKey } from "../state/documents";
+import { evaluationKey, type Doc } from "../state/documents";
 import { toMessage, type Card } from "../state/draft";
 import { currentPrompt } from "../state/prompt";
 import { python, unlessAborted } from "../state/python";
@@ -74,9 +74,29 @@ const evaluations = signal(new Map<string, Evaluation>());
 export const evaluation = computed(() => evaluations.value.get(current.value.id));
 export const isEvaluating = signal(false);
 
-/** With a file, its rows are run in the conversation's place. */
-export const rowsFile = signal<File | null>(null);
-current.subscribe(() => (rowsFile.value = null));
+interface FileOfRows {
+  file: File;
+  /** All the Python that running its rows would execute. The form shows it. */
+  code: { place: string; source: string }[];
+}
+
+/** With a file, its rows are run in the place of the conversation for which it was chosen. */
+const filesOfRows = signal(new Map<Doc, FileOfRows>());
+export const chosenFile = computed(() => filesOfRows.value.get(current.value));
+
+export async function chooseFile(rows: File | Promise<File>): Promise<void> {
+  const doc = current.value;
+  const file = await rows;
+  const files = new Map([[file.name, file]]);
+  const code = await python.call<FileOfRows["code"]>("workbench.code_in_file", {}, { files });
+  filesOfRows.value = new Map(filesOfRows.value).set(doc, { file, code });
+}
+
+export function forgetFile(): void {
+  const others = new Map(filesOfRows.value);
+  others.delete(current.value);
+  filesOfRows.value = others;
+}
 
 const show = (id: string, shown: Evaluation) =>
   (evaluations.value = new Map(evaluations.peek()).set(id, shown));
@@ -102,7 +122,7 @@ export const madeWith = computed(() => {
 async function currentPlan(signal: AbortSignal) {
   const sampling = await currentSampling(signal);
   const { cards, options } = await currentPrompt(signal);
-  const [messages, file] = [startOf(cards).map(toMessage), rowsFile.value];
+  const [messages, file] = [startOf(cards).map(toMessage), chosenFile.value?.file];
   if (!file && !messages.length)
     throw new Error("There is nothing to run yet. Add a message first.");
   const plan = {
@@ -116,7 +136,7 @@ async function currentPlan(signal: AbortSignal) {
 export const evaluate = (resume: boolean) =>
   exclusively(async (doc, signal) => {
     const { plan, files } = await currentPlan(signal);
-    const [made_with, file] = [madeWith.value, rowsFile.value?.name ?? null];
+    const [made_with, file] = [madeWith.value, chosenFile.value?.file.name ?? null];
     const earlier = evaluation.value;
     const done = resume ? (earlier?.results ?? []) : [];
     const found = await findModel(signal);
@@ -135,7 +155,7 @@ export const evaluate = (resume: boolean) =>
       saved = Date.now();
       database.save(evaluationKey(doc.id), () => now);
     }
-    const runJob = jobRunner(signal);
+    const runJob = jobRunner(doc, signal);
     function onEvent(event: Progress): void {
       if ("ticket" in event) runJob(event);
       else if ("total" in event) Object.assign(state, event);

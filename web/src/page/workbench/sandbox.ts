@@ -7,8 +7,8 @@
 import { signal } from "@preact/signals";
 import * as v from "valibot";
 import type { ToSandbox } from "../../sandbox/protocol";
+import type { Doc } from "../state/documents";
 import { python, site, unlessAborted } from "../state/python";
-import { current } from "../state/store";
 
 const START_SECONDS = 120;
 const MAX_RESULT_CHARACTERS = 16_000_000;
@@ -26,9 +26,13 @@ const FILES = new Set([
 /** What the sandbox is busy with, in words. */
 export const activity = signal<string | null>(null);
 
+/** Checks have a sandbox of their own, so that the model's code cannot make them pass. */
+type Purpose = "tools" | "checks";
+
 /** See `Sandbox` in harmony/browser/page/sandbox.py. */
 export interface Job {
   ticket: number;
+  sandbox: Purpose;
   job: string;
   seconds: number;
 }
@@ -53,6 +57,8 @@ class Sandbox {
   /** Each file is handed over once, so that asking for files can carry no message to the host. */
   private readonly unsent = new Set(FILES);
   private settle: (outcome: Outcome) => void = () => undefined;
+  /** When the time limit of its latest call runs out, as `performance.now` counts. */
+  deadline = 0;
 
   start(): Promise<Outcome> {
     const { frame, channel } = this;
@@ -70,6 +76,7 @@ class Sandbox {
   }
 
   perform({ job, seconds }: Job): Promise<Outcome> {
+    this.deadline = performance.now() + seconds * 1000;
     this.send({ job });
     return this.next(seconds);
   }
@@ -109,20 +116,34 @@ class Sandbox {
   }
 }
 
-let sandbox: Sandbox | undefined;
+const sandboxes = new Map<Purpose, Sandbox>();
+/** The conversation whose code is in them. What that has left behind never meets another's. */
+let owner: Doc | undefined;
+let expiry: ReturnType<typeof setTimeout> | undefined;
 
-function closeSandbox(): void {
-  sandbox?.close();
-  sandbox = undefined;
+function close(purpose: Purpose): void {
+  sandboxes.get(purpose)?.close();
+  sandboxes.delete(purpose);
 }
 
-// What one conversation's code has left behind never meets another's.
-let owner: unknown;
+function closeAll(): void {
+  for (const purpose of [...sandboxes.keys()]) close(purpose);
+}
+
+/** Code can leave work behind in ways that its worker cannot see. That ends with the time limit. */
+function closeAtDeadline(): void {
+  const deadline = Math.max(0, ...[...sandboxes.values()].map((sandbox) => sandbox.deadline));
+  clearTimeout(expiry);
+  expiry = setTimeout(closeAll, deadline - performance.now());
+}
 
 async function perform(job: Job): Promise<Outcome> {
+  let sandbox = sandboxes.get(job.sandbox);
   if (!sandbox) {
     activity.value = "Starting the sandbox…";
-    const started = await (sandbox = new Sandbox()).start();
+    sandbox = new Sandbox();
+    sandboxes.set(job.sandbox, sandbox);
+    const started = await sandbox.start();
     if (!("result" in started)) {
       return { unstarted: "late" in started ? "it did not answer" : Object.values(started).join() };
     }
@@ -131,16 +152,18 @@ async function perform(job: Job): Promise<Outcome> {
   return sandbox.perform(job);
 }
 
-/** Runs the jobs that a call to Python emits, until `signal` is aborted. */
-export function jobRunner(signal: AbortSignal): (job: Job) => void {
-  if (owner !== current.peek()) closeSandbox();
-  owner = current.peek();
+/** Runs the jobs that a call to Python emits for `doc`. `signal` is aborted when that work ends. */
+export function jobRunner(doc: Doc, signal: AbortSignal): (job: Job) => void {
+  clearTimeout(expiry);
+  if (owner !== doc) closeAll();
+  owner = doc;
+  signal.addEventListener("abort", closeAtDeadline);
   return (job) =>
     void unlessAborted(perform(job), signal)
       .then((outcome) => {
-        if (!("result" in outcome)) closeSandbox();
+        if (!("result" in outcome)) close(job.sandbox);
         return python.call("sandbox.settle", { ticket: job.ticket, outcome });
       })
-      .catch(closeSandbox)
+      .catch(() => close(job.sandbox))
       .finally(() => (activity.value = null));
 }
