@@ -21,8 +21,8 @@ from pathlib import Path
 import psutil
 
 import harmony
-from harmony.worker.backends.caches import MAX_CACHES
 from harmony.worker.capacity import DEFAULT_SLOTS
+from harmony.worker.engines.caches import MAX_CACHES
 from tests.worker import serving, tiny
 from tests.worker.script import SCENES, ask
 

@@ -53,8 +53,8 @@ def mlx_engine(folder):
 
 def tiny_mlx_model(folder):
     """mlx-lm cannot load gpt-oss as transformers saves it, so our loader makes its model."""
-    from harmony.worker.backends.checkpoint import Checkpoint
-    from harmony.worker.backends.mlx_loading import load_mlx_model
+    from harmony.worker.engines.checkpoint import Checkpoint
+    from harmony.worker.engines.mlx_loading import load_mlx_model
 
     config = json.loads((folder / "config.json").read_text())
     return load_mlx_model(Checkpoint("tiny", folder, [folder / "model.safetensors"], config, {}))

@@ -12,6 +12,8 @@ from typing import Any
 from harmony.errors import LimitError
 from harmony.limits import MAX_JSON_DEPTH
 
+Json = dict[str, Any]
+
 _STEPS = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 

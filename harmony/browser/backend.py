@@ -8,9 +8,9 @@ from contextlib import aclosing
 from harmony.browser.bridge import Bridge, BridgeError
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
-from harmony.inference.backends.base import Backend, Chat, ChatTemplate, Job, Step
-from harmony.inference.backends.logprobs import score
-from harmony.inference.events import Logprob
+from harmony.events import Logprob
+from harmony.inference.backend import Backend, Chat, ChatTemplate, Job, Step
+from harmony.inference.servers.logprobs import score
 from harmony.tokens import RETURN
 
 

@@ -20,9 +20,9 @@ from harmony.chat import (
 from harmony.cli import model_options
 from harmony.cli.terminal import printable
 from harmony.errors import HarmonyError
+from harmony.events import Begin, End, Event, Finish, Notice, Text, Tokens, with_text
 from harmony.inference import Sampling
-from harmony.inference.backends.base import Backend
-from harmony.inference.events import Begin, End, Event, Finish, Notice, Text, Tokens, with_text
+from harmony.inference.backend import Backend
 from harmony.inference.generate import generate
 from harmony.inference.request import Request
 from harmony.inference.sampling import RANGES

@@ -14,13 +14,13 @@ from harmony.cli.options import add_date_option, add_encoding_options, encoding_
 from harmony.cli.terminal import printable
 from harmony.defaults import LIVE_DATE
 from harmony.worker import extras, load_speech_model
-from harmony.worker.backends import ENGINES
+from harmony.worker.engines import ENGINES
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
     from harmony.encoding import HarmonyEncoding
-    from harmony.inference.backends.base import Backend
+    from harmony.inference.backend import Backend
     from harmony.worker.speech.model import SpeechModel
 
 

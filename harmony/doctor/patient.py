@@ -6,12 +6,12 @@ from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.backends.chat import ChatBackend, Delta, read_delta
-from harmony.inference.backends.server import RemoteBackend
 from harmony.inference.errors import EngineError
 from harmony.inference.sampling import Sampling
+from harmony.inference.servers.chat import ChatBackend, Delta, read_delta
+from harmony.inference.servers.server import RemoteBackend
+from harmony.nesting import Json
 from harmony.openai import from_openai
-from harmony.openai.reply import Json
 
 ROUTE = "/v1/chat/completions"
 MAX_TOKENS = 600

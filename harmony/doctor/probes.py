@@ -10,12 +10,12 @@ from typing import NamedTuple
 from harmony.doctor.patient import Answer, Patient
 from harmony.encoding import HarmonyEncoding
 from harmony.inference.arguments import read_json
-from harmony.inference.backends.discovery import find_backend
-from harmony.inference.backends.server import Server
 from harmony.inference.errors import EngineError
-from harmony.json_schema import find_fault
+from harmony.inference.servers.discovery import find_backend
+from harmony.inference.servers.server import Server
 from harmony.loading import load_harmony_encoding_async
-from harmony.openai.reply import Json
+from harmony.nesting import Json
+from harmony.schema.validator import find_fault
 
 Verdict = tuple[bool | None, str]
 

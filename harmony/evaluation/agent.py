@@ -11,9 +11,9 @@ from harmony.chat import Conversation, Message
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.evaluation.tools import Toolbox, Tools, open_calls
+from harmony.events import End, Finish, Notice
 from harmony.inference import LanguageModel, Sampling
-from harmony.inference.backends.base import Backend
-from harmony.inference.events import End, Finish, Notice
+from harmony.inference.backend import Backend
 from harmony.inference.generate import generate
 from harmony.inference.request import Request
 

@@ -9,11 +9,11 @@ from typing import Any
 from harmony.chat import Conversation, Message, Role
 from harmony.chat.message import is_call
 from harmony.errors import InputError, check_choice
-from harmony.json_schema import find_fault
 from harmony.nesting import load_json
 from harmony.openai.declarations import FREE_TEXT
 from harmony.parse.recipients import PREFIX
 from harmony.render.history import namespaces_of
+from harmony.schema.validator import find_fault
 
 _NOT = "not_"
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.backends.completions import WorkerCompletions
-from harmony.inference.backends.discovery import find_backend, list_models
-from harmony.inference.backends.server import RemoteBackend, Server
 from harmony.inference.model import BackendModel
+from harmony.inference.servers.completions import WorkerCompletions
+from harmony.inference.servers.discovery import find_backend, list_models
+from harmony.inference.servers.server import RemoteBackend, Server
 
 _SPEECH_SECONDS = 1800
 

@@ -6,9 +6,9 @@ import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from harmony.inference.backends.base import Backend
+from harmony.events import Event, Finish, Notice, Start
+from harmony.inference.backend import Backend
 from harmony.inference.errors import EngineError
-from harmony.inference.events import Event, Finish, Notice, Start
 from harmony.inference.formats import format_for
 from harmony.inference.formats.base import Format
 from harmony.inference.request import Request

@@ -9,9 +9,10 @@ from typing import Any
 
 from harmony.chat import Conversation
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.backends.base import Backend, Job, Step
-from harmony.inference.events import Finish, ParserEvents
+from harmony.events import Finish
+from harmony.inference.backend import Backend, Job, Step
 from harmony.inference.generate import generate
+from harmony.inference.parser_events import ParserEvents
 from harmony.inference.raw import continue_prompt
 from harmony.inference.request import Request
 from harmony.inference.sampling import Sampling

@@ -9,14 +9,13 @@ from dataclasses import replace
 from harmony.chat import Conversation, Role
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
-from harmony.inference.backends.base import Backend
-from harmony.inference.events import Finish
+from harmony.events import Finish, Usage
+from harmony.inference.backend import Backend
 from harmony.inference.formats import format_for
 from harmony.inference.request import Request
 from harmony.inference.sampling import Sampling
 from harmony.inference.threads import in_thread
 from harmony.inference.turn import Turn
-from harmony.openai.reply import Usage
 from harmony.tokens import CALL, RETURN, VOCABULARY_SIZE
 
 

@@ -6,10 +6,13 @@ from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 
 from harmony.chat import Conversation, Message, Role
+from harmony.classifier import MessageClassifier
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.events import MessageEvent, ParserEvents, Sorter, StopStrings
+from harmony.events import MessageEvent
 from harmony.inference.formats.base import Reply
+from harmony.inference.parser_events import ParserEvents
 from harmony.inference.request import function_recipients
+from harmony.inference.stops import StopStrings
 from harmony.parse import MessageEnd, StreamableParser, StreamEvent
 
 
@@ -30,7 +33,11 @@ class ReplyReader:
     ) -> None:
         tools = function_recipients(conversation) or None
         self._parser = StreamableParser(encoding, Role.ASSISTANT, strict=False, tools=tools)
-        self._sorter, self._adapter, reply = Sorter(), ParserEvents(), Reply(encoding)
+        self._classifier, self._adapter, reply = (
+            MessageClassifier(),
+            ParserEvents(),
+            Reply(encoding),
+        )
         self.prompt = reply.render_prompt(conversation, prefill) + reply.tokens
         self._stops = StopStrings(stop, len(reply.open.text) if reply.open else 0)
         self._unread = reply.tokens
@@ -47,8 +54,8 @@ class ReplyReader:
 
     def finish(self) -> list[StreamEvent]:
         events, rest = self.feed(()), self._sorted(self._parser.finish())
-        last = self._sorter.last_end
-        return events + self._pass_on(rest + self._sorter.finish(not last or last.stop is None))
+        last = self._classifier.last_end
+        return events + self._pass_on(rest + self._classifier.finish(not last or last.stop is None))
 
     async def read(
         self, batches: AsyncGenerator[Sequence[int], None]
@@ -64,7 +71,7 @@ class ReplyReader:
             yield event
 
     def _sorted(self, parsed: Iterable[StreamEvent]) -> list[MessageEvent]:
-        return [event for found in parsed for event in self._sorter.feed(found)]
+        return [event for found in parsed for event in self._classifier.feed(found)]
 
     def _pass_on(self, events: Iterable[MessageEvent]) -> list[StreamEvent]:
         passed = list(self._adapter.convert(self._stops.apply(events)))

@@ -12,12 +12,12 @@ from harmony.chat import Content, Conversation, DeveloperContent, Message, Role
 from harmony.defaults import for_model, with_date
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
-from harmony.inference.events import Notice
+from harmony.events import Notice
 from harmony.inference.sampled import Sampled
 from harmony.inference.sampling import Sampling
-from harmony.json_schema import Schema
 from harmony.openai.declarations import FREE_TEXT
 from harmony.parse.recipients import PREFIX
+from harmony.schema.validator import Schema
 
 ANY_OBJECT: Schema = {"type": "object"}
 _NO_ARGUMENTS: Schema = {"type": "object", "properties": {}, "additionalProperties": False}

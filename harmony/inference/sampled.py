@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from harmony.chat import Message, Role
+from harmony.events import kind_of
 from harmony.nesting import load_json
-from harmony.openai.reply import kind_of
 from harmony.render.prompt import RenderedPrompt
 
 

@@ -6,27 +6,27 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harmony.chat import Message, Role
-from harmony.inference.arguments import mend_arguments, read_json, unwrap_text
-from harmony.inference.backends.base import Backend
-from harmony.inference.events import (
+from harmony.classifier import MessageClassifier
+from harmony.events import (
     Begin,
     End,
     Event,
     Logprob,
     MessageEvent,
     Notice,
-    Sorter,
-    StopStrings,
     Text,
     Tokens,
     whole,
     with_text,
 )
+from harmony.inference.arguments import mend_arguments, read_json, unwrap_text
+from harmony.inference.backend import Backend
 from harmony.inference.formats.base import Batch, Constraint, Reply, header_for, loose_constraint
 from harmony.inference.request import Request, Tool, function_recipients
-from harmony.json_schema import Schema, find_fault
+from harmony.inference.stops import StopStrings
 from harmony.parse import StreamableParser, StreamEvent
 from harmony.parse.recipients import DeclaredTools
+from harmony.schema.validator import Schema, find_fault
 from harmony.tokens import CALL, END, FIRST_SPECIAL, MESSAGE, RETURN, SPELLINGS
 
 # Reaching a token limit is no fault of the model's, and the finish reason tells of it.
@@ -105,7 +105,7 @@ class Turn:
             return
         self._was_cut = was_cut
         self._judge(self._parser.finish())
-        for event in self._sorter.finish(was_cut):
+        for event in self._classifier.finish(was_cut):
             self._handle(event)
         if self.retry or self.is_over:
             return
@@ -146,7 +146,7 @@ class Turn:
     def _begin_reading(self, given: Sequence[int], forced: Tool | None) -> None:
         encoding, tools = self._request.encoding, self._names or None
         self._parser = StreamableParser(encoding, Role.ASSISTANT, strict=False, tools=tools)
-        self._sorter = Sorter()
+        self._classifier = MessageClassifier()
         self._forced = forced
         self._tool: Tool | None = None
         self._held: list[MessageEvent] | None = None
@@ -174,7 +174,7 @@ class Turn:
 
     def _judge(self, parsed: list[StreamEvent]) -> None:
         for found in parsed:
-            for event in self._sorter.feed(found):
+            for event in self._classifier.feed(found):
                 self._handle(event)
 
     def _handle(self, event: MessageEvent) -> None:

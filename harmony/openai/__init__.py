@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from harmony.events import Usage
 from harmony.openai.export import to_chat_request, to_responses_request
-from harmony.openai.reply import Usage
 from harmony.openai.request import from_openai
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ import re
 from typing import Any
 
 from harmony.errors import InputError
-from harmony.render.schema.keywords import Schema
-from harmony.render.schema.references import children
 from harmony.render.schema.values import freeze
+from harmony.schema.keywords import Schema
+from harmony.schema.references import children
 
 _STANDARD = ("object", "array", "string", "number", "integer", "boolean", "null")
 _OTHER_TYPE = re.compile(rf'"type": (?!"(?:{"|".join(_STANDARD)})")')

@@ -8,7 +8,7 @@ from harmony.limits import MAX_SCHEMA_DEPTH
 from harmony.nesting import load_json
 from harmony.parse.typescript import Unreadable
 from harmony.render.schema import template
-from harmony.render.schema.keywords import Schema
+from harmony.schema.keywords import Schema
 
 _TOOL = re.compile(
     r"(?s)// (.*?)\ntype (\S+) = (?:\(\) => any;\n\n|\(_: {\n(.*?)(?:}\) => any;\n\n|\Z))"

@@ -11,9 +11,9 @@ from typing import Any
 from harmony.chat import ToolDescription
 from harmony.limits import MAX_SCHEMA_DEPTH
 from harmony.nesting import check_text_depth, load_json
-from harmony.render.schema.keywords import Schema, as_schema, text_of
-from harmony.render.schema.references import children
 from harmony.render.tools import Style
+from harmony.schema.keywords import Schema, as_schema, text_of
+from harmony.schema.references import children
 
 _SIMPLE_TYPES = ("string", "number", "boolean", "null", "object", "array")
 _LABEL = re.compile(r"([^\n]*?)(\??):(?: |(?=\n *(?:\||//) ))")

@@ -6,11 +6,10 @@ from dataclasses import replace
 
 from harmony.anthropic import read_anthropic
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.events import Finish, Text
+from harmony.events import Finish, Text, Usage
 from harmony.inference.request import Request
-from harmony.nesting import load_json
+from harmony.nesting import Json, load_json
 from harmony.openai.node import Node
-from harmony.openai.reply import Json, Usage
 from harmony.protocols import fields as f
 from harmony.protocols.writer import Part, Writer
 

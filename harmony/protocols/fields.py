@@ -12,16 +12,16 @@ from typing import Any
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
+from harmony.events import Notice
 from harmony.inference.errors import BadRequestError
-from harmony.inference.events import Notice
 from harmony.inference.request import Request
 from harmony.inference.sampled import Sampled
 from harmony.inference.sampling import RANGES, Sampling
-from harmony.json_schema import find_fault
+from harmony.nesting import Json
 from harmony.openai.history import History
 from harmony.openai.node import Node
-from harmony.openai.reply import Json
 from harmony.parse.recipients import PREFIX
+from harmony.schema.validator import find_fault
 
 MAX_CHOICES = 16
 

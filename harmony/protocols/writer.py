@@ -9,23 +9,28 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harmony.chat import Message, Role
-from harmony.inference.events import (
+from harmony.classifier import MessageClassifier
+from harmony.events import (
     Begin,
     End,
     Event,
     Finish,
+    Kind,
     Logprob,
     Notice,
-    Sorter,
     Start,
     Text,
     Tokens,
+    Usage,
+    tool_of,
 )
 from harmony.inference.sampled import Sampled
-from harmony.openai.reply import Json, Kind, Usage, tool_of
+from harmony.nesting import Json
 from harmony.parse import MessageEnd, MessageStart, ParseResult, StreamEvent, TextDelta
 from harmony.parse.outcome import finish_reason as reason_from_last_message
 from harmony.tokens import CALL, END, SPELLINGS
+
+DEFAULT_MODEL = "gpt-oss"
 
 
 @dataclass
@@ -60,7 +65,7 @@ class Writer(ABC):
         self._notices: list[Notice] = []
         self._prompt: Sequence[int] = ()
         self._finish: Finish | None = None
-        self._sorter = Sorter()
+        self._classifier = MessageClassifier()
         self._shows_token_ids = False
         self._tokens: list[int] = []
         self._sampled: list[bool] = []
@@ -164,7 +169,7 @@ class ParsedWriter(Writer):
 
     def feed(self, event: StreamEvent) -> list[Json]:
         """What to send for one of the parser's events."""
-        return self._write_all(self._sorter.feed(event))
+        return self._write_all(self._classifier.feed(event))
 
     def finish(self, finish_reason: str | None = None, usage: Usage | None = None) -> list[Json]:
         """End the reply. Pass "stop" or "length" if you know why generation ended."""
@@ -187,9 +192,9 @@ class ParsedWriter(Writer):
         return self.result()
 
     def _end_parsed(self, reason: str | None, usage: Usage | None, was_cut: bool) -> list[Json]:
-        records = self._write_all(self._sorter.finish(was_cut))
+        records = self._write_all(self._classifier.finish(was_cut))
         has_calls = any(part.kind == "call" for part in self._parts)
-        reason = reason or reason_from_last_message(self._sorter.last_end, has_calls)
+        reason = reason or reason_from_last_message(self._classifier.last_end, has_calls)
         reason = "tool_calls" if reason == "stop" and has_calls else reason
         return records + self.write(Finish(reason, usage))
 

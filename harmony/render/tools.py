@@ -10,9 +10,9 @@ from harmony.chat.tools import FUNCTIONS, TypedNamespace
 from harmony.errors import InputError, LimitError, check_choice
 from harmony.limits import MAX_REF_GROWTH
 from harmony.render.options import DIALECT_RULES, SCHEMA_MODES, Dialect
-from harmony.render.schema.keywords import LINE_BREAK
 from harmony.render.schema.reference import ReferenceWriter
 from harmony.render.schema.values import freeze, thaw
+from harmony.schema.keywords import LINE_BREAK
 
 TOOLS_HEADING = "# Tools"
 
@@ -155,7 +155,7 @@ def check_growth(namespaces: Iterable[ToolNamespaceConfig], style: Style) -> Non
 
 
 def _growth(frozen: str) -> int:
-    from harmony.render.schema.references import References
+    from harmony.schema.references import References
 
     return References(thaw(frozen)).growth()
 

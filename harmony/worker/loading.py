@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError, MissingExtraError
-from harmony.inference.backends.base import Backend
-from harmony.inference.backends.discovery import find_backend
-from harmony.inference.backends.server import Server
+from harmony.inference.backend import Backend
 from harmony.inference.request import Defaults
 from harmony.inference.sampling import Range
+from harmony.inference.servers.discovery import find_backend
+from harmony.inference.servers.server import Server
 from harmony.inference.threads import wait_for
 from harmony.worker import capacity, extras, weights
 from harmony.worker.adapters import find_adapter
-from harmony.worker.backends import ENGINES, llama_process
-from harmony.worker.backends.checkpoint import Checkpoint
+from harmony.worker.engines import ENGINES, llama_process
+from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.errors import ModelError
 from harmony.worker.finding import with_source
 from harmony.worker.scheduler import Slots
 from harmony.worker.sources import Progress, Source
 
 if TYPE_CHECKING:
-    from harmony.worker.backends.network import Network
+    from harmony.worker.engines.network import Network
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GGUF_MODEL = "ggml-org/gpt-oss-20b-GGUF"
@@ -212,10 +212,10 @@ def _start(
 
     load: Callable[[Checkpoint], Network]
     if runner == "mlx":
-        from harmony.worker.backends.mlx import MlxNetwork as load
+        from harmony.worker.engines.mlx import MlxNetwork as load
     else:
-        from harmony.worker.backends.cpu import TorchNetwork as load
+        from harmony.worker.engines.cpu import TorchNetwork as load
     # After mlx-lm, which stops transformers from warning that torch is missing.
-    from harmony.worker.backends.local import LocalBackend
+    from harmony.worker.engines.local import LocalBackend
 
     return LocalBackend(runner, load, checkpoint, encoding)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.backends.base import Backend
+from harmony.inference.backend import Backend
 from harmony.inference.model import BackendModel
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from harmony.errors import HarmonyError
 from harmony.inference.sampled import Sampled
-from harmony.openai.reply import Json
+from harmony.nesting import Json
 
 MAX_ENTRIES = 20_000
 MAX_BYTES = 128 << 20

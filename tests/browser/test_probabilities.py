@@ -3,7 +3,7 @@ import pytest
 from harmony import from_openai
 from harmony.browser.page.probabilities import Scores, opening_of
 from harmony.browser.page.runs import _Record
-from harmony.inference.events import Logprob, Tokens
+from harmony.events import Logprob, Tokens
 from harmony.inference.request import Request
 
 

@@ -11,7 +11,7 @@ import harmony
 from harmony.browser.page import runs
 from harmony.browser.page.cards import from_card, to_card
 from harmony.browser.page.session import Call, Session
-from harmony.openai.reply import kind_of
+from harmony.events import kind_of
 from harmony.worker import load_model
 from tests.inference.scripted import FINAL, THOUGHT, Wire, call, continuation
 from tests.support import SHELF, cases

@@ -9,8 +9,8 @@ import re
 from contextlib import contextmanager
 
 import harmony
-from harmony.inference.backends.base import Backend, Step
-from harmony.inference.events import End, Finish, Notice, Text
+from harmony.events import End, Finish, Notice, Text
+from harmony.inference.backend import Backend, Step
 from harmony.inference.generate import generate
 from harmony.inference.sampling import Sampling
 from harmony.protocols import chat

@@ -6,10 +6,10 @@ import re
 
 import pytest
 
+from harmony.events import Begin, End, Text
 from harmony.inference import WorkerError
-from harmony.inference.events import Begin, End, Text
-from harmony.json_schema import find_fault
 from harmony.protocols import anthropic, chat, responses
+from harmony.schema.validator import find_fault
 from tests.inference.scripted import FINAL, START, Scripted, call, run_turn
 from tests.inference.test_generate import NUMBER, function
 from tests.support import EFFORT, SEED, SHELF

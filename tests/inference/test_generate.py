@@ -6,9 +6,9 @@ from functools import partial
 import pytest
 
 from harmony import InputError
+from harmony.events import Begin, Text, Tokens
 from harmony.inference import WorkerError
-from harmony.inference.backends.base import ChatTemplate
-from harmony.inference.events import Begin, Text, Tokens
+from harmony.inference.backend import ChatTemplate
 from tests.inference.scripted import FINAL, START, THOUGHT, Scripted, call, continuation, run_turn
 from tests.support import SHELF, cases
 

@@ -10,8 +10,8 @@ import pytest
 import harmony
 from harmony.doctor import examine
 from harmony.inference import WorkerError
-from harmony.inference.backends.discovery import find_backend
-from harmony.inference.backends.server import Server
+from harmony.inference.servers.discovery import find_backend
+from harmony.inference.servers.server import Server
 from tests.inference.scripted import FINAL, THOUGHT, Wire, call, continuation, events, run_turn, say
 from tests.inference.test_generate import GOOD, TOOLS, function
 from tests.support import cases

@@ -4,7 +4,7 @@ import random
 
 import jsonschema
 
-from harmony.json_schema import find_fault
+from harmony.schema.validator import find_fault
 from tests.support import EFFORT, SEED
 
 ATOMS = [None, True, False, 0, 1, 2.0, 2.5, -3, "", "a", "ab1", "🦀"]

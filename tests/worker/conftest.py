@@ -24,7 +24,7 @@ def folder(models):
 
 @pytest.fixture(scope="session")
 def gguf(models):
-    from harmony.worker.backends.llama_process import find_program
+    from harmony.worker.engines.llama_process import find_program
 
     need(find_program(), "llama-server")
     return models / "tiny-gpt-oss.gguf"

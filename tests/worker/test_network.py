@@ -14,13 +14,13 @@ import torch
 from transformers import AutoModelForCausalLM, GptOssForCausalLM, LlamaConfig, LlamaForCausalLM
 
 from harmony.inference import Sampling
-from harmony.inference.backends.base import Job
-from harmony.worker.backends.batcher import Batcher, Run
-from harmony.worker.backends.caches import Caches
-from harmony.worker.backends.checkpoint import Checkpoint
-from harmony.worker.backends.cpu import TorchNetwork
-from harmony.worker.backends.mlx import MlxNetwork
-from harmony.worker.backends.network import Batch
+from harmony.inference.backend import Job
+from harmony.worker.engines.batcher import Batcher, Run
+from harmony.worker.engines.caches import Caches
+from harmony.worker.engines.checkpoint import Checkpoint
+from harmony.worker.engines.cpu import TorchNetwork
+from harmony.worker.engines.mlx import MlxNetwork
+from harmony.worker.engines.network import Batch
 from harmony.worker.loading import Wishes, load_backend
 from tests.worker import tiny
 

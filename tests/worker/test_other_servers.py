@@ -11,7 +11,7 @@ import openai
 import pytest
 
 import harmony
-from harmony.inference.backends.llama_grammar import for_llama
+from harmony.inference.servers.llama_grammar import for_llama
 from tests.inference.scripted import say
 from tests.worker.conftest import need
 from tests.worker.examples import read_examples

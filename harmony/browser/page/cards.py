@@ -29,7 +29,7 @@ _KINDS_BY_ROLE = {
 
 def kind_so_far(message: Message) -> str | None:
     """None for the assistant's text with no channel, whose kind depends on what follows."""
-    from harmony.openai.reply import kind_of  # It arrives after the first prompt.
+    from harmony.events import kind_of  # It arrives after the first prompt.
 
     role = Role(message.author.role)
     return _KINDS_BY_ROLE.get(role) or kind_of(role, message.channel, message.recipient)

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from harmony.browser.page.session import Json
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.events import Logprob, Tokens
+from harmony.events import Logprob, Tokens
 from harmony.tokens import FIRST_SPECIAL, MESSAGE, SPELLINGS
 
 ALTERNATIVES = 5

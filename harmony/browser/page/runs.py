@@ -17,9 +17,7 @@ from harmony.browser.page.wording import in_page_words
 from harmony.browser.page.worker import connect_to
 from harmony.chat import Conversation, Message
 from harmony.errors import InputError
-from harmony.inference import LanguageModel, Sampling
-from harmony.inference.errors import EngineError
-from harmony.inference.events import (
+from harmony.events import (
     Begin,
     End,
     Event,
@@ -30,6 +28,8 @@ from harmony.inference.events import (
     Tokens,
     with_text,
 )
+from harmony.inference import LanguageModel, Sampling
+from harmony.inference.errors import EngineError
 from harmony.inference.generate import generate
 from harmony.inference.request import Request, function_recipients
 from harmony.inference.stopwatch import Stopwatch

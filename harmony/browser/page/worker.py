@@ -13,9 +13,9 @@ from harmony.chat import Role
 from harmony.chat.message import is_call
 from harmony.errors import InputError
 from harmony.inference import WorkerModel, connect
-from harmony.inference.backends.discovery import language_models
-from harmony.inference.backends.server import RemoteBackend
 from harmony.inference.errors import EngineError
+from harmony.inference.servers.discovery import language_models
+from harmony.inference.servers.server import RemoteBackend
 
 _GPT_OSS = re.compile(r"gpt[-_ ]?oss(?!-safeguard)", re.IGNORECASE)
 _SHOWN_FIELDS = ("id", "engine", "voices", "command")

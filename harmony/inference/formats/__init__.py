@@ -1,6 +1,6 @@
 """How a request reaches a model. Whatever the model, its reply comes back as Harmony tokens."""
 
-from harmony.inference.backends.base import Backend
+from harmony.inference.backend import Backend
 from harmony.inference.formats.base import Format
 from harmony.inference.formats.chat_api import ChatApiFormat
 from harmony.inference.formats.chat_template import ChatTemplateFormat

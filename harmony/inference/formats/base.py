@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 from harmony.chat import Conversation, Message, Role
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
-from harmony.inference.backends.base import Backend, Job, Step
-from harmony.inference.events import Logprob, Notice
+from harmony.events import Kind, Logprob, Notice, Usage
+from harmony.inference.backend import Backend, Job, Step
 from harmony.inference.request import ANY_OBJECT, Request, Tool, text_of
 from harmony.inference.sampling import NEUTRAL, Sampling
 from harmony.inference.threads import in_thread
-from harmony.json_schema import Schema
 from harmony.openai.history import JSON_CONTENT
-from harmony.openai.reply import Kind, Usage
+from harmony.schema.validator import Schema
 from harmony.tokens import CHANNEL, END, FIRST_SPECIAL, MESSAGE, START
 
 MAX_NAME_TOKENS = 48

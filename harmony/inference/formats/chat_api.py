@@ -7,15 +7,15 @@ from contextlib import aclosing
 
 from harmony.chat import Role, SystemContent
 from harmony.errors import InputError
-from harmony.inference.backends.chat import ChatBackend, Delta
-from harmony.inference.backends.text import TextReader
-from harmony.inference.events import Notice, with_text
+from harmony.events import Notice, with_text
 from harmony.inference.formats.base import TranslatedFormat, header_for
 from harmony.inference.formats.messages import chat_messages, functions
 from harmony.inference.request import Tool
+from harmony.inference.servers.chat import ChatBackend, Delta
+from harmony.inference.servers.text import TextReader
 from harmony.inference.threads import in_thread
+from harmony.nesting import Json
 from harmony.openai.history import JSON_CONTENT
-from harmony.openai.reply import Json
 from harmony.parse.recipients import PREFIX
 from harmony.tokens import CALL, END, RETURN
 

@@ -11,8 +11,8 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from functools import cached_property
 
-from harmony.inference.backends.base import Chat, merge_roles
-from harmony.inference.events import with_text
+from harmony.events import with_text
+from harmony.inference.backend import Chat, merge_roles
 from harmony.inference.formats.base import MAX_NAME_TOKENS, Constraint, TranslatedFormat, header_for
 from harmony.inference.formats.messages import chat_messages, functions, parameters, to_json
 from harmony.inference.request import Tool

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
-from harmony.inference.events import Notice
+from harmony.events import Notice
 from harmony.inference.formats.base import MAX_NAME_TOKENS, Batch, Constraint, Format
 from harmony.inference.request import Tool
 from harmony.inference.sampled import with_sampled

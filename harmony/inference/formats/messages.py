@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from harmony.chat import Conversation, Message, Role
 from harmony.errors import InputError
 from harmony.inference.request import ANY_OBJECT, Request, Tool
-from harmony.json_schema import Schema
+from harmony.nesting import Json
 from harmony.openai.export import to_chat_request
-from harmony.openai.reply import Json
+from harmony.schema.validator import Schema
 
 _TEXT_INPUT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 

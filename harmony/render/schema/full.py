@@ -5,20 +5,19 @@ from typing import NamedTuple
 
 from harmony.errors import LimitError
 from harmony.limits import MAX_REF_EXPANSION, MAX_SCHEMA_DEPTH, schema_too_deep
-from harmony.render.schema.keywords import (
+from harmony.render.schema.reference import PROPERTY_INDENT, VARIANT_INDENT
+from harmony.render.schema.values import default_note, to_json
+from harmony.schema.keywords import (
     LINE_BREAK,
     Schema,
     as_schema,
-    default_note,
     is_nullable,
     list_of,
     strings_of,
     text_of,
     types_of,
 )
-from harmony.render.schema.reference import PROPERTY_INDENT, VARIANT_INDENT
-from harmony.render.schema.references import References
-from harmony.render.schema.values import to_json
+from harmony.schema.references import References
 
 _SCALARS = {name: name for name in ("string", "number", "boolean", "null")} | {"integer": "number"}
 _OBJECT_KEYWORDS = ("properties", "additionalProperties", "patternProperties")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from harmony.render.schema import template
-from harmony.render.schema.keywords import (
+from harmony.render.schema.reference import ReferenceWriter
+from harmony.schema.keywords import (
     LINE_BREAK,
     Schema,
     as_schema,
@@ -15,8 +16,7 @@ from harmony.render.schema.keywords import (
     text_of,
     types_of,
 )
-from harmony.render.schema.reference import ReferenceWriter
-from harmony.render.schema.references import References, children
+from harmony.schema.references import References, children
 
 _NEEDS_ESCAPE = re.compile('["\\\\\r\n\u2028\u2029]')
 _LONGEST_PATH = 200

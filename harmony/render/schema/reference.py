@@ -1,14 +1,7 @@
 """The TypeScript that the reference writes, with all its habits: the model was trained on it."""
 
-from harmony.render.schema.keywords import (
-    Schema,
-    as_schema,
-    default_note,
-    is_nullable,
-    list_of,
-    strings_of,
-    text_of,
-)
+from harmony.render.schema.values import default_note
+from harmony.schema.keywords import Schema, as_schema, is_nullable, list_of, strings_of, text_of
 
 PROPERTY_INDENT = "    "
 VARIANT_INDENT = "   "

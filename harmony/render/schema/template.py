@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from harmony.render.schema.keywords import Schema, as_schema, list_of
+from harmony.schema.keywords import Schema, as_schema, list_of
 
 # The indentation of the template's own source, which it lets through in these places.
 BEFORE_NESTED_TYPE = "\n" + " " * 16

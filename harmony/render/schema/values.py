@@ -13,6 +13,7 @@ from harmony.host import IN_BROWSER
 from harmony.limits import MAX_SCHEMA_DEPTH, schema_too_deep
 from harmony.nesting import check_text_depth, is_deeper_than
 from harmony.render.options import DIALECT_RULES
+from harmony.schema.keywords import Schema, list_of
 
 _MAX_U64 = 2**64 - 1
 _MIN_I64 = -(2**63)
@@ -100,3 +101,16 @@ def _read_float(text: str) -> float:
 
 def _refuse(number: str) -> NoReturn:
     raise InputError(f"the schema holds {number}, which is not a JSON number within range.")
+
+
+def default_note(schema: Schema, dialect: str, *, bare_enum: bool = True) -> str | None:
+    """`default: ...`. Strings are quoted but not escaped; an enum's are not even quoted."""
+    if "default" not in schema:
+        return None
+    value = schema["default"]
+    is_enum = bool(list_of(schema, "enum"))
+    if isinstance(value, str) and not is_enum:
+        return f'default: "{value}"'
+    if isinstance(value, str) and bare_enum:
+        return f"default: {value}"
+    return f"default: {to_json(value, dialect)}"

@@ -16,9 +16,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from harmony.inference.backends.discovery import same_model
 from harmony.inference.errors import EngineError
-from harmony.openai.reply import Json
+from harmony.inference.servers.discovery import same_model
+from harmony.nesting import Json
 from harmony.worker.api.completions import completions
 from harmony.worker.api.endpoint import Endpoint, Queue, Stream
 from harmony.worker.api.errors import ApiError, json_response

@@ -14,7 +14,7 @@ from urllib.request import url2pathname
 import httpx
 
 from harmony.errors import InputError
-from harmony.inference.backends.native_http import is_loopback
+from harmony.inference.servers.native_http import is_loopback
 from harmony.worker.api.errors import ApiError
 from harmony.worker.speech.clips import MAX_CLIP_BYTES, read_clip_file
 

@@ -13,14 +13,14 @@ from itertools import groupby
 from starlette.responses import Response
 
 from harmony.errors import InputError
-from harmony.inference.backends.base import Job
-from harmony.inference.events import Logprob
+from harmony.events import Logprob, Usage
+from harmony.inference.backend import Job
 from harmony.inference.raw import check_prompt
 from harmony.inference.stops import StopScanner
 from harmony.inference.stopwatch import Stopwatch
+from harmony.nesting import Json
 from harmony.openai.declarations import Declarations
 from harmony.openai.node import Node
-from harmony.openai.reply import Json, Usage
 from harmony.protocols import fields as f
 from harmony.protocols.chat import chat_usage
 from harmony.worker.api.endpoint import DONE, EVENT_STREAM, Stream, error_event, server_events

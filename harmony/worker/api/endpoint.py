@@ -13,8 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from harmony.nesting import load_json
-from harmony.openai.reply import Json
+from harmony.nesting import Json, load_json
 from harmony.worker.api.errors import ApiError, dump
 
 BODY_SECONDS = 120

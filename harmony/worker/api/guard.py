@@ -12,8 +12,8 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from harmony.errors import InputError
-from harmony.inference.backends.native_http import is_loopback
-from harmony.inference.backends.server import bearer
+from harmony.inference.servers.native_http import is_loopback
+from harmony.inference.servers.server import bearer
 from harmony.worker.api.errors import ApiError
 
 KEY_VARIABLE = "HARMONY_API_KEY"

@@ -12,15 +12,15 @@ from starlette.responses import Response
 
 from harmony.defaults import NO_DATE
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.backends.base import Backend
-from harmony.inference.events import Event, Finish, Notice, Tokens
+from harmony.events import Event, Finish, Notice, Tokens
+from harmony.inference.backend import Backend
 from harmony.inference.formats import format_for
 from harmony.inference.generate import generate
 from harmony.inference.raw import continue_prompt
 from harmony.inference.request import Request
 from harmony.inference.sampling import Sampling
 from harmony.inference.stopwatch import Stopwatch
-from harmony.openai.reply import Json
+from harmony.nesting import Json
 from harmony.protocols import anthropic, chat, responses
 from harmony.protocols import fields as f
 from harmony.protocols.writer import Writer

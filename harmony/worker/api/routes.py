@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from harmony.openai.reply import Json
+from harmony.nesting import Json
 from harmony.protocols import anthropic, chat, responses
 from harmony.protocols.fields import Fields
 from harmony.version import __version__

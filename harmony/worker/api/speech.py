@@ -13,8 +13,8 @@ from typing import Any
 from starlette.responses import Response
 
 from harmony.errors import InputError
+from harmony.nesting import Json
 from harmony.openai.node import Node
-from harmony.openai.reply import Json
 from harmony.protocols.fields import unsupported
 from harmony.worker.api.clip_sources import ClipSources
 from harmony.worker.api.endpoint import Stream

@@ -9,12 +9,12 @@ from contextlib import aclosing
 from itertools import zip_longest
 from typing import Any
 
-from harmony.inference.backends.base import Job, Step
-from harmony.inference.backends.logprobs import score
-from harmony.inference.backends.server import RemoteBackend
+from harmony.events import Logprob
+from harmony.inference.backend import Job, Step
 from harmony.inference.errors import EngineError
-from harmony.inference.events import Logprob
-from harmony.openai.reply import Json
+from harmony.inference.servers.logprobs import score
+from harmony.inference.servers.server import RemoteBackend
+from harmony.nesting import Json
 from harmony.tokens import END_OF_TEXT, VOCABULARY_SIZE
 
 

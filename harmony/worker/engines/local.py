@@ -13,24 +13,24 @@ from llguidance import LLTokenizer
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError, InputError
+from harmony.events import Logprob
 from harmony.inference import Sampling
-from harmony.inference.backends.base import (
+from harmony.inference.backend import (
     DEFAULT_CONTEXT_LENGTH,
     HARMONY_STOP_TOKENS,
     Backend,
     Job,
     Step,
 )
-from harmony.inference.backends.logprobs import score
-from harmony.inference.events import Logprob
-from harmony.json_schema import Schema
+from harmony.inference.servers.logprobs import score
+from harmony.schema.validator import Schema
 from harmony.worker import capacity
-from harmony.worker.backends.batcher import Batcher, Run
-from harmony.worker.backends.caches import Caches
-from harmony.worker.backends.checkpoint import Checkpoint
-from harmony.worker.backends.grammar import Grammar, compile_schema, harmony_tokenizer
-from harmony.worker.backends.hf_template import HfTemplate, load_template
-from harmony.worker.backends.network import Batch, Network
+from harmony.worker.engines.batcher import Batcher, Run
+from harmony.worker.engines.caches import Caches
+from harmony.worker.engines.checkpoint import Checkpoint
+from harmony.worker.engines.grammar import Grammar, compile_schema, harmony_tokenizer
+from harmony.worker.engines.hf_template import HfTemplate, load_template
+from harmony.worker.engines.network import Batch, Network
 from harmony.worker.errors import ModelError
 
 _CLOSED = "The model has been closed."

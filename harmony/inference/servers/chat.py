@@ -7,16 +7,16 @@ from contextlib import aclosing
 from typing import Any, NamedTuple
 
 from harmony.errors import InputError
-from harmony.inference.backends.base import Job, Step
-from harmony.inference.backends.completions import standard_settings
-from harmony.inference.backends.logprobs import from_entries
-from harmony.inference.backends.server import RemoteBackend
+from harmony.events import Logprob, Usage
+from harmony.inference.backend import Job, Step
 from harmony.inference.errors import EngineError
-from harmony.inference.events import Logprob
 from harmony.inference.sampling import Sampling
+from harmony.inference.servers.completions import standard_settings
+from harmony.inference.servers.logprobs import from_entries
+from harmony.inference.servers.server import RemoteBackend
+from harmony.nesting import Json
 from harmony.openai.history import json_text
 from harmony.openai.node import Node
-from harmony.openai.reply import Json, Usage
 from harmony.openai.request import REASONING_FIELDS
 
 

@@ -16,11 +16,11 @@ from mlx_lm.generate import generation_stream
 from mlx_lm.models.cache import KVCache, RotatingKVCache, make_prompt_cache
 from mlx_lm.sample_utils import apply_top_p, make_repetition_penalty
 
-from harmony.inference.backends.base import PENALTY_WINDOW, Job
-from harmony.worker.backends.checkpoint import Checkpoint
-from harmony.worker.backends.grammar import Grammar
-from harmony.worker.backends.mlx_loading import load_mlx_model
-from harmony.worker.backends.network import Network, Sampler
+from harmony.inference.backend import PENALTY_WINDOW, Job
+from harmony.worker.engines.checkpoint import Checkpoint
+from harmony.worker.engines.grammar import Grammar
+from harmony.worker.engines.mlx_loading import load_mlx_model
+from harmony.worker.engines.network import Network, Sampler
 
 _STREAMS: list[Any] = [generation_stream]
 _PASSES_BETWEEN_CLEARING = 256

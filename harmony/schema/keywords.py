@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-from harmony.render.schema.values import to_json
-
 Schema = dict[str, Any]
 
 LINE_BREAK = re.compile("\r\n|[\r\n\u2028\u2029]")  # What ends a comment in TypeScript.
@@ -35,16 +33,3 @@ def types_of(schema: Schema) -> list[str]:
 
 def is_nullable(schema: Schema) -> bool:
     return schema.get("nullable") is True
-
-
-def default_note(schema: Schema, dialect: str, *, bare_enum: bool = True) -> str | None:
-    """`default: ...`. Strings are quoted but not escaped; an enum's are not even quoted."""
-    if "default" not in schema:
-        return None
-    value = schema["default"]
-    is_enum = bool(list_of(schema, "enum"))
-    if isinstance(value, str) and not is_enum:
-        return f'default: "{value}"'
-    if isinstance(value, str) and bare_enum:
-        return f"default: {value}"
-    return f"default: {to_json(value, dialect)}"

@@ -15,17 +15,16 @@ from urllib.parse import quote, urlsplit
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.host import IN_BROWSER
-from harmony.inference.backends.base import Backend, Job
+from harmony.inference.backend import Backend, Job
 from harmony.inference.errors import BadRequestError, ContextError, EngineError
 from harmony.inference.sampling import Sampling
-from harmony.nesting import load_json
-from harmony.openai.reply import Json
+from harmony.nesting import Json, load_json
 from harmony.tokens import START
 
 if IN_BROWSER:
-    from harmony.inference.backends.browser_http import explain_failure, request
+    from harmony.inference.servers.browser_http import explain_failure, request
 else:
-    from harmony.inference.backends.native_http import explain_failure, request
+    from harmony.inference.servers.native_http import explain_failure, request
 
 TIMEOUT_VARIABLE = "HARMONY_REMOTE_TIMEOUT"
 # A server is silent while it loads a model, reads a long prompt or serves someone else. It gets

@@ -12,9 +12,9 @@ from tokenizers.decoders import DecodeStream
 from transformers import AutoTokenizer
 
 from harmony.errors import InputError
-from harmony.inference.backends.base import Chat, ChatTemplate
+from harmony.inference.backend import Chat, ChatTemplate
 from harmony.tokens import CHANNEL, VOCABULARY_SIZE
-from harmony.worker.backends.checkpoint import Checkpoint
+from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.errors import ModelError
 from harmony.worker.weights import TOKENIZER_FILES
 

@@ -16,8 +16,8 @@ from mlx_lm.models.switch_layers import SwitchLinear
 from mlx_lm.tuner.utils import load_adapters
 from mlx_lm.utils import MODEL_REMAPPING, infer_quant_config
 
-from harmony.worker.backends.checkpoint import Checkpoint
-from harmony.worker.backends.tensors import tensor_homes
+from harmony.worker.engines.checkpoint import Checkpoint
+from harmony.worker.engines.tensors import tensor_homes
 from harmony.worker.errors import ModelError, check_shapes
 
 Weights = dict[str, mx.array]

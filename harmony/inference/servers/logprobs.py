@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.events import Logprob
-from harmony.openai.reply import Json
+from harmony.events import Logprob
+from harmony.nesting import Json
 
 # JSON has no minus infinity. OpenAI writes this instead.
 IMPOSSIBLE = -9999.0

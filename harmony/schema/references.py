@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harmony.limits import MAX_SCHEMA_DEPTH, schema_too_deep
-from harmony.render.schema.keywords import Schema, as_schema, text_of
+from harmony.schema.keywords import Schema, as_schema, text_of
 
 _HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 _NAME_SCHEMAS = ("properties", "patternProperties")

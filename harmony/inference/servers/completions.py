@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from harmony.inference.backends.base import Job, Step
-from harmony.inference.backends.logprobs import from_columns
-from harmony.inference.backends.server import RemoteBackend
-from harmony.inference.backends.text import Piece, TextBackend
+from harmony.inference.backend import Job, Step
 from harmony.inference.errors import EngineError
 from harmony.inference.sampling import NEUTRAL
-from harmony.json_schema import Schema
-from harmony.openai.reply import Json
+from harmony.inference.servers.logprobs import from_columns
+from harmony.inference.servers.server import RemoteBackend
+from harmony.inference.servers.text import Piece, TextBackend
+from harmony.nesting import Json
+from harmony.schema.validator import Schema
 from harmony.tokens import END_OF_TEXT, VOCABULARY_SIZE
 
 ROUTE = "/v1/completions"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from harmony.worker.backends.network import Network
+from harmony.worker.engines.network import Network
 
 MAX_CACHES = 16
 # A conversation's next prompt may differ from its last in the tokens that open the reply.

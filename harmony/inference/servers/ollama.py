@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from harmony.inference.backends.base import PENALTY_WINDOW, Job
-from harmony.inference.backends.logprobs import from_entries
-from harmony.inference.backends.text import Piece, TextBackend
+from harmony.inference.backend import PENALTY_WINDOW, Job
+from harmony.inference.servers.logprobs import from_entries
+from harmony.inference.servers.text import Piece, TextBackend
 
 SMALLEST_CONTEXT = 8192
 # Ollama's tokenizer may count a little more than ours.

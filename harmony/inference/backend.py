@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
+from harmony.events import Logprob
 from harmony.inference.errors import ContextError, EngineError
-from harmony.inference.events import Logprob
 from harmony.inference.request import Defaults
 from harmony.inference.sampling import NEUTRAL, Sampling
 from harmony.inference.threads import in_thread
-from harmony.json_schema import Schema
+from harmony.schema.validator import Schema
 from harmony.tokens import CALL, END_OF_TEXT, RETURN, VOCABULARY_SIZE
 
 T = TypeVar("T")

@@ -17,12 +17,12 @@ import transformers
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from harmony.errors import MissingExtraError
-from harmony.inference.backends.base import PENALTY_WINDOW, Job, Settings
-from harmony.worker.backends.checkpoint import Checkpoint
-from harmony.worker.backends.grammar import Grammar
-from harmony.worker.backends.network import Network, Sampler
-from harmony.worker.backends.packing import IMPLEMENTATION, Pack
-from harmony.worker.backends.tensors import tensor_homes
+from harmony.inference.backend import PENALTY_WINDOW, Job, Settings
+from harmony.worker.engines.checkpoint import Checkpoint
+from harmony.worker.engines.grammar import Grammar
+from harmony.worker.engines.network import Network, Sampler
+from harmony.worker.engines.packing import IMPLEMENTATION, Pack
+from harmony.worker.engines.tensors import tensor_homes
 from harmony.worker.errors import ModelError, check_weights
 
 _INDEX = "model.safetensors.index.json"

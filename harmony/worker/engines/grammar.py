@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
-from harmony.inference.backends.base import Job
-from harmony.json_schema import Schema
+from harmony.inference.backend import Job
+from harmony.schema.validator import Schema
 from harmony.tokens import FIRST_SPECIAL, RETURN
 
 # A model that is refused its next word would otherwise fill its budget with white space.

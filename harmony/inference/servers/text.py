@@ -10,9 +10,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.backends.base import Job, Step
-from harmony.inference.backends.server import RemoteBackend
-from harmony.inference.events import Logprob
+from harmony.events import Logprob
+from harmony.inference.backend import Job, Step
+from harmony.inference.servers.server import RemoteBackend
 from harmony.inference.threads import in_thread
 from harmony.tokens import END_OF_TEXT, FIRST_SPECIAL
 

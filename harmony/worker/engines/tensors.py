@@ -6,7 +6,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from harmony.worker.backends.checkpoint import Checkpoint
+from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.errors import ModelError
 
 

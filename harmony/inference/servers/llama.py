@@ -12,13 +12,13 @@ from urllib.parse import quote
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
-from harmony.inference.backends.base import PENALTY_WINDOW, Chat, ChatTemplate, Job, Step
-from harmony.inference.backends.llama_grammar import for_llama, is_enforced
-from harmony.inference.backends.logprobs import from_entries
-from harmony.inference.backends.server import RemoteBackend, Server
+from harmony.inference.backend import PENALTY_WINDOW, Chat, ChatTemplate, Job, Step
 from harmony.inference.errors import EngineError
-from harmony.json_schema import Schema
-from harmony.openai.reply import Json
+from harmony.inference.servers.llama_grammar import for_llama, is_enforced
+from harmony.inference.servers.logprobs import from_entries
+from harmony.inference.servers.server import RemoteBackend, Server
+from harmony.nesting import Json
+from harmony.schema.validator import Schema
 from harmony.tokens import (
     CALL,
     CHANNEL,

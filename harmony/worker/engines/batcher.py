@@ -6,10 +6,10 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from harmony.inference.backends.base import Job
-from harmony.worker.backends.caches import Caches
-from harmony.worker.backends.grammar import Grammar
-from harmony.worker.backends.network import Batch, Network, Sampler
+from harmony.inference.backend import Job
+from harmony.worker.engines.caches import Caches
+from harmony.worker.engines.grammar import Grammar
+from harmony.worker.engines.network import Batch, Network, Sampler
 
 # Where caches are padded, the longest of a batch may be twice another's and this much more.
 _FREE_PADDING = 512

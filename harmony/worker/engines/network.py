@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from harmony.inference.backends.base import Job
-from harmony.worker.backends.grammar import Grammar
+from harmony.inference.backend import Job
+from harmony.worker.engines.grammar import Grammar
 
 PROMPT_CHECKPOINTS = 16
 REPLY_CHECKPOINT_INTERVAL = 64

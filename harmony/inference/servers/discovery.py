@@ -10,21 +10,21 @@ from contextlib import aclosing, suppress
 from harmony.chat import Conversation, Message, Role, SystemContent
 from harmony.defaults import NO_DATE
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.backends.base import HARMONY_STOP_TOKENS
-from harmony.inference.backends.chat import ChatBackend
-from harmony.inference.backends.completions import (
+from harmony.inference.backend import HARMONY_STOP_TOKENS
+from harmony.inference.errors import EngineError
+from harmony.inference.request import Defaults
+from harmony.inference.sampling import Sampling
+from harmony.inference.servers.chat import ChatBackend
+from harmony.inference.servers.completions import (
     TextCompletions,
     TokenCompletions,
     WorkerCompletions,
 )
-from harmony.inference.backends.llama import LlamaBackend
-from harmony.inference.backends.ollama import OllamaBackend
-from harmony.inference.backends.server import RemoteBackend, Server
-from harmony.inference.backends.sglang import SglangBackend
-from harmony.inference.errors import EngineError
-from harmony.inference.request import Defaults
-from harmony.inference.sampling import Sampling
-from harmony.openai.reply import Json
+from harmony.inference.servers.llama import LlamaBackend
+from harmony.inference.servers.ollama import OllamaBackend
+from harmony.inference.servers.server import RemoteBackend, Server
+from harmony.inference.servers.sglang import SglangBackend
+from harmony.nesting import Json
 from harmony.tokens import CHANNEL, SPELLINGS
 
 LOADING_SECONDS = 600

@@ -20,12 +20,12 @@ from pathlib import Path
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
-from harmony.inference.backends.llama import LlamaBackend
-from harmony.inference.backends.server import Server
 from harmony.inference.errors import EngineError
+from harmony.inference.servers.llama import LlamaBackend
+from harmony.inference.servers.server import Server
 from harmony.inference.threads import wait_for
 from harmony.worker import capacity, extras
-from harmony.worker.backends.checkpoint import Checkpoint
+from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.errors import ModelError
 
 log = logging.getLogger(__name__)

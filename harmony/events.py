@@ -1,0 +1,122 @@
+"""The events of a turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from harmony.chat import Message, Role, TextContent
+from harmony.chat.message import is_call
+from harmony.parse import Diagnostic
+from harmony.parse.recipients import PREFIX
+
+Kind = Literal["reasoning", "answer", "call"]
+
+
+class Usage(NamedTuple):
+    prompt_tokens: int
+    completion_tokens: int
+    reasoning_tokens: int = 0
+    cached_tokens: int = 0
+
+
+class Logprob(NamedTuple):
+    """How likely a token was, and the likeliest ones in its place."""
+
+    token: bytes
+    logprob: float
+    top: Sequence[Logprob] = ()
+
+
+class Start(NamedTuple):
+    """The first event. `prompt` is in the model's own tokens, and empty if a server renders it."""
+
+    model: str
+    prompt: Sequence[int]
+
+
+class Begin(NamedTuple):
+    """A message begins; `message` has its header. `Text` and an `End` follow."""
+
+    kind: Kind
+    message: Message
+    # Whether a call holds free text, and no JSON.
+    is_free_text: bool = False
+
+
+class Text(NamedTuple):
+    kind: Kind
+    text: str
+    is_prefilled: bool = False
+    # Those of the answer's tokens since its last `Text`, if they were asked for.
+    logprobs: Sequence[Logprob] = ()
+
+
+class End(NamedTuple):
+    """`stop` spells the token that closed the message, and is None if it was cut."""
+
+    kind: Kind
+    message: Message
+    stop: str | None
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+
+class Notice(NamedTuple):
+    """A repair of the model's output, or a warning about the request."""
+
+    code: str
+    message: str
+    is_repair: bool = True
+    # The message that the repair kept from the client.
+    dropped: Message | None = None
+
+
+class Tokens(NamedTuple):
+    """The reply's Harmony tokens from `start` on are now these. Sampling again goes back."""
+
+    start: int
+    tokens: Sequence[int]
+    # False for those that the loop wrote for the model.
+    are_sampled: bool = False
+    # Whether they are the model's very ids, and were not made again from its text.
+    are_exact: bool = False
+    logprobs: Sequence[Logprob] = ()
+    # Those of the model's own tokens, where these tokens were made from its text.
+    unaligned_logprobs: Sequence[Logprob] = ()
+
+
+class Finish(NamedTuple):
+    """The last event. `reason` is "stop", "tool_calls" or "length"."""
+
+    reason: str
+    usage: Usage | None = None
+    stop_string: str | None = None
+
+
+MessageEvent = Begin | Text | End
+Event = Start | MessageEvent | Notice | Tokens | Finish
+
+
+def with_text(message: Message, text: str) -> Message:
+    return message.model_copy(update={"content": [TextContent(text=text)]})
+
+
+def whole(end: End, is_free_text: bool = False) -> list[MessageEvent]:
+    """The events of a message that comes all at once."""
+    text = [Text(end.kind, end.message.text)] if end.message.text else []
+    return [Begin(end.kind, with_text(end.message, ""), is_free_text), *text, end]
+
+
+def kind_of(role: Role, channel: str | None, recipient: str | None) -> Kind | None:
+    """None for a message with no channel. What the model writes in another's name is no answer."""
+    if is_call(role, recipient):
+        return "call"
+    if role == Role.ASSISTANT and channel is None:
+        return None
+    return (
+        "answer" if role == Role.ASSISTANT and channel in ("final", "commentary") else "reasoning"
+    )
+
+
+def tool_of(recipient: str | None) -> str:
+    return (recipient or "").removeprefix(PREFIX)

@@ -1,0 +1,1 @@
+"""JSON Schema: reading keywords, following references, and checking values."""
