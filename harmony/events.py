@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from harmony.chat import Message, Role, TextContent
 from harmony.chat.message import is_call
 from harmony.parse import Diagnostic
 from harmony.parse.recipients import PREFIX
+from harmony.tokens import RETURN, SPELLINGS
 
 Kind = Literal["reasoning", "answer", "call"]
 
@@ -120,3 +121,36 @@ def kind_of(role: Role, channel: str | None, recipient: str | None) -> Kind | No
 
 def tool_of(recipient: str | None) -> str:
     return (recipient or "").removeprefix(PREFIX)
+
+
+def is_shown(message: Message) -> bool:
+    """Whether a client is given the message as the answer's text: a preamble or the answer."""
+    return kind_of(message.author.role, message.channel, message.recipient) == "answer"
+
+
+def ends_turn(message: Message, stop: str | None = None) -> bool:
+    """Whether the message is the answer itself, and not a preamble to a call.
+
+    `stop` spells the token that closed it, where that is known.
+    """
+    return is_shown(message) and (message.channel == "final" or stop == SPELLINGS[RETURN])
+
+
+def answer_text(messages: Iterable[Message]) -> str:
+    """All that a client is shown of a turn's messages, as Chat Completions gives it."""
+    return join_texts(message.text for message in messages if is_shown(message))
+
+
+def join_texts(texts: Iterable[str]) -> str:
+    """Several messages in one field, with a line break wherever two would run together."""
+    joined = ""
+    for text in texts:
+        joined += separator(joined, text) + text
+    return joined
+
+
+def separator(before: str, after: str) -> str:
+    """What goes between the text of two messages that share a field."""
+    if not before or not after or before.endswith("\n") or after.startswith("\n"):
+        return ""
+    return "\n"

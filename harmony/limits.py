@@ -17,6 +17,10 @@ MAX_REF_EXPANSION = 50_000
 # Characters that all the tools of a prompt may gain that way: four times the models' context.
 MAX_REF_GROWTH = 2_000_000
 
+# One `pattern` in a schema, and the time that all the patterns of one check may take.
+MAX_PATTERN_LENGTH = 4096
+MAX_PATTERN_SECONDS = 0.25
+
 # How far the parser looks, in text, for the backticks that would make a control token a quotation.
 MAX_QUOTED_CHARACTERS = 65_536
 

@@ -5,9 +5,10 @@ which kills the interpreter, so depth is checked first.
 """
 
 import json
+import math
 import re
 from itertools import accumulate
-from typing import Any
+from typing import Any, NoReturn
 
 from harmony.errors import LimitError
 from harmony.limits import MAX_JSON_DEPTH
@@ -23,6 +24,22 @@ def load_json(text: str | bytes | bytearray, **options: Any) -> Any:
         text = text.decode(json.detect_encoding(text))
     check_text_depth(text)
     return json.loads(text, **options)
+
+
+def load_strict_json(text: str) -> Any:
+    """What every client would take for JSON: no NaN, and no number too large for a float."""
+    return load_json(text, parse_constant=_refuse_constant, parse_float=_finite_float)
+
+
+def _finite_float(text: str) -> float:
+    number = float(text)
+    if math.isinf(number):
+        raise ValueError(f"the number {text:.40} is too large")
+    return number
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
 
 
 def is_json(text: str) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from harmony.calls import FREE_TEXT
 from harmony.chat import Conversation, Message, Role
 from harmony.chat.message import is_call
 from harmony.errors import InputError, check_choice
 from harmony.nesting import load_json
-from harmony.openai.declarations import FREE_TEXT
 from harmony.parse.recipients import PREFIX
 from harmony.render.history import namespaces_of
 from harmony.schema.validator import find_fault

@@ -16,7 +16,7 @@ from harmony.inference.errors import ContextError, EngineError
 from harmony.inference.request import Defaults
 from harmony.inference.sampling import NEUTRAL, Sampling
 from harmony.inference.threads import in_thread
-from harmony.schema.validator import Schema
+from harmony.schema.keywords import Schema
 from harmony.tokens import CALL, END_OF_TEXT, RETURN, VOCABULARY_SIZE
 
 T = TypeVar("T")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from harmony.calls import FREE_TEXT
 from harmony.chat import Content, Conversation, DeveloperContent, Message, Role
 from harmony.defaults import for_model, with_date
 from harmony.encoding import HarmonyEncoding
@@ -15,9 +16,8 @@ from harmony.errors import InputError
 from harmony.events import Notice
 from harmony.inference.sampled import Sampled
 from harmony.inference.sampling import Sampling
-from harmony.openai.declarations import FREE_TEXT
 from harmony.parse.recipients import PREFIX
-from harmony.schema.validator import Schema
+from harmony.schema.keywords import Schema
 
 ANY_OBJECT: Schema = {"type": "object"}
 _NO_ARGUMENTS: Schema = {"type": "object", "properties": {}, "additionalProperties": False}

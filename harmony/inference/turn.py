@@ -26,7 +26,8 @@ from harmony.inference.request import Request, Tool, function_recipients
 from harmony.inference.stops import StopStrings
 from harmony.parse import StreamableParser, StreamEvent
 from harmony.parse.recipients import DeclaredTools
-from harmony.schema.validator import Schema, find_fault
+from harmony.schema.keywords import Schema
+from harmony.schema.validator import find_fault
 from harmony.tokens import CALL, END, FIRST_SPECIAL, MESSAGE, RETURN, SPELLINGS
 
 # Reaching a token limit is no fault of the model's, and the finish reason tells of it.

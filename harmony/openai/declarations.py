@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from harmony.calls import FREE_TEXT
 from harmony.chat import (
     DeveloperContent,
     ReasoningEffort,
@@ -18,8 +19,6 @@ from harmony.openai.node import Node
 from harmony.openai.parameters import json_schema_of
 
 ANY_JSON_FORMAT = "json_object"
-# The parameters of a tool that takes free text, which OpenAI calls a custom tool.
-FREE_TEXT = {"type": "string"}
 
 EFFORTS = {
     "none": ReasoningEffort.LOW,

@@ -8,6 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from harmony.calls import FREE_TEXT
 from harmony.chat import (
     Conversation,
     DeveloperContent,
@@ -23,7 +24,7 @@ from harmony.chat.tools import FUNCTIONS
 from harmony.errors import InputError
 from harmony.events import kind_of, tool_of
 from harmony.nesting import Json
-from harmony.openai.declarations import ANY_JSON_FORMAT, FREE_TEXT
+from harmony.openai.declarations import ANY_JSON_FORMAT
 from harmony.protocols.writer import DEFAULT_MODEL
 
 _BUILT_IN_TOOLS: dict[str, Json] = {

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harmony.limits import MAX_SCHEMA_DEPTH, schema_too_deep
-from harmony.schema.keywords import Schema, as_schema, text_of
+from harmony.schema.keywords import Schema, as_schema, definitions, subschemas, text_of
 
 _HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 _NAME_SCHEMAS = ("properties", "patternProperties")
@@ -108,15 +108,21 @@ class References:
         return cuts
 
     def _anchored(self) -> dict[str, Schema]:
+        """The subschemas that have an `$anchor` or an `$id`, by the reference that names each."""
         if self._anchors is None:
-            root = as_schema(self._root)
-            definitions = {**as_schema(root.get("definitions")), **as_schema(root.get("$defs"))}
             self._anchors = {}
-            for schema in map(as_schema, (root, *definitions.values())):
+            seen: set[int] = set()
+            pending = [as_schema(self._root)]
+            while pending:
+                schema = pending.pop()
+                if id(schema) in seen:
+                    continue
+                seen.add(id(schema))
                 if anchor := text_of(schema, "$anchor"):
-                    self._anchors["#" + anchor] = schema
+                    self._anchors.setdefault("#" + anchor, schema)
                 if identifier := text_of(schema, "$id"):
-                    self._anchors[identifier] = schema
+                    self._anchors.setdefault(identifier, schema)
+                pending += [*subschemas(schema), *definitions(schema)]
         return self._anchors
 
     def _references_in(self, value: object) -> list[str]:

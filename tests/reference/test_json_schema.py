@@ -38,6 +38,9 @@ def schema(chance, depth=2):
         **dict.fromkeys(
             ["items", "additionalProperties", "not", "if", "then", "else", "contains"], inner
         ),
+        **dict.fromkeys(["unevaluatedProperties", "unevaluatedItems", "propertyNames"], inner),
+        **dict.fromkeys(["minContains", "maxContains"], lambda: chance.randrange(3)),
+        "dependentSchemas": lambda: {"a": inner()},
         **dict.fromkeys(["anyOf", "oneOf", "allOf", "prefixItems"], lambda: [inner(), inner()]),
         "type": lambda: chance.sample(TYPES, 3),
         "enum": lambda: [value(chance, 1) for _ in range(4)],
@@ -55,7 +58,7 @@ def schema(chance, depth=2):
 
 def test_it_agrees_with_jsonschema():
     chance, verdicts = random.Random(SEED), []
-    for _ in range(600 * EFFORT):
+    for _ in range(1200 * EFFORT):
         rules = schema(chance)
         theirs = jsonschema.Draft202012Validator(rules)
         for sample in (value(chance) for _ in range(8)):

@@ -18,7 +18,7 @@ from harmony.inference.request import ANY_OBJECT, Request, Tool, text_of
 from harmony.inference.sampling import NEUTRAL, Sampling
 from harmony.inference.threads import in_thread
 from harmony.openai.history import JSON_CONTENT
-from harmony.schema.validator import Schema
+from harmony.schema.keywords import Schema
 from harmony.tokens import CHANNEL, END, FIRST_SPECIAL, MESSAGE, START
 
 MAX_NAME_TOKENS = 48

@@ -10,7 +10,7 @@ from harmony.errors import InputError
 from harmony.inference.request import ANY_OBJECT, Request, Tool
 from harmony.nesting import Json
 from harmony.openai.export import to_chat_request
-from harmony.schema.validator import Schema
+from harmony.schema.keywords import Schema
 
 _TEXT_INPUT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 

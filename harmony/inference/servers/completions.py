@@ -12,7 +12,7 @@ from harmony.inference.servers.logprobs import from_columns
 from harmony.inference.servers.server import RemoteBackend
 from harmony.inference.servers.text import Piece, TextBackend
 from harmony.nesting import Json
-from harmony.schema.validator import Schema
+from harmony.schema.keywords import Schema
 from harmony.tokens import END_OF_TEXT, VOCABULARY_SIZE
 
 ROUTE = "/v1/completions"

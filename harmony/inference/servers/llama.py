@@ -18,7 +18,7 @@ from harmony.inference.servers.llama_grammar import for_llama, is_enforced
 from harmony.inference.servers.logprobs import from_entries
 from harmony.inference.servers.server import RemoteBackend, Server
 from harmony.nesting import Json
-from harmony.schema.validator import Schema
+from harmony.schema.keywords import Schema
 from harmony.tokens import (
     CALL,
     CHANNEL,

@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from harmony.schema.validator import Schema
+from harmony.schema.keywords import Schema
 
 # It gives up on a rule that repeats about 2,000 times, nested repeats multiplied.
 _MAX_REPEATS = 1000

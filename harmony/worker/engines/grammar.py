@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.inference.backend import Job
-from harmony.schema.validator import Schema
+from harmony.schema.keywords import Schema
 from harmony.tokens import FIRST_SPECIAL, RETURN
 
 # A model that is refused its next word would otherwise fill its budget with white space.

@@ -23,7 +23,7 @@ from harmony.inference.backend import (
     Step,
 )
 from harmony.inference.servers.logprobs import score
-from harmony.schema.validator import Schema
+from harmony.schema.keywords import Schema
 from harmony.worker import capacity
 from harmony.worker.engines.batcher import Batcher, Run
 from harmony.worker.engines.caches import Caches
