@@ -11,6 +11,9 @@ from harmony.parse import Diagnostic
 from harmony.parse.recipients import PREFIX
 from harmony.tokens import RETURN, SPELLINGS
 
+# The name in a request or a reply whose model is not known.
+DEFAULT_MODEL = "gpt-oss"
+
 Kind = Literal["reasoning", "answer", "call"]
 
 

@@ -22,10 +22,9 @@ from harmony.chat import (
 from harmony.chat.message import is_call
 from harmony.chat.tools import FUNCTIONS
 from harmony.errors import InputError
-from harmony.events import kind_of, tool_of
+from harmony.events import DEFAULT_MODEL, kind_of, tool_of
 from harmony.nesting import Json
 from harmony.openai.declarations import ANY_JSON_FORMAT
-from harmony.protocols.writer import DEFAULT_MODEL
 
 _BUILT_IN_TOOLS: dict[str, Json] = {
     "browser": {"type": "web_search"},

@@ -10,7 +10,7 @@ from typing import Any
 
 from harmony.chat import Message
 from harmony.encoding import HarmonyEncoding
-from harmony.events import Finish, Logprob, Text, Usage
+from harmony.events import DEFAULT_MODEL, Finish, Logprob, Text, Usage
 from harmony.inference.request import Request
 from harmony.nesting import Json
 from harmony.openai.encrypted import seal
@@ -18,7 +18,7 @@ from harmony.openai.node import Node
 from harmony.openai.request import read_openai
 from harmony.parse import ParseResult
 from harmony.protocols import fields as f
-from harmony.protocols.writer import DEFAULT_MODEL, ParsedWriter, Part, logprob_entries
+from harmony.protocols.writer import ParsedWriter, Part, logprob_entries
 
 FIELDS = f.Fields(
     {

@@ -30,8 +30,6 @@ from harmony.parse import MessageEnd, MessageStart, ParseResult, StreamEvent, Te
 from harmony.parse.outcome import finish_reason as reason_from_last_message
 from harmony.tokens import CALL, END, SPELLINGS
 
-DEFAULT_MODEL = "gpt-oss"
-
 
 @dataclass
 class Part:
