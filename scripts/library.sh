@@ -4,10 +4,10 @@ OLDEST_PYTHON=3.10
 NEWEST_PYTHON=3.15
 
 # Tests that need nothing but pytest, and so run in Pyodide too.
-PORTABLE_TESTS=(tests/{bpe,chat,schema,render,parse,openai,lint,files,vocab/test_sources.py,test_{calls,encoding,rollout}.py})
+PORTABLE_TESTS=(tests/{bpe,chat,schema,wire,render,parse,openai,lint,files,vocab/test_sources.py,test_{calls,encoding,rollout}.py})
 # Those, and the ones that also need processes or sockets.
 BARE_TESTS=(
-  tests/{bpe,chat,schema,render,parse,openai,lint,files,vocab,test_{calls,encoding,rollout}.py}
+  tests/{bpe,chat,schema,wire,render,parse,openai,lint,files,vocab,test_{calls,encoding,rollout}.py}
   tests/{cli,evaluation,inference,dataset/test_command.py,test_{one_prompt,package}.py}
 )
 

@@ -10,8 +10,8 @@ from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.events import Logprob
 from harmony.inference.backend import Backend, Chat, ChatTemplate, Job, Step
-from harmony.inference.servers.logprobs import score
 from harmony.tokens import RETURN
+from harmony.wire.logprobs import score
 
 
 class BridgeBackend(Backend):

@@ -10,7 +10,9 @@ from harmony.files.errors import FileError
 from harmony.files.printed import unescaped
 from harmony.files.records import Record, record_of, value_or_none
 from harmony.files.replies import is_reply
-from harmony.files.streams import EVENT_STREAM, is_chunk, merge_chunks, stream_records
+from harmony.files.streams import is_chunk, stream_records
+from harmony.wire.framing import EVENT_STREAM
+from harmony.wire.streams import merge_chunks
 
 CURL = re.compile(r"(?m)\A(?:\s*(?:#|export |set |\w+=)[^\n]*\n)*\s*(?:\$ )?curl(?:\.exe)?\s")
 

@@ -9,8 +9,9 @@ from harmony.files import captures
 from harmony.files.agents import is_codex_line
 from harmony.files.records import Record, is_message, parse_record, record_of, value_or_none
 from harmony.files.replies import is_reply
-from harmony.files.streams import is_chunk, merge_chunks, starts_another
+from harmony.files.streams import is_chunk, starts_another
 from harmony.limits import check_input_size
+from harmony.wire.streams import merge_chunks
 
 _CHAT_IDS = ("conversation_id", "session_id", "chat_id", "thread_id")
 

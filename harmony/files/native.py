@@ -11,8 +11,9 @@ from harmony.errors import InputError
 from harmony.files.reading import Options, Reading
 from harmony.openai import known_fields
 from harmony.openai.node import Node
-from harmony.openai.request import REASONING_FIELDS, is_taught, split_think_tags
+from harmony.openai.request import is_taught, split_think_tags
 from harmony.tokens import SPELLINGS, START, START_OF_TEXT
+from harmony.wire.merging import REASONING_FIELDS
 
 OPENAI_FIELDS = ("tool_calls", "function_call", "tool_call_id", *REASONING_FIELDS)
 REQUEST_FIELDS = ("tools", "functions", "response_format", "reasoning_effort", "instructions")

@@ -9,7 +9,8 @@ from harmony.anthropic import add_blocks
 from harmony.openai import known_fields
 from harmony.openai.history import History
 from harmony.openai.node import Node
-from harmony.openai.request import REASONING_FIELDS, add_assistant, add_item
+from harmony.openai.request import add_assistant, add_item
+from harmony.wire.merging import REASONING_FIELDS
 
 # What a server says about its reply: none of it is the model's text.
 _ABOUT_A_REPLY = known_fields.REQUEST | {

@@ -22,10 +22,7 @@ from harmony.files.records import (
     value_or_none,
 )
 from harmony.files.shapes import read_value
-from harmony.files.streams import (
-    EVENT_STREAM,
-    stream_records,
-)
+from harmony.files.streams import stream_records
 from harmony.files.text import (
     COMPRESSIONS,
     bounded,
@@ -38,6 +35,7 @@ from harmony.files.text import (
 from harmony.limits import check_input_size
 from harmony.openai.node import OnWarning, report
 from harmony.render.options import DIALECT_RULES, DIALECTS
+from harmony.wire.framing import EVENT_STREAM
 
 _JSON_START = re.compile(r"\s*(?:\[\s*(?:[\[{\]\"]|\Z)|{)")
 # JSON Lines of strings, or of lists of ids.

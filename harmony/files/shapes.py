@@ -16,11 +16,11 @@ from harmony.files.columns import ANSWER_COLUMNS, MESSAGE_COLUMNS, PROMPT_COLUMN
 from harmony.files.reading import Options, Reading, read_with
 from harmony.files.records import is_message, value_or_none
 from harmony.files.replies import REPLY_MARKS, Choice, choices_of, is_reply
-from harmony.files.streams import EVENT_STREAM
 from harmony.openai import known_fields
 from harmony.openai.node import Node, without_repeats
 from harmony.openai.request import add_openai_request
 from harmony.tokens import find_special_tokens
+from harmony.wire.framing import EVENT_STREAM
 
 EVALUATION_KEY = "harmony_eval"
 

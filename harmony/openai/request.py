@@ -12,8 +12,7 @@ from harmony.openai.declarations import Declarations
 from harmony.openai.encrypted import unseal
 from harmony.openai.history import History, Recall, json_text
 from harmony.openai.node import Node, OnWarning, report, without_repeats
-
-REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_text")
+from harmony.wire.merging import REASONING_FIELDS
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "summary_text")

@@ -11,7 +11,7 @@ from harmony.files.records import value_or_none
 from harmony.files.replies import choices_of, is_reply
 from harmony.files.streams import is_chunk
 from harmony.openai.node import Node
-from harmony.openai.request import REASONING_FIELDS
+from harmony.wire.merging import REASONING_FIELDS
 
 Piece = str | list[int]
 

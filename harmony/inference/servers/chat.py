@@ -12,12 +12,12 @@ from harmony.inference.backend import Job, Step
 from harmony.inference.errors import EngineError
 from harmony.inference.sampling import Sampling
 from harmony.inference.servers.completions import standard_settings
-from harmony.inference.servers.logprobs import from_entries
 from harmony.inference.servers.server import RemoteBackend
 from harmony.nesting import Json
 from harmony.openai.history import json_text
 from harmony.openai.node import Node
-from harmony.openai.request import REASONING_FIELDS
+from harmony.wire.logprobs import from_entries
+from harmony.wire.merging import REASONING_FIELDS
 
 
 class Delta(NamedTuple):

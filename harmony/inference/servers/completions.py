@@ -8,12 +8,12 @@ from contextlib import aclosing
 from harmony.inference.backend import Job, Step
 from harmony.inference.errors import EngineError
 from harmony.inference.sampling import NEUTRAL
-from harmony.inference.servers.logprobs import from_columns
 from harmony.inference.servers.server import RemoteBackend
 from harmony.inference.servers.text import Piece, TextBackend
 from harmony.nesting import Json
 from harmony.schema.keywords import Schema
 from harmony.tokens import END_OF_TEXT, VOCABULARY_SIZE
+from harmony.wire.logprobs import from_columns
 
 ROUTE = "/v1/completions"
 _NOT_OPENAIS = ("top_k", "repetition_penalty", "min_p")

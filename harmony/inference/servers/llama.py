@@ -15,7 +15,6 @@ from harmony.errors import InputError
 from harmony.inference.backend import PENALTY_WINDOW, Chat, ChatTemplate, Job, Step
 from harmony.inference.errors import EngineError
 from harmony.inference.servers.llama_grammar import for_llama, is_enforced
-from harmony.inference.servers.logprobs import from_entries
 from harmony.inference.servers.server import RemoteBackend, Server
 from harmony.nesting import Json
 from harmony.schema.keywords import Schema
@@ -30,6 +29,7 @@ from harmony.tokens import (
     SPELLINGS,
     START,
 )
+from harmony.wire.logprobs import from_entries
 
 _CONTROLS = {
     SPELLINGS[token]: token

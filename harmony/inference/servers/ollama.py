@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from harmony.inference.backend import PENALTY_WINDOW, Job
-from harmony.inference.servers.logprobs import from_entries
 from harmony.inference.servers.text import Piece, TextBackend
+from harmony.wire.logprobs import from_entries
 
 SMALLEST_CONTEXT = 8192
 # Ollama's tokenizer may count a little more than ours.

@@ -12,10 +12,10 @@ from typing import Any
 from harmony.events import Logprob
 from harmony.inference.backend import Job, Step
 from harmony.inference.errors import EngineError
-from harmony.inference.servers.logprobs import score
 from harmony.inference.servers.server import RemoteBackend
 from harmony.nesting import Json
 from harmony.tokens import END_OF_TEXT, VOCABULARY_SIZE
+from harmony.wire.logprobs import score
 
 
 class SglangBackend(RemoteBackend):

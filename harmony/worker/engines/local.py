@@ -22,8 +22,8 @@ from harmony.inference.backend import (
     Job,
     Step,
 )
-from harmony.inference.servers.logprobs import score
 from harmony.schema.keywords import Schema
+from harmony.wire.logprobs import score
 from harmony.worker import capacity
 from harmony.worker.engines.batcher import Batcher, Run
 from harmony.worker.engines.caches import Caches

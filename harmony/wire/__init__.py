@@ -1,0 +1,1 @@
+"""The formats in which requests and replies travel. Nothing here does I/O."""

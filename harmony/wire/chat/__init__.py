@@ -1,0 +1,1 @@
+"""The replies of OpenAI's Chat Completions, and of the APIs that copy its shape."""
