@@ -5,7 +5,14 @@ import os
 import signal
 from importlib.util import find_spec
 
-from harmony.cli.options import add_date_option, add_encoding_options, encoding_from, positive_int
+from harmony.cli.options import (
+    OnlyOnce,
+    add_date_option,
+    add_encoding_options,
+    add_force_option,
+    encoding_from,
+    positive_int,
+)
 from harmony.cli.streams import (
     add_format_option,
     names_in,
@@ -14,14 +21,20 @@ from harmony.cli.streams import (
     progress_bar,
     write_json,
 )
-from harmony.dataset.batches import Encoded
-from harmony.dataset.convert import Job, convert, rejects_path
+from harmony.dataset.batches import Encoded, Statistics
+from harmony.dataset.convert import Conversion, convert
 from harmony.dataset.engines import ENGINES, all_cores
 from harmony.dataset.hub import hub_rows, is_hub_id
-from harmony.dataset.statistics import Statistics
+from harmony.dataset.storage import (
+    check_output_name,
+    default_rejects_path,
+    holds_examples,
+    holds_rejects,
+)
 from harmony.errors import InputError
 from harmony.files import RowEncoder
-from harmony.files.paths import STANDARD_STREAM, Source, files_at, name_of
+from harmony.files.paths import Source, files_at, name_of
+from harmony.files.saving import STANDARD_STREAM, Destination
 
 _BAD_ROWS_SHOWN = 20
 
@@ -45,12 +58,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--keep", action="append", default=[], metavar="COLUMN,...", help="copy these columns"
     )
     parser.add_argument("--text", action="store_true", help="also write each chat as text")
-    parser.add_argument("--split", help="of a dataset on the Hub (default: train)")
-    parser.add_argument("--subset", metavar="NAME", help="of a dataset on the Hub that has several")
+    parser.add_argument("--split", action=OnlyOnce, help="of a dataset on the Hub (default: train)")
+    parser.add_argument(
+        "--subset", action=OnlyOnce, metavar="NAME", help="of a dataset on the Hub that has several"
+    )
     parser.add_argument("--rejects", metavar="FILE", help="default: OUT.rejects.jsonl")
     parser.add_argument("--engine", choices=ENGINES, default="local")
     parser.add_argument("--workers", type=positive_int, default=all_cores(), metavar="N")
     parser.add_argument("--json", action="store_true", help="print the statistics as JSON")
+    add_force_option(parser)
     add_format_option(parser)
     add_date_option(parser)
     add_encoding_options(parser)
@@ -64,16 +80,18 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(
             "--split and --subset are for a dataset on the Hub. Name the split's file."
         )
-    source = Source([] if is_on_hub else files_at(args.input), args.format)
+    source = Source([] if is_on_hub else _input_files(args.input), args.format)
     rows = hub_rows(args.input, args.split or "train", args.subset) if is_on_hub else source
-    _check_distinct(source.files, args.output, *filter(None, [args.rejects]))
-    rejects = rejects_path(args.rejects, args.output)
-    _check_distinct(source.files, args.output, rejects)
-    encoding = encoding_from(args, _tokenizer())
+    output, rejects = _destinations(args, source.files)
     encoder = RowEncoder(
-        encoding, args.per_turn, args.format, names_in(args.keep), args.text, args.date
+        encoding_from(args, _tokenizer()),
+        per_turn=args.per_turn,
+        shape=args.format,
+        keep=names_in(args.keep),
+        text=args.text,
+        date=args.date,
     )
-    job = Job(encoder, args.output, rejects, args.max_length, args.engine, args.workers)
+    conversion = Conversion(encoder, output, rejects, args.max_length, args.engine, args.workers)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that no part file is left.
     with progress_bar(source.size) as show_progress:
 
@@ -83,41 +101,61 @@ def run(args: argparse.Namespace) -> int:
                 note(f"{reject.row.name}, line {reject.row.line}: {reject.reason}")
             show_progress(f"{so_far.written + len(encoded.lengths):,} rows", source.bytes_read)
 
-        statistics = convert(job, rows, on_batch)
+        statistics = convert(conversion, rows, on_batch)
     note_shapes(name_of(args.input), statistics.shapes)
     for kind, first in statistics.first_warnings.items():
-        others = statistics.warning_counts[kind] - 1
-        note(f"warning: {first}" + f" Rows with this warning: {others + 1:,}." * bool(others))
+        count = statistics.warning_counts[kind]
+        others = f" Rows with this warning: {count:,}." if count > 1 else ""
+        note(f"warning: {first}{others}")
     if args.json:
         write_json(statistics.to_dict())
     else:
-        note(_summary(statistics, job))
+        note(_summary(statistics, conversion))
     return int(statistics.bad_rows > 0)
+
+
+def _input_files(path: str) -> list[str]:
+    """The files of IN. What earlier runs wrote into a folder would repeat the rows beside it."""
+    files = files_at(path)
+    if not os.path.isdir(path):
+        return files
+    earlier = [file for file in files if holds_examples(file) or holds_rejects(file)]
+    if len(earlier) == len(files):
+        return files
+    for file in earlier:
+        note(f"{file} is not read: an earlier run of harmony dataset wrote it.")
+    return [file for file in files if file not in earlier]
+
+
+def _destinations(args: argparse.Namespace, inputs: list[str]) -> tuple[Destination, Destination]:
+    """Where the examples go, and where the rejects."""
+    check_output_name(args.output)
+    output = Destination(args.output, inputs, is_ours=holds_examples, force=args.force)
+    rejects_path = args.rejects or default_rejects_path(args.output)
+    if os.path.realpath(rejects_path) == os.path.realpath(args.output):
+        raise InputError("OUT and the rejects file must be different files.")
+    return output, Destination(rejects_path, inputs, is_ours=holds_rejects, force=args.force)
 
 
 def _tokenizer() -> str | None:
     """A dataset always repays setting tiktoken up, so no process need wait to find that out."""
-    return "tiktoken" if find_spec("tiktoken") and not os.environ.get("HARMONY_TOKENIZER") else None
+    if find_spec("tiktoken") and not os.environ.get("HARMONY_TOKENIZER"):
+        return "tiktoken"
+    return None
 
 
-def _check_distinct(inputs: list[str], *outputs: str) -> None:
-    real = [os.path.realpath(path) for path in outputs if path != STANDARD_STREAM]
-    if len(set(real)) < len(real) or set(real) & set(map(os.path.realpath, inputs)):
-        raise InputError("IN, OUT and the rejects file must be three different files.")
-
-
-def _summary(statistics: Statistics, job: Job) -> str:
+def _summary(statistics: Statistics, conversion: Conversion) -> str:
     counts = statistics.to_dict()
+    rows = "1 row" if counts["rows"] == 1 else f"{counts['rows']:,} rows"
     lengths = ", ".join(f"{name} {value:,}" for name, value in counts["length"].items())
     lines = [
-        f"Wrote {counts['rows']:,} row{'s' * (counts['rows'] != 1)} to {job.output}: "
-        f"{counts['tokens']:,} tokens, "
+        f"Wrote {rows} to {conversion.output.path}: {counts['tokens']:,} tokens, "
         f"{counts['taught_tokens']:,} of them taught.",
         f"Tokens in a row: {lengths}.",
     ]
     if statistics.bad_rows or statistics.long_rows:
         lines.append(
-            f"Set aside in {job.rejects}: {statistics.bad_rows:,} bad, "
+            f"Set aside in {conversion.rejects.path}: {statistics.bad_rows:,} bad, "
             f"{statistics.long_rows:,} too long."
         )
     return "\n".join(lines)

@@ -5,7 +5,7 @@ import asyncio
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, aclosing, contextmanager, nullcontext
 from typing import Any, BinaryIO
 
@@ -14,10 +14,11 @@ from harmony.cli import model_options
 from harmony.cli.doctor import KEY_VARIABLE
 from harmony.cli.options import encoding_from, positive_int
 from harmony.cli.streams import add_format_option, note, progress_bar
-from harmony.errors import InputError
+from harmony.errors import InputError, InputWarning
 from harmony.evaluation import Check, Report, Result, Suite, evaluate, read_suite
 from harmony.files import FileError
 from harmony.files.paths import Source, files_at
+from harmony.files.saving import Destination
 from harmony.inference import LanguageModel, Sampling, connect
 from harmony.inference.sampling import RANGES
 from harmony.nesting import load_json
@@ -77,20 +78,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not 0 <= args.min_pass_rate <= 1:
         raise InputError("--min-pass-rate must be from 0 to 1.")
-    rows, checks = Source(files_at(args.file), args.format), list(map(Check.parse, args.check))
+    inputs = _input_files(args.file)
+    rows = Source(inputs, args.format)
+    checks = list(map(Check.parse, args.check))
     suite = read_suite(rows, checks, shape=args.format, allow_python=args.allow_python)
     suite = suite.with_sampling(Sampling.from_dict({name: getattr(args, name) for name in RANGES}))
     flags = {
         name: getattr(args, name) for name, usual in _USUAL.items() if getattr(args, name) != usual
     }
     suite = suite._replace(runs=args.runs or suite.runs, options={**suite.options, **flags})
-    for warning in {
-        kind_of_warning(w).partition(": ")[2]: w for w in suite.warnings[::-1]
-    }.values():
-        note(f"warning: {warning}")
+    _note_each_kind_once(suite.warnings)
     if suite.caveat:
         note(f"warning: {suite.caveat}")
-    with _results_file(args.output) as (output, done):
+    with _results_file(args.output, inputs) as (output, done):
         model_options.show_warnings()
         with _model(args) as model:
             lines = None if args.json and not args.output else output
@@ -100,6 +100,30 @@ def run(args: argparse.Namespace) -> int:
     else:
         note("\n".join([*failures, *_table(totals)]))
     return int(any(variant["rate"] < args.min_pass_rate for variant in totals.values()))
+
+
+def _input_files(path: str) -> list[str]:
+    """The file, or those of a folder but for the results that earlier runs wrote there."""
+    files = files_at(path)
+    if os.path.isdir(path):
+        return [file for file in files if not _holds_results(file)]
+    return files
+
+
+def _holds_results(path: str) -> bool:
+    """A run may have been stopped within its first line, so any start of one counts."""
+    with open(path, "rb") as file:
+        start = file.read(len(_LINE_START))
+    return bool(start) and _LINE_START.startswith(start)
+
+
+def _note_each_kind_once(warnings: Iterable[InputWarning]) -> None:
+    seen = set()
+    for warning in warnings:
+        _, _, kind = kind_of_warning(warning).partition(": ")  # Without its file and line.
+        if kind not in seen:
+            seen.add(kind)
+            note(f"warning: {warning}")
 
 
 async def _run_all(
@@ -118,7 +142,9 @@ async def _run_all(
         async with aclosing(results):
             async for result in results:
                 report.add(result)
-                count, reused = count + 1, reused + (result.key in done)
+                count += 1
+                if result.key in done:
+                    reused += 1
                 if output and result.key not in done:
                     output.write(json.dumps(result.to_dict()).encode() + b"\n")
                     output.flush()
@@ -155,15 +181,17 @@ def _model(args: argparse.Namespace) -> AbstractContextManager[LanguageModel]:
 
 
 @contextmanager
-def _results_file(path: str | None) -> Iterator[tuple[BinaryIO, dict[str, Result]]]:
+def _results_file(
+    path: str | None, inputs: list[str]
+) -> Iterator[tuple[BinaryIO, dict[str, Result]]]:
     """A file to add results to, and those that it holds."""
     if path is None:
         yield sys.stdout.buffer, {}
         return
     done: dict[str, Result] = {}
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise InputError(f"{path} is no file that results can be added to.")
-    with open(path, "a+b") as file:
+    if os.path.isfile(path) and os.path.getsize(path) and not _holds_results(path):
+        raise FileError("this is no result of harmony eval. Name another file.", path, 1)
+    with Destination(path, inputs, is_ours=_holds_results).appending() as file:
         file.seek(0)
         whole = 0
         for number, line in enumerate(file, 1):

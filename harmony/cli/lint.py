@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from harmony import defaults
 from harmony.cli.options import add_encoding_options, encoding_from, positive_int
 from harmony.cli.streams import (
     add_file_argument,
@@ -40,10 +41,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--context-length", type=positive_int, metavar="TOKENS")
     parser.add_argument(
-        "--compare", metavar="PROMPT", help="a file with the prompt that was made elsewhere"
+        "--compare",
+        action="append",
+        default=[],
+        metavar="PROMPT",
+        help="a file with a prompt that was made elsewhere; may be repeated",
     )
     parser.add_argument(
-        "--mode", choices=PROMPT_MODES, default="completion", help="what --compare should match"
+        "--mode", choices=PROMPT_MODES, default=defaults.MODE, help="what --compare should match"
     )
     add_format_option(parser)
     add_encoding_options(parser)
@@ -81,7 +86,8 @@ def run(args: argparse.Namespace) -> int:
 def _summarise(args: argparse.Namespace) -> int:
     if args.compare:
         raise InputError("--summary and --compare cannot be used together.")
-    encoding, source = encoding_from(args), Source(files_at(args.file), args.format)
+    encoding = encoding_from(args)
+    source = Source(files_at(args.file), args.format)
     summary = Summary(args.context_length or MODEL_CONTEXT)
     with progress_bar(source.size) as show:
         for row in source:
@@ -110,11 +116,13 @@ def _summary_lines(figures: dict[str, Any], names_files: bool) -> Iterator[str]:
     )
     faults = []
     for code, fault in figures["faults"].items():
-        places = (
-            f"{place['file']}:" * names_files + str(place["line"]) for place in fault["first"]
-        )
-        more = ", ..." * (fault["rows"] > len(fault["first"]))
-        faults.append((code, fault["rows"], f"line {', '.join(places)}{more}"))
+        places = [
+            f"{place['file']}:{place['line']}" if names_files else str(place["line"])
+            for place in fault["first"]
+        ]
+        if fault["rows"] > len(places):
+            places.append("...")
+        faults.append((code, fault["rows"], f"line {', '.join(places)}"))
     yield from _bars("Rows by fault", faults)
 
 
@@ -123,7 +131,8 @@ def _bars(title: str, entries: list[tuple[str, int, str]]) -> Iterator[str]:
         return
     yield f"\n{title}"
     shown = entries[:_BARS_SHOWN]
-    width, largest = max(len(name) for name, _, _ in shown), max(count for _, count, _ in shown)
+    width = max(len(name) for name, _, _ in shown)
+    largest = max(count for _, count, _ in shown)
     for name, count, remark in shown:
         bar = "#" * math.ceil(_BAR_WIDTH * count / largest)
         number = f"{count:,}".rjust(len(f"{largest:,}"))
@@ -136,10 +145,10 @@ def _findings(
     encoding: HarmonyEncoding, reading: Reading, args: argparse.Namespace
 ) -> Iterator[Finding]:
     yield from lint_reading(encoding, reading, context_length=args.context_length)
-    if args.compare:
-        other = _prompt_in(args.compare)
+    for path in args.compare:
+        other = _prompt_in(path)
         if difference := compare_prompt(encoding, reading.conversation, other, mode=args.mode):
-            text = f"{args.compare} differs at character {difference.offset}. {difference.message}"
+            text = f"{path} differs at character {difference.offset}. {difference.message}"
             yield Finding(f"differs-{difference.code}", "error", text, difference.message_index)
 
 

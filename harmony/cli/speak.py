@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 from harmony.cli import model_options
+from harmony.cli.options import OnlyOnce, add_force_option
 from harmony.errors import InputError
 from harmony.files import decode_text
+from harmony.files.saving import STANDARD_STREAM, Destination
 from harmony.limits import MAX_INPUT_BYTES
 from harmony.worker.speech.settings import NAMES, SpeechSettings
 
@@ -25,11 +27,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="FILE", help=", ".join(_KINDS)
     )
-    parser.add_argument("--prompt-audio", metavar="CLIP", help="a recording of the voice to clone")
-    parser.add_argument("--prompt-text", metavar="TEXT", help="what is said in that recording")
+    parser.add_argument(
+        "--prompt-audio", action=OnlyOnce, metavar="CLIP", help="a recording of the voice to clone"
+    )
+    parser.add_argument(
+        "--prompt-text", action=OnlyOnce, metavar="TEXT", help="what is said in that recording"
+    )
+    add_force_option(parser)
     model_options.add_speech_options(parser)
     for name in NAMES:
-        flag, default = "--" + name.replace("_", "-"), getattr(SpeechSettings, name)
+        flag = "--" + name.replace("_", "-")
+        default = getattr(SpeechSettings, name)
         if default is False:
             parser.add_argument(flag, action="store_true", help="try again when audio runs on")
         elif name == "instructions":
@@ -48,6 +56,11 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"{output} must end in one of {', '.join(_KINDS)}.")
     if not output.parent.is_dir():
         raise InputError(f"There is no folder {output.parent}.")
+    inputs = [args.prompt_audio] if args.prompt_audio else []
+    if args.text == STANDARD_STREAM:
+        inputs.append(STANDARD_STREAM)
+    # An earlier take cannot be told from a recording, or made again, so it needs --force too.
+    destination = Destination(str(output), inputs, force=args.force)
     if bool(args.prompt_audio) != bool(args.prompt_text):
         raise InputError(
             "Give the clip and its transcript together: --prompt-audio, --prompt-text."
@@ -63,6 +76,7 @@ def run(args: argparse.Namespace) -> int:
     if args.prompt_audio:
         voice = model.build_prompt_cache(args.prompt_text, args.prompt_audio)
     samples = model.generate(text, voice, **settings)
-    output.write_bytes(audio_file(samples, kind, model.sample_rate))
+    with destination.replacing() as file:
+        file.write(audio_file(samples, kind, model.sample_rate))
     model_options.tell(f"Wrote {len(samples) / model.sample_rate:.1f} s of speech to {output}.")
     return 0

@@ -51,10 +51,10 @@ def rows_at(path: str, shape: str) -> tuple[Iterator[Row], bool]:
 
 def note_shapes(name: str, shapes: Counter[str]) -> None:
     """Say how the input was read."""
-    titles = [
-        f"{SHAPES[shape]} ({shape}{f', {count:,} times' * (shapes.total() > 1)})"
-        for shape, count in shapes.most_common()
-    ]
+    titles = []
+    for shape, count in shapes.most_common():
+        times = f", {count:,} times" if shapes.total() > 1 else ""
+        titles.append(f"{SHAPES[shape]} ({shape}{times})")
     if titles:
         note(f"Read {name} as {' and '.join(titles)}.")
 

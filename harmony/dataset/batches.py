@@ -1,18 +1,21 @@
-"""The unit of work: a batch of rows in, their examples and rejects out."""
+"""The unit of work: a batch of rows in, their examples and rejects out. And the totals of a run."""
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from harmony.defaults import for_model
 from harmony.errors import HarmonyError, InputError, InputWarning
 from harmony.files import FileError, Row, RowEncoder
+from harmony.files.summary import spread_of
 from harmony.files.training import Example, kind_of, length_of, taught_in
 from harmony.openai.node import kind_of_warning
 
 _BATCH_CHARACTERS = 256 * 1024
 _ROWS_SAMPLED = 25
+_KINDS_OF_WARNING_KEPT = 50
 
 
 class Reject(NamedTuple):
@@ -23,15 +26,26 @@ class Reject(NamedTuple):
 
 @dataclass
 class Encoded:
+    """What one batch came to. Its examples are in `examples` or in `json_lines`, not in both."""
+
     examples: list[Example] = field(default_factory=list)
     json_lines: list[str] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     taught_tokens: int = 0
     rejects: list[Reject] = field(default_factory=list)
     shapes: Counter[str] = field(default_factory=Counter)
+    # The rows' own columns. They are noted only if some are to be kept.
+    columns: set[str] = field(default_factory=set)
     # By kind of warning: how many rows gave it, and the first, with its place.
     warning_counts: Counter[str] = field(default_factory=Counter)
     first_warnings: dict[str, str] = field(default_factory=dict)
+
+
+class _EncodedRow(NamedTuple):
+    examples: list[Example]
+    shape: str
+    warnings: list[InputWarning]
+    columns: Iterable[str]
 
 
 @dataclass(frozen=True)
@@ -46,16 +60,18 @@ class BatchEncoder:
         encoded = Encoded()
         for row in rows:
             try:
-                examples, shape, warnings = self._encode(row)
+                done = self._encode(row)
             except HarmonyError as error:
                 reason = error.problem if isinstance(error, FileError) else str(error)
                 encoded.rejects.append(Reject(row, reason))
                 continue
-            encoded.shapes[shape] += 1
-            for warning in warnings:
-                encoded.warning_counts[kind := kind_of_warning(warning)] += 1
+            encoded.shapes[done.shape] += 1
+            encoded.columns.update(done.columns)
+            for warning in done.warnings:
+                kind = kind_of_warning(warning)
+                encoded.warning_counts[kind] += 1
                 encoded.first_warnings.setdefault(kind, str(row.placed(warning)))
-            self._add(encoded, row, examples)
+            self._add(encoded, row, done.examples)
         return encoded
 
     def usual_kind(self, rows: list[Row]) -> str | None:
@@ -63,7 +79,7 @@ class BatchEncoder:
         kinds: Counter[str] = Counter()
         for row in rows:
             try:
-                kinds[kind_of(self._encode(row)[0][0])] += 1
+                kinds[kind_of(self._encode(row).examples[0])] += 1
             except HarmonyError:
                 continue
             if kinds.total() == _ROWS_SAMPLED:
@@ -71,18 +87,25 @@ class BatchEncoder:
         # A row that lacks its answer looks like a prompt, so a tie goes to any other kind.
         return max(kinds, key=lambda kind: (kinds[kind], kind != "prompt"), default=None)
 
-    def _encode(self, row: Row) -> tuple[list[Example], str, list[InputWarning]]:
-        encoder, encoding = self.encoder, self.encoder.encoding
+    def _encode(self, row: Row) -> _EncodedRow:
+        encoder = self.encoder
+        encoding = for_model(encoder.encoding)
         reading = row.read(
             encoder.shape, dialect=encoding.dialect, schemas=encoding.schemas, keep_reasoning=True
         )
+        value = row.value() if encoder.keep else None
         try:
-            examples, warnings = encoder.encode_reading(reading, encoder.keep and row.value())
-        except InputError as error:  # A misspelt field is often the cause.
-            raise InputError(" ".join(map(str, (error, *reading.losses[:1])))) from None
-        if self.kind and (kind := kind_of(examples[0])) != self.kind:
+            examples, warnings = encoder.encode_reading(reading, value)
+        except InputError as error:
+            if not reading.losses:
+                raise
+            # A misspelt field is often the cause.
+            raise InputError(f"{error} {reading.losses[0]}") from None
+        kind = kind_of(examples[0])
+        if self.kind and kind != self.kind:
             raise InputError(f"it is a {kind} row among {self.kind} rows.")
-        return examples, reading.shape, warnings
+        columns = value if isinstance(value, Mapping) else ()
+        return _EncodedRow(examples, reading.shape, warnings, columns)
 
     def _add(self, encoded: Encoded, row: Row, examples: list[Example]) -> None:
         too_long = []
@@ -111,6 +134,49 @@ def batched(rows: Iterable[Row]) -> Iterator[list[Row]]:
         size += len(row.text)
         if size >= _BATCH_CHARACTERS:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch
+
+
+@dataclass
+class Statistics:
+    """The totals of a run, in memory that does not grow with the number of rows."""
+
+    lengths: Counter[int] = field(default_factory=Counter)
+    taught_tokens: int = 0
+    bad_rows: int = 0
+    long_rows: int = 0
+    shapes: Counter[str] = field(default_factory=Counter)
+    columns: set[str] = field(default_factory=set)
+    warning_counts: Counter[str] = field(default_factory=Counter)
+    first_warnings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def written(self) -> int:
+        return self.lengths.total()
+
+    def add(self, encoded: Encoded) -> None:
+        self.lengths.update(encoded.lengths)
+        self.taught_tokens += encoded.taught_tokens
+        self.shapes += encoded.shapes
+        self.columns |= encoded.columns
+        for kind, count in encoded.warning_counts.items():
+            if kind in self.first_warnings or len(self.first_warnings) < _KINDS_OF_WARNING_KEPT:
+                self.first_warnings.setdefault(kind, encoded.first_warnings[kind])
+                self.warning_counts[kind] += count
+        too_long = sum(reject.is_too_long for reject in encoded.rejects)
+        self.long_rows += too_long
+        self.bad_rows += len(encoded.rejects) - too_long
+
+    def to_dict(self) -> dict[str, Any]:
+        tokens = sum(length * count for length, count in self.lengths.items())
+        return {
+            "rows": self.written,
+            "bad_rows": self.bad_rows,
+            "long_rows": self.long_rows,
+            "tokens": tokens,
+            "taught_tokens": self.taught_tokens,
+            "length": spread_of(self.lengths),
+        }

@@ -1,66 +1,92 @@
-"""Writes examples as JSON Lines or Parquet, to a file that appears whole or not at all."""
+"""The files of a run: examples as JSON Lines or Parquet, and the rows that were set aside."""
 
 import gzip
 import importlib
+import json
 import os
-import shutil
-import sys
-import tempfile
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from itertools import count
 from typing import Any, BinaryIO, cast
 
-from harmony.dataset.batches import Encoded
-from harmony.errors import InputError
-from harmony.files.paths import STANDARD_STREAM
-from harmony.files.tables import PARQUET_SUFFIXES, import_pyarrow
-from harmony.files.text import COMPRESSIONS
+from harmony.dataset.batches import Encoded, Reject
+from harmony.errors import HarmonyError, InputError
+from harmony.files.records import split_records
+from harmony.files.rows import suffix_of
+from harmony.files.saving import STANDARD_STREAM
+from harmony.files.tables import PARQUET_MAGIC, PARQUET_SUFFIXES, import_pyarrow
+from harmony.files.text import COMPRESSIONS, first_bytes, text_chunks
 from harmony.files.training import KINDS, Example, kind_of
+from harmony.tokens import START
 
 _ROW_GROUP_TOKENS = 1_000_000
+_JSON_LINES_SUFFIXES = (".jsonl", ".ndjson", ".json", "")
+
+# A line of examples as we write it: without spaces, its own columns first and in their order.
+_EXAMPLE_LINE = re.compile(
+    rf'{{"input_ids":\[{START},[0-9,]*\],"labels":\[[-0-9,]*\](?!,"attention_mask")'
+    rf'|{{"prompt_ids":\[{START},'
+)
+_REJECT_LINE = re.compile(r'{"version": 1, "line": [0-9]+, "reason": ')
 
 
 def is_parquet(path: str) -> bool:
     return path.lower().endswith(PARQUET_SUFFIXES)
 
 
-@contextmanager
-def whole_or_absent(path: str) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block ends well."""
-    target = Path(os.path.realpath(path))
-    if path != STANDARD_STREAM and (target.is_dir() or not target.parent.is_dir()):
-        fault = "it is a folder" if target.is_dir() else "its folder does not exist"
-        raise InputError(f"{path} cannot be written: {fault}.")
-    if path == STANDARD_STREAM or (os.path.exists(path) and not target.is_file()):
-        with tempfile.TemporaryFile() as spool:  # A pipe or a device cannot be replaced.
-            with _compressed(spool, path) as packed:
-                yield packed
-            spool.seek(0)
-            is_stdout = path == STANDARD_STREAM
-            with open(
-                sys.stdout.fileno() if is_stdout else path, "wb", closefd=not is_stdout
-            ) as out:
-                shutil.copyfileobj(spool, out)
-        return
-    part = target.with_name(f".{target.name}.{os.getpid()}.part")
-    try:
-        with part.open("wb") as file:
-            if target.exists():  # Before any row is written: the file may be private.
-                shutil.copymode(target, part)
-            with _compressed(file, path) as packed:
-                yield packed
-            file.flush()
-            os.fsync(file.fileno())
-        part.replace(target)
-    finally:
-        part.unlink(missing_ok=True)
+def check_output_name(path: str) -> None:
+    """Refuse a name that promises a format that is not written."""
+    if not is_parquet(path) and suffix_of(path) not in _JSON_LINES_SUFFIXES:
+        raise InputError(
+            f"{path} cannot be written as {suffix_of(path)}. End its name in .jsonl, .jsonl.gz "
+            "or .parquet."
+        )
+
+
+def holds_examples(path: str) -> bool:
+    """Whether a file is an output of `harmony dataset`, and holds nothing else."""
+    with open(path, "rb") as file:
+        if first_bytes(file).startswith(PARQUET_MAGIC):
+            return _is_our_parquet(file)
+    return _has_only_lines_like(_EXAMPLE_LINE, path)
+
+
+def holds_rejects(path: str) -> bool:
+    """Whether a file is a rejects file of `harmony dataset`, and holds nothing else."""
+    return os.path.isfile(path) and _has_only_lines_like(_REJECT_LINE, path)
+
+
+def default_rejects_path(output: str) -> str:
+    """A name that is free, or that holds the rejects of an earlier run for the same output."""
+    is_piped = output == STANDARD_STREAM
+    stem = "rejects" if is_piped else f"{output}.rejects"
+    for number in count(1):
+        path = f"{stem}.jsonl" if number == 1 else f"{stem}.{number}.jsonl"
+        if not os.path.lexists(path) or (not is_piped and holds_rejects(path)):
+            break
+    return path
+
+
+def reject_line(reject: Reject) -> bytes:
+    row = reject.row
+    entry = {
+        "version": 1,
+        "line": row.line,
+        "reason": reject.reason,
+        "row": row.text,
+        "file": row.name,
+    }
+    # A byte that was not UTF-8 is kept as the escape \udcXX.
+    return json.dumps(entry, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
 
 @contextmanager
 def example_writer(file: BinaryIO, path: str) -> Iterator[Callable[[Encoded], object]]:
+    """Gives a function that writes a batch's examples in the format that `path` names."""
     if not is_parquet(path):
-        yield lambda encoded: file.write("".join(encoded.json_lines).encode())
+        with compressed(file, path) as packed:
+            yield lambda encoded: packed.write("".join(encoded.json_lines).encode())
         return
     writer = _ParquetWriter(file)
     try:
@@ -71,17 +97,43 @@ def example_writer(file: BinaryIO, path: str) -> Iterator[Callable[[Encoded], ob
 
 
 @contextmanager
-def _compressed(file: BinaryIO, path: str) -> Iterator[BinaryIO]:
-    """As the name's suffix says."""
-    kind, _ = COMPRESSIONS.get(os.path.splitext(path.lower())[1], (None, None))
-    if kind is None:
+def compressed(file: BinaryIO, path: str) -> Iterator[BinaryIO]:
+    """The file, behind the compression that the suffix of `path` names, if it names one."""
+    suffix = os.path.splitext(path.lower())[1]
+    if suffix not in COMPRESSIONS:
         yield file
-    elif kind == "gzip":  # With no name or time inside, the same rows give the same bytes.
+    elif suffix == ".gz":  # With no name or time inside, the same rows give the same bytes.
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
             yield cast(BinaryIO, zipped)
     else:
-        with importlib.import_module(kind).open(file, "wb") as packed:
+        module, _ = COMPRESSIONS[suffix]
+        with importlib.import_module(module).open(file, "wb") as packed:
             yield packed
+
+
+def _has_only_lines_like(pattern: re.Pattern[str], path: str) -> bool:
+    has_lines = False
+    with open(path, "rb") as file:
+        try:
+            for record in split_records(text_chunks(file, path), path):
+                if not pattern.match(record.text):
+                    return False
+                has_lines = True
+        except HarmonyError:
+            return False
+    return has_lines
+
+
+def _is_our_parquet(file: BinaryIO) -> bool:
+    pyarrow = import_pyarrow()
+    try:
+        schema = pyarrow.parquet.read_schema(file)
+    except pyarrow.ArrowException:
+        return False
+    if schema.metadata:  # pandas and `datasets` sign their files, and we do not.
+        return False
+    starts_as_ours = any(tuple(schema.names[: len(names)]) == names for names in KINDS.values())
+    return starts_as_ours and schema.types[0] == pyarrow.list_(pyarrow.int32())
 
 
 class _ParquetWriter:
@@ -101,32 +153,33 @@ class _ParquetWriter:
             self.flush()
 
     def flush(self) -> None:
-        pyarrow, examples = self._pyarrow, self._examples
-        self._examples, self._tokens = [], 0
-        if not examples:
+        if not self._examples:
             return
+        pyarrow = self._pyarrow
         try:
             if self._writer is None:
-                self._writer = pyarrow.parquet.ParquetWriter(self._file, self._schema(examples))
-            self._writer.write_table(pyarrow.Table.from_pylist(examples, self._writer.schema))
+                self._writer = pyarrow.parquet.ParquetWriter(self._file, self._schema())
+            self._writer.write_table(pyarrow.Table.from_pylist(self._examples, self._writer.schema))
         except pyarrow.ArrowException as error:
             raise InputError(
                 f"a kept column has no one type, as Parquet needs ({error}). Write JSON Lines."
             ) from None
+        self._examples = []
+        self._tokens = 0
 
     def close(self) -> None:
         if self._writer is not None:
             self._writer.close()
 
-    def _schema(self, examples: list[Example]) -> Any:
+    def _schema(self) -> Any:
         pyarrow = self._pyarrow
-        ids = set(KINDS[kind_of(examples[0])]) - {"label"}
-        return pyarrow.schema(
-            (
-                name,
-                pyarrow.list_(pyarrow.int32())
-                if name in ids
-                else pyarrow.array([e[name] for e in examples]).type,
-            )
-            for name in examples[0]
-        )
+        first = self._examples[0]
+        token_columns = set(KINDS[kind_of(first)]) - {"label"}
+        columns = []
+        for name in first:
+            if name in token_columns:
+                columns.append((name, pyarrow.list_(pyarrow.int32())))
+            else:
+                values = [example[name] for example in self._examples]
+                columns.append((name, pyarrow.array(values).type))
+        return pyarrow.schema(columns)

@@ -20,6 +20,7 @@ from harmony.files.index import RowIndex, temporary_file
 from harmony.files.native import is_prompt
 from harmony.files.records import value_or_none
 from harmony.files.rows import Row
+from harmony.files.saving import Destination
 from harmony.files.summary import MODEL_CONTEXT, RowFigures, Summary, measure_row
 from harmony.tokens import START
 
@@ -60,6 +61,7 @@ class Log:
     ) -> None:
         self.encoding = encoding
         self._shape = shape
+        self._paths = [os.fspath(file)] if isinstance(file, str | os.PathLike) else []
         self._summary = Summary(context_length)
         self._numbers = {figure: array("i") for figure in NUMBERS}
         self._labels: list[_Labels] = []
@@ -114,14 +116,9 @@ class Log:
 
     def write(self, path: str | os.PathLike[str], numbers: Iterable[int]) -> None:
         """Saves rows as JSON Lines. A row that was such a line keeps its bytes, but for padding."""
-        scratch = f"{os.fspath(path)}.part"  # The path may be that of the log itself.
-        try:
-            with open(scratch, "wb") as file:
-                file.writelines(line_of(self[number]) for number in numbers)
-            os.replace(scratch, path)
-        finally:
-            with suppress(FileNotFoundError):
-                os.remove(scratch)
+        destination = Destination(os.fspath(path), private_as=self._paths, force=True)
+        with destination.replacing() as file:
+            file.writelines(line_of(self[number]) for number in numbers)
 
     def _check_whole(self) -> None:
         """The rows before a damaged place can be read, but never pass for the whole file."""

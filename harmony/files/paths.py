@@ -9,9 +9,8 @@ from typing import BinaryIO
 from harmony.errors import InputError
 from harmony.files.errors import FileError
 from harmony.files.rows import Row, stream_rows, suffix_of
+from harmony.files.saving import STANDARD_STREAM
 from harmony.files.tables import CSV_SUFFIXES, PARQUET_SUFFIXES
-
-STANDARD_STREAM = "-"
 
 SHARD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", *CSV_SUFFIXES, *PARQUET_SUFFIXES)
 # What Hugging Face's tools, and ours, leave beside the data.

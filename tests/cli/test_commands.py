@@ -149,3 +149,22 @@ def test_lint_reports_the_repairs_of_a_prompt_and_what_reading_left_out():
     )
     findings = [(f["code"], f["message_index"]) for f in json.loads(printed)["findings"]]
     assert (status, findings) == (1, [("left-out", None), ("misspelt-channel", 1)])
+
+
+def test_lint_compares_with_every_prompt_that_is_named(encoding, tmp_path):
+    prompt = encoding.render_prompt(tool_chat()).text
+    (tmp_path / "same").write_text(prompt)
+    (tmp_path / "differs").write_text(prompt.replace("medium", "high"))
+    flags = ["--compare", "differs", "--compare", "same"]
+    status, printed, _ = run_harmony("lint", *flags, stdin=REQUEST, cwd=tmp_path)
+    assert (status, printed.count("differs at"), "differs differs at" in printed) == (1, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [([], "pass --force"), (["--force", "--prompt-audio", "me.wav"], "is also the input")],
+)
+def test_speak_replaces_no_recording(tmp_path, flags, complaint):
+    (tmp_path / "me.wav").write_text("mine")
+    status, _, errors = run_harmony("speak", "Hi", "-o", "me.wav", *flags, cwd=tmp_path)
+    assert (status, complaint in errors, (tmp_path / "me.wav").read_text()) == (2, True, "mine")

@@ -82,7 +82,7 @@ def test_several_processes_keep_the_order(tmp_path, many):
 def test_a_run_that_fails_leaves_the_old_output_as_it_was(tmp_path, content, output, complaint):
     (tmp_path / "in.jsonl").write_text(content)
     (tmp_path / "out.jsonl").write_text("old")
-    status, _, errors = run_harmony("dataset", "in.jsonl", output, cwd=tmp_path)
+    status, _, errors = run_harmony("dataset", "in.jsonl", output, "--force", cwd=tmp_path)
     assert status == 2
     assert complaint in errors
     assert ((tmp_path / "in.jsonl").read_text(), (tmp_path / "out.jsonl").read_text()) == (
@@ -139,7 +139,7 @@ def test_no_run_overwrites_an_unrelated_rejects_file(tmp_path):
     status, _, errors = run_harmony(
         "dataset", "in.jsonl", "-", "--rejects", "rejects.jsonl", cwd=tmp_path
     )
-    assert (status, "not a rejects file" in errors) == (2, True)
+    assert (status, "pass --force" in errors) == (2, True)
     assert [path.read_text() for path in tmp_path.glob("*rejects.jsonl")] == ["mine"] * 2
 
 
@@ -159,3 +159,68 @@ def test_a_folder_of_pairs_keeps_a_column_and_sets_other_kinds_aside(tmp_path):
     )
     assert 'Did you mean "content"?' in second["reason"]
     assert errors.count("note: is not read") == 1
+
+
+TOKENS_FROM_ELSEWHERE = '{"input_ids": [200006, 1], "labels": [-100, 1]}\n'
+
+
+@pytest.mark.parametrize("theirs", [json.dumps(row(1)), TOKENS_FROM_ELSEWHERE, "\0\xff", None])
+def test_only_an_earlier_output_is_replaced_without_force(tmp_path, encoding, theirs):
+    source, output = write_lines(tmp_path / "a.jsonl", [row(0)]), tmp_path / "b.jsonl"
+    assert [run_harmony("dataset", source, output)[0] for _ in range(2)] == [0, 0]
+    theirs = theirs or output.read_text() + json.dumps(row(1))  # Ours, and then added to.
+    output.write_text(theirs)
+    status, _, errors = run_harmony("dataset", source, output)
+    assert (status, "--force" in errors, output.read_text()) == (2, True, theirs)
+    assert run_harmony("dataset", source, output, "--force")[0] == 0
+    assert read_lines(output) == [RowEncoder(encoding)(row(0))]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["- x < x", "x hard", "x soft", "x - >> x", "x out --rejects x", ". ./x.jsonl"],
+)
+def test_not_even_force_replaces_the_input(tmp_path, arguments):
+    source = write_lines(tmp_path / "x", [row(0), "oops"])
+    before = source.read_text()
+    os.link(source, tmp_path / "hard")
+    os.link(source, tmp_path / "x.jsonl")
+    (tmp_path / "soft").symlink_to(source)
+    done = subprocess.run(
+        ["sh", "-c", f'"$0" -m harmony dataset --force {arguments}', sys.executable],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        capture_output=True,
+    )
+    assert (done.returncode, b"is also the input" in done.stderr) == (2, True)
+    assert {path.read_text() for path in tmp_path.iterdir()} == {before}
+
+
+def test_an_earlier_output_in_the_folder_is_not_read_as_input(tmp_path):
+    write_lines(tmp_path / "chats.jsonl", [row(0), "oops"])
+    for name in ("one.jsonl", "two.jsonl", "two.jsonl"):
+        run_harmony("dataset", tmp_path, tmp_path / name, "--rejects", tmp_path / "bad.jsonl")
+        assert len(read_lines(tmp_path / name)) == len(read_lines(tmp_path / "bad.jsonl")) == 1
+
+
+def test_outputs_are_no_more_open_than_the_input(tmp_path):
+    source, output = write_lines(tmp_path / "in.jsonl", [row(0), "oops"]), tmp_path / "out.jsonl"
+    source.chmod(0o400)
+    output.touch(0o644)
+    assert run_harmony("dataset", source, output)[0] == 1
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("out*")] == [0o600, 0o600]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["out.jsonl", "--keep", "idd"], 'No row has the column "idd"'),
+        (["out.csv"], "cannot be written as .csv"),
+        (["out.parquet.gz"], "cannot be written as .parquet"),
+        (["out.jsonl", "--split", "a", "--split", "b"], "only once"),
+    ],
+)
+def test_what_would_give_a_misleading_file_is_refused(tmp_path, arguments, complaint):
+    write_lines(tmp_path / "in.jsonl", [{**row(0), "id": 1}])
+    status, _, errors = run_harmony("dataset", "in.jsonl", *arguments, cwd=tmp_path)
+    assert (status, complaint in errors, os.listdir(tmp_path)) == (2, True, ["in.jsonl"])

@@ -40,6 +40,8 @@ def test_parquet_is_read_by_every_command_and_keeps_columns(tmp_path):
     assert run_harmony("dataset", source, output, "--keep", "score")[0] == 0
     written = pyarrow.parquet.read_table(output).select(["label", "score"]).to_pydict()
     assert written == {"label": [True, False], "score": [0, 1]}
+    assert run_harmony("dataset", source, output)[0] == 0  # It replaces its own output,
+    assert run_harmony("dataset", "-", source, stdin=lines(*rows).encode())[0] == 2  # and no other.
 
 
 def test_a_split_of_a_dataset_on_the_hub_is_read(tmp_path, expected):

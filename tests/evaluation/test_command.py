@@ -63,3 +63,15 @@ def test_the_python_example_gives_the_pass_rates(served):
     exec(BLOCKS["python"], names := {})
     totals = asyncio.run(names["pass_rates"](served[1]))
     assert [variant["rate"] for variant in totals.values()] == [0, 1]
+
+
+def test_results_are_as_private_as_the_rows_and_are_never_read_as_rows(served, tmp_path):
+    (tmp_path / "rows").mkdir()
+    (tmp_path / "rows" / "a.csv").write_text("prompt,completion\nHow many?,Three.\n")
+    (tmp_path / "rows" / "a.csv").chmod(0o600)
+    command = ["eval", "rows", "--model", served[1], "--check", "contains=idea"]
+    for _ in range(2):
+        status, _, said = run_harmony(*command, "--output", "rows/results.jsonl")
+        assert status == 0, said
+    assert "1 of 1 runs" in said
+    assert (tmp_path / "rows" / "results.jsonl").stat().st_mode & 0o777 == 0o600
