@@ -52,9 +52,9 @@ from harmony.tokens import FormattingToken
 from harmony.version import __version__
 
 if TYPE_CHECKING:
-    from harmony.anthropic import from_anthropic
     from harmony.inference import connect
-    from harmony.openai import from_openai
+    from harmony.wire.requests.anthropic import from_anthropic
+    from harmony.wire.requests.openai import from_openai
 
 __all__ = [
     "Author",
@@ -106,7 +106,11 @@ __all__ = [
 ]
 
 # These load on first use, so that `import harmony` stays quick and needs no other package.
-_LAZY_NAMES = {"connect": "inference", "from_anthropic": "anthropic", "from_openai": "openai"}
+_LAZY_NAMES = {
+    "connect": "inference",
+    "from_anthropic": "wire.requests.anthropic",
+    "from_openai": "wire.requests.openai",
+}
 _LAZY_MODULES = (
     "browser",
     "doctor",

@@ -24,7 +24,7 @@ def test_loading_and_rendering_import_only_the_standard_library_and_the_core(tmp
         HARMONY_CACHE=str(tmp_path / "cache"),
     )
     assert {name.split(".")[0] for name in loaded} - set(sys.stdlib_module_names) == {"harmony"}
-    assert not {"socket", "harmony.openai", "harmony.files", "harmony.worker"} & set(loaded)
+    assert not {"socket", "harmony.wire", "harmony.files", "harmony.worker"} & set(loaded)
     assert not (tmp_path / "cache").exists()
 
 

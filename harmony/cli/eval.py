@@ -22,7 +22,7 @@ from harmony.files.saving import Destination
 from harmony.inference import LanguageModel, Sampling, connect
 from harmony.inference.sampling import RANGES
 from harmony.nesting import load_json
-from harmony.openai.node import kind_of_warning
+from harmony.wire.requests.node import kind_of_warning
 from harmony.worker.model import NativeModel
 
 _LINE_START = b'{"version": 1, "passed": '

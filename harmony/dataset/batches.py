@@ -11,7 +11,7 @@ from harmony.errors import HarmonyError, InputError, InputWarning
 from harmony.files import FileError, Row, RowEncoder
 from harmony.files.summary import spread_of
 from harmony.files.training import Example, kind_of, length_of, taught_in
-from harmony.openai.node import kind_of_warning
+from harmony.wire.requests.node import kind_of_warning
 
 _BATCH_CHARACTERS = 256 * 1024
 _ROWS_SAMPLED = 25

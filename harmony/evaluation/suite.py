@@ -13,9 +13,9 @@ from harmony.files import FileError, Row
 from harmony.files.records import record_of
 from harmony.files.shapes import EVALUATION_KEY
 from harmony.inference import Sampling
-from harmony.openai.declarations import EFFORTS
-from harmony.openai.history import json_text
-from harmony.openai.node import Node
+from harmony.wire.requests.declarations import EFFORTS
+from harmony.wire.requests.history import json_text
+from harmony.wire.requests.node import Node
 
 VERSION = 1
 

@@ -15,9 +15,9 @@ from harmony.errors import InputError
 from harmony.evaluation.checks import Check, arguments_of
 from harmony.evaluation.interpreters import InterpreterFactory, KernelLost, local_interpreter
 from harmony.evaluation.kernel import Json, state_after
-from harmony.openai.export import calls_answered
 from harmony.parse.recipients import PREFIX
 from harmony.render.history import namespaces_of
+from harmony.wire.requests.export import calls_answered
 
 PYTHON = "python"
 

@@ -3,10 +3,16 @@
 from collections.abc import Mapping
 
 from harmony.files.reading import Options, Reading, read_with
-from harmony.openai import known_fields
-from harmony.openai.history import History
-from harmony.openai.node import Node
-from harmony.openai.request import add_item, call_id_of, result_text, split_think_tags, text_of
+from harmony.wire.requests import known_fields
+from harmony.wire.requests.history import History
+from harmony.wire.requests.node import Node
+from harmony.wire.requests.openai import (
+    add_item,
+    call_id_of,
+    result_text,
+    split_think_tags,
+    text_of,
+)
 
 _CODEX_LINES = ("session_meta", "response_item", "turn_context", "event_msg", "compacted")
 _ABOUT_A_STEP = known_fields.LABELS | {

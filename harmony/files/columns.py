@@ -6,10 +6,10 @@ from typing import Any
 
 from harmony.files.reading import Options, Reading, read_with
 from harmony.files.records import is_message, value_or_none
-from harmony.openai import known_fields
-from harmony.openai.history import History
-from harmony.openai.node import Node
-from harmony.openai.request import (
+from harmony.wire.requests import known_fields
+from harmony.wire.requests.history import History
+from harmony.wire.requests.node import Node
+from harmony.wire.requests.openai import (
     add_assistant,
     add_call,
     add_item,

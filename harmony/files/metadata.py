@@ -9,7 +9,7 @@ from harmony.errors import HarmonyError
 from harmony.files.columns import ANSWER_COLUMNS, MESSAGE_COLUMNS, PROMPT_COLUMNS
 from harmony.files.native import PROMPT_FIELDS
 from harmony.files.rows import Row
-from harmony.openai.known_fields import LABELS
+from harmony.wire.requests.known_fields import LABELS
 
 _CONVERSATION = {
     *(*MESSAGE_COLUMNS, *PROMPT_COLUMNS, *ANSWER_COLUMNS, *PROMPT_FIELDS),

@@ -9,11 +9,11 @@ from harmony.chat.tools import TypedNamespace
 from harmony.chat.validation import Invalid
 from harmony.errors import InputError
 from harmony.files.reading import Options, Reading
-from harmony.openai import known_fields
-from harmony.openai.node import Node
-from harmony.openai.request import is_taught, split_think_tags
 from harmony.tokens import SPELLINGS, START, START_OF_TEXT
 from harmony.wire.merging import REASONING_FIELDS
+from harmony.wire.requests import known_fields
+from harmony.wire.requests.node import Node
+from harmony.wire.requests.openai import is_taught, split_think_tags
 
 OPENAI_FIELDS = ("tool_calls", "function_call", "tool_call_id", *REASONING_FIELDS)
 REQUEST_FIELDS = ("tools", "functions", "response_format", "reasoning_effort", "instructions")

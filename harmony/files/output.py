@@ -19,10 +19,10 @@ from harmony.files.replies import Choice, choices_of, is_reply
 from harmony.files.rows import SEVERAL_VALUES, Row, read_rows, suffix_of
 from harmony.files.shapes import FORMATS, SHAPES, is_raw_output, read_choice, reply_in
 from harmony.files.text import bounded_chunks, check_decoded, decode_text, without_fence
-from harmony.openai.node import Node, without_repeats
 from harmony.parse.recovery import QUOTED
 from harmony.render.options import RenderConversationConfig
 from harmony.wire.framing import EVENT_STREAM
+from harmony.wire.requests.node import Node, without_repeats
 
 OUTPUT_FORMATS = (*FORMATS, "text")
 

@@ -7,9 +7,9 @@ from harmony.chat import Conversation
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputWarning
 from harmony.loading import restore_encoding
-from harmony.openai.declarations import Declarations
-from harmony.openai.history import History
 from harmony.parse import Diagnostic
+from harmony.wire.requests.declarations import Declarations
+from harmony.wire.requests.history import History
 
 
 class Options(NamedTuple):

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from harmony.anthropic import add_blocks
-from harmony.openai import known_fields
-from harmony.openai.history import History
-from harmony.openai.node import Node
-from harmony.openai.request import add_assistant, add_item
 from harmony.wire.merging import REASONING_FIELDS
+from harmony.wire.requests import known_fields
+from harmony.wire.requests.anthropic import add_blocks
+from harmony.wire.requests.history import History
+from harmony.wire.requests.node import Node
+from harmony.wire.requests.openai import add_assistant, add_item
 
 # What a server says about its reply: none of it is the model's text.
 _ABOUT_A_REPLY = known_fields.REQUEST | {

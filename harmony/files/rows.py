@@ -33,9 +33,9 @@ from harmony.files.text import (
     without_fence,
 )
 from harmony.limits import check_input_size
-from harmony.openai.node import OnWarning, report
 from harmony.render.options import DIALECT_RULES, DIALECTS
 from harmony.wire.framing import EVENT_STREAM
+from harmony.wire.requests.node import OnWarning, report
 
 _JSON_START = re.compile(r"\s*(?:\[\s*(?:[\[{\]\"]|\Z)|{)")
 # JSON Lines of strings, or of lists of ids.

@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from harmony.anthropic import add_anthropic_request
 from harmony.errors import InputError, check_choice
 from harmony.files import agents, columns, native
 from harmony.files.captures import reply_in_text
@@ -16,11 +15,12 @@ from harmony.files.columns import ANSWER_COLUMNS, MESSAGE_COLUMNS, PROMPT_COLUMN
 from harmony.files.reading import Options, Reading, read_with
 from harmony.files.records import is_message, value_or_none
 from harmony.files.replies import REPLY_MARKS, Choice, choices_of, is_reply
-from harmony.openai import known_fields
-from harmony.openai.node import Node, without_repeats
-from harmony.openai.request import add_openai_request
 from harmony.tokens import find_special_tokens
 from harmony.wire.framing import EVENT_STREAM
+from harmony.wire.requests import known_fields
+from harmony.wire.requests.anthropic import add_anthropic_request
+from harmony.wire.requests.node import Node, without_repeats
+from harmony.wire.requests.openai import add_openai_request
 
 EVALUATION_KEY = "harmony_eval"
 

@@ -13,9 +13,9 @@ from harmony.files.reading import Options, Reading
 from harmony.files.shapes import read_value
 from harmony.files.tables import from_table
 from harmony.lint.checks import dialect_findings
-from harmony.openai.node import report
 from harmony.render.history import last_turn_start, without_old_reasoning
 from harmony.render.prompt import RenderedPrompt
+from harmony.wire.requests.node import report
 
 Example = dict[str, Any]
 

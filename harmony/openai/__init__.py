@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from harmony.events import Usage
-from harmony.openai.export import to_chat_request, to_responses_request
-from harmony.openai.request import from_openai
+from harmony.wire.requests.export import to_chat_request, to_responses_request
+from harmony.wire.requests.openai import from_openai
 
 if TYPE_CHECKING:
     from harmony.protocols.chat import ChatStream, to_chat_completion

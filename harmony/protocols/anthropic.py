@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from harmony.anthropic import read_anthropic
 from harmony.encoding import HarmonyEncoding
 from harmony.events import Finish, Text, Usage
 from harmony.inference.request import Request
 from harmony.nesting import Json, load_json
-from harmony.openai.node import Node
 from harmony.protocols import fields as f
 from harmony.protocols.writer import Part, Writer
+from harmony.wire.requests.anthropic import read_anthropic
+from harmony.wire.requests.node import Node
 
 FIELDS = f.Fields(
     {

@@ -9,11 +9,11 @@ from harmony.encoding import HarmonyEncoding
 from harmony.events import DEFAULT_MODEL, Finish, Logprob, Text, Usage
 from harmony.inference.request import Request
 from harmony.nesting import Json
-from harmony.openai.node import Node
-from harmony.openai.request import read_openai
 from harmony.parse import ParseResult
 from harmony.protocols import fields as f
 from harmony.protocols.writer import ParsedWriter, Part, logprob_entries
+from harmony.wire.requests.node import Node
+from harmony.wire.requests.openai import read_openai
 
 # Clients look for reasoning under one name or the other.
 _REASONING_FIELDS = ("reasoning", "reasoning_content")

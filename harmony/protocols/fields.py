@@ -18,10 +18,10 @@ from harmony.inference.request import Request
 from harmony.inference.sampled import Sampled
 from harmony.inference.sampling import RANGES, Sampling
 from harmony.nesting import Json
-from harmony.openai.history import History
-from harmony.openai.node import Node
 from harmony.parse.recipients import PREFIX
 from harmony.schema.validator import find_fault
+from harmony.wire.requests.history import History
+from harmony.wire.requests.node import Node
 
 MAX_CHOICES = 16
 

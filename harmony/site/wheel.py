@@ -18,7 +18,6 @@ LATER_NAME = "harmony-later.zip"
 _NATIVE_ONLY = {"__main__.py", "cli", "dataset", "site", "web", "worker"}
 # The page fetches these only after its first prompt, but for the few modules that render it.
 _LATER = {
-    "anthropic.py",
     "browser",
     "doctor",
     "evaluation",

@@ -8,7 +8,7 @@ import pytest
 
 from harmony import InputWarning, from_anthropic, from_openai
 from harmony.files import SHAPES, FileError, read_conversation, read_rows
-from harmony.openai import known_fields
+from harmony.wire.requests import known_fields
 from tests.files.samples import (
     ABOUT,
     ALPACA,

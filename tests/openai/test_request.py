@@ -6,7 +6,7 @@ import pytest
 
 from harmony import InputError, from_openai
 from harmony.openai import to_chat_request, to_responses_request
-from harmony.openai.encrypted import seal
+from harmony.wire.requests.encrypted import seal
 from tests.support import EFFORT, SEED, SHELF, assistant, call, cases, chat, result, tool_chat, user
 
 ASK = {"role": "user", "content": "How many jars?"}

@@ -10,8 +10,8 @@ from harmony.errors import InputError
 from harmony.files.records import value_or_none
 from harmony.files.replies import choices_of, is_reply
 from harmony.files.streams import is_chunk
-from harmony.openai.node import Node
 from harmony.wire.merging import REASONING_FIELDS
+from harmony.wire.requests.node import Node
 
 Piece = str | list[int]
 

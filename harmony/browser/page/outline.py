@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from harmony.browser.page.cards import kind_so_far, to_card
 from harmony.browser.page.session import Call, Json
 from harmony.chat import Author, Message, Role
-from harmony.openai.export import calls_answered
+from harmony.wire.requests.export import calls_answered
 
 
 def outline(call: Call, headers: list[list[str]]) -> list[Json]:

@@ -17,9 +17,9 @@ from harmony.inference.backend import Backend, Job, Step
 from harmony.inference.request import ANY_OBJECT, Request, Tool, text_of
 from harmony.inference.sampling import NEUTRAL, Sampling
 from harmony.inference.threads import in_thread
-from harmony.openai.history import JSON_CONTENT
 from harmony.schema.keywords import Schema
 from harmony.tokens import CHANNEL, END, FIRST_SPECIAL, MESSAGE, START
+from harmony.wire.requests.history import JSON_CONTENT
 
 MAX_NAME_TOKENS = 48
 

@@ -15,9 +15,9 @@ from harmony.inference.servers.chat import ChatBackend, Delta
 from harmony.inference.servers.text import TextReader
 from harmony.inference.threads import in_thread
 from harmony.nesting import Json
-from harmony.openai.history import JSON_CONTENT
 from harmony.parse.recipients import PREFIX
 from harmony.tokens import CALL, END, RETURN
+from harmony.wire.requests.history import JSON_CONTENT
 
 
 class ChatApiFormat(TranslatedFormat):

@@ -17,8 +17,8 @@ from harmony.inference.formats.base import MAX_NAME_TOKENS, Constraint, Translat
 from harmony.inference.formats.messages import chat_messages, functions, parameters, to_json
 from harmony.inference.request import Tool
 from harmony.inference.stops import StopScanner
-from harmony.openai.history import JSON_CONTENT
 from harmony.tokens import CALL, END, RETURN
+from harmony.wire.requests.history import JSON_CONTENT
 
 _CALL_TAG = "<tool_call>"
 _CALL_END = "</tool_call>"

@@ -9,8 +9,8 @@ from harmony.chat import Conversation, Message, Role
 from harmony.errors import InputError
 from harmony.inference.request import ANY_OBJECT, Request, Tool
 from harmony.nesting import Json
-from harmony.openai.export import to_chat_request
 from harmony.schema.keywords import Schema
+from harmony.wire.requests.export import to_chat_request
 
 _TEXT_INPUT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 

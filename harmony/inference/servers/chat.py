@@ -14,10 +14,10 @@ from harmony.inference.sampling import Sampling
 from harmony.inference.servers.completions import standard_settings
 from harmony.inference.servers.server import RemoteBackend
 from harmony.nesting import Json
-from harmony.openai.history import json_text
-from harmony.openai.node import Node
 from harmony.wire.logprobs import from_entries
 from harmony.wire.merging import REASONING_FIELDS
+from harmony.wire.requests.history import json_text
+from harmony.wire.requests.node import Node
 
 
 class Delta(NamedTuple):

@@ -19,10 +19,10 @@ from harmony.inference.raw import check_prompt
 from harmony.inference.stops import StopScanner
 from harmony.inference.stopwatch import Stopwatch
 from harmony.nesting import Json
-from harmony.openai.declarations import Declarations
-from harmony.openai.node import Node
 from harmony.protocols import fields as f
 from harmony.protocols.chat import chat_usage
+from harmony.wire.requests.declarations import Declarations
+from harmony.wire.requests.node import Node
 from harmony.worker.api.endpoint import DONE, EVENT_STREAM, Stream, error_event, server_events
 from harmony.worker.api.errors import json_response
 from harmony.worker.api.language import TOKEN_FIELDS, Language, for_choice

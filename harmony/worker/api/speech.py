@@ -14,8 +14,8 @@ from starlette.responses import Response
 
 from harmony.errors import InputError
 from harmony.nesting import Json
-from harmony.openai.node import Node
 from harmony.protocols.fields import unsupported
+from harmony.wire.requests.node import Node
 from harmony.worker.api.clip_sources import ClipSources
 from harmony.worker.api.endpoint import Stream
 from harmony.worker.api.errors import json_response

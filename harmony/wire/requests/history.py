@@ -8,11 +8,11 @@ from itertools import groupby
 from harmony.chat import Conversation, DeveloperContent, Message, Role
 from harmony.chat.message import is_call, plain_message
 from harmony.nesting import check_value_depth
-from harmony.openai import known_fields
-from harmony.openai.declarations import Declarations, tool_name
-from harmony.openai.node import Node
 from harmony.parse.recipients import NAMESPACED, PREFIX
 from harmony.render.history import last_turn_start
+from harmony.wire.requests import known_fields
+from harmony.wire.requests.declarations import Declarations, tool_name
+from harmony.wire.requests.node import Node
 
 JSON_CONTENT = "<|constrain|>json"
 

@@ -14,9 +14,9 @@ from harmony.chat import (
 )
 from harmony.chat.tools import FUNCTIONS, TypedNamespace
 from harmony.errors import InputWarning
-from harmony.openai import known_fields
-from harmony.openai.node import Node
-from harmony.openai.parameters import json_schema_of
+from harmony.wire.requests import known_fields
+from harmony.wire.requests.node import Node
+from harmony.wire.requests.parameters import json_schema_of
 
 ANY_JSON_FORMAT = "json_object"
 

@@ -7,12 +7,12 @@ from typing import Any
 from harmony.chat import Conversation
 from harmony.chat.content import CHANNELS
 from harmony.chat.message import NOT_TOOLS
-from harmony.openai import known_fields
-from harmony.openai.declarations import Declarations
-from harmony.openai.encrypted import unseal
-from harmony.openai.history import History, Recall, json_text
-from harmony.openai.node import Node, OnWarning, report, without_repeats
 from harmony.wire.merging import REASONING_FIELDS
+from harmony.wire.requests import known_fields
+from harmony.wire.requests.declarations import Declarations
+from harmony.wire.requests.encrypted import unseal
+from harmony.wire.requests.history import History, Recall, json_text
+from harmony.wire.requests.node import Node, OnWarning, report, without_repeats
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "summary_text")

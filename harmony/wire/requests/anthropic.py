@@ -5,11 +5,11 @@ from itertools import groupby
 from typing import Any
 
 from harmony.chat import Conversation, ReasoningEffort
-from harmony.openai import known_fields
-from harmony.openai.declarations import Declarations
-from harmony.openai.history import History, Recall
-from harmony.openai.node import Node, OnWarning, report
-from harmony.openai.request import is_taught, result_text, split_think_tags, warn_of_unread
+from harmony.wire.requests import known_fields
+from harmony.wire.requests.declarations import Declarations
+from harmony.wire.requests.history import History, Recall
+from harmony.wire.requests.node import Node, OnWarning, report
+from harmony.wire.requests.openai import is_taught, result_text, split_think_tags, warn_of_unread
 
 # Claude Code opens its instructions with this. It changes each time, which would defeat any cache.
 _BILLING_LINE = "x-anthropic-billing-header:"

@@ -24,7 +24,7 @@ from harmony.chat.tools import FUNCTIONS
 from harmony.errors import InputError
 from harmony.events import DEFAULT_MODEL, kind_of, tool_of
 from harmony.nesting import Json
-from harmony.openai.declarations import ANY_JSON_FORMAT
+from harmony.wire.requests.declarations import ANY_JSON_FORMAT
 
 _BUILT_IN_TOOLS: dict[str, Json] = {
     "browser": {"type": "web_search"},

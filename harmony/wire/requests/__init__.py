@@ -1,0 +1,1 @@
+"""The requests of each API, read as conversations and written from them."""
