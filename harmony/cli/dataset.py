@@ -33,7 +33,7 @@ from harmony.dataset.storage import (
 )
 from harmony.errors import InputError
 from harmony.files import RowEncoder
-from harmony.files.paths import Source, files_at, name_of
+from harmony.files.paths import RowSource, files_at, name_of
 from harmony.files.saving import STANDARD_STREAM, Destination
 
 _BAD_ROWS_SHOWN = 20
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(
             "--split and --subset are for a dataset on the Hub. Name the split's file."
         )
-    source = Source([] if is_on_hub else _input_files(args.input), args.format)
+    source = RowSource([] if is_on_hub else _input_files(args.input), args.format)
     rows = hub_rows(args.input, args.split or "train", args.subset) if is_on_hub else source
     output, rejects = _destinations(args, source.files)
     encoder = RowEncoder(

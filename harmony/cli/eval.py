@@ -17,7 +17,7 @@ from harmony.cli.streams import add_format_option, note, progress_bar
 from harmony.errors import InputError, InputWarning
 from harmony.evaluation import Check, Report, Result, Suite, evaluate, read_suite
 from harmony.files import FileError
-from harmony.files.paths import Source, files_at
+from harmony.files.paths import RowSource, files_at
 from harmony.files.saving import Destination
 from harmony.inference import LanguageModel, Sampling, connect
 from harmony.inference.sampling import RANGES
@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
     if not 0 <= args.min_pass_rate <= 1:
         raise InputError("--min-pass-rate must be from 0 to 1.")
     inputs = _input_files(args.file)
-    rows = Source(inputs, args.format)
+    rows = RowSource(inputs, args.format)
     checks = list(map(Check.parse, args.check))
     suite = read_suite(rows, checks, shape=args.format, allow_python=args.allow_python)
     suite = suite.with_sampling(Sampling.from_dict({name: getattr(args, name) for name in RANGES}))

@@ -23,8 +23,8 @@ from harmony.cli.streams import (
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.files import FileError, Reading, Row, read_output
-from harmony.files.native import is_prompt
-from harmony.files.paths import Source, files_at, name_of
+from harmony.files.paths import RowSource, files_at, name_of
+from harmony.files.shapes.native import is_prompt
 from harmony.files.summary import MODEL_CONTEXT, Summary, lint_reading, measure_row
 from harmony.lint import Finding, compare_prompt
 from harmony.render.options import PROMPT_MODES
@@ -87,7 +87,7 @@ def _summarise(args: argparse.Namespace) -> int:
     if args.compare:
         raise InputError("--summary and --compare cannot be used together.")
     encoding = encoding_from(args)
-    source = Source(files_at(args.file), args.format)
+    source = RowSource(files_at(args.file), args.format)
     summary = Summary(args.context_length or MODEL_CONTEXT)
     with progress_bar(source.size) as show:
         for row in source:

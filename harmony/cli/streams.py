@@ -12,8 +12,8 @@ from itertools import chain, islice
 
 from harmony.cli.terminal import printable
 from harmony.files import SHAPES, Row
-from harmony.files.paths import Source, files_at, name_of, open_file
-from harmony.files.shapes import FORMATS
+from harmony.files.paths import RowSource, files_at, name_of, open_file
+from harmony.files.shapes.table import FORMATS
 from harmony.limits import MAX_INPUT_BYTES, check_input_size
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
@@ -44,7 +44,7 @@ def read_file(path: str) -> tuple[bytes, str]:
 
 def rows_at(path: str, shape: str) -> tuple[Iterator[Row], bool]:
     """The rows of a file or folder, as they are read, and whether there is more than one."""
-    rows = iter(Source(files_at(path), shape))
+    rows = iter(RowSource(files_at(path), shape))
     first = list(islice(rows, 2))
     return chain(first, rows), len(first) > 1
 

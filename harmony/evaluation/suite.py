@@ -11,7 +11,7 @@ from harmony.evaluation.checks import Check
 from harmony.evaluation.tools import Tools
 from harmony.files import FileError, Row
 from harmony.files.records import record_of
-from harmony.files.shapes import EVALUATION_KEY
+from harmony.files.shapes.table import EVALUATION_KEY
 from harmony.inference import Sampling
 from harmony.wire.requests.declarations import EFFORTS
 from harmony.wire.requests.history import json_text

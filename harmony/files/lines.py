@@ -6,9 +6,9 @@ from typing import Any
 
 from harmony.errors import InputError
 from harmony.files import captures
-from harmony.files.agents import is_codex_line
 from harmony.files.records import Record, is_message, parse_record, record_of, value_or_none
 from harmony.files.replies import is_reply
+from harmony.files.shapes.agents import is_codex_line
 from harmony.files.streams import is_chunk, starts_another
 from harmony.limits import check_input_size
 from harmony.wire.streams import merge_chunks

@@ -17,10 +17,10 @@ from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError, check_choice
 from harmony.files.condition import Condition
 from harmony.files.index import RowIndex, temporary_file
-from harmony.files.native import is_prompt
 from harmony.files.records import value_or_none
 from harmony.files.rows import Row
 from harmony.files.saving import Destination
+from harmony.files.shapes.native import is_prompt
 from harmony.files.summary import MODEL_CONTEXT, RowFigures, Summary, measure_row
 from harmony.tokens import START
 

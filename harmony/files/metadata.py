@@ -6,9 +6,9 @@ from typing import Any
 
 from harmony.chat import Conversation
 from harmony.errors import HarmonyError
-from harmony.files.columns import ANSWER_COLUMNS, MESSAGE_COLUMNS, PROMPT_COLUMNS
-from harmony.files.native import PROMPT_FIELDS
 from harmony.files.rows import Row
+from harmony.files.shapes.columns import ANSWER_COLUMNS, MESSAGE_COLUMNS, PROMPT_COLUMNS
+from harmony.files.shapes.native import PROMPT_FIELDS
 from harmony.wire.requests.known_fields import LABELS
 
 _CONVERSATION = {

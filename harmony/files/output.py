@@ -9,15 +9,15 @@ from harmony.chat import Conversation
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError, InputWarning, check_choice
 from harmony.files import captures, tables
-from harmony.files.columns import MESSAGE_COLUMNS
 from harmony.files.errors import FileError
-from harmony.files.native import is_prompt
 from harmony.files.printed import IDS, LOG_LINE, ids_in, read_printed
-from harmony.files.reading import Options
+from harmony.files.reading import ReadOptions
 from harmony.files.records import value_or_none
 from harmony.files.replies import Choice, choices_of, is_reply
 from harmony.files.rows import SEVERAL_VALUES, Row, read_rows, suffix_of
-from harmony.files.shapes import FORMATS, SHAPES, is_raw_output, read_choice, reply_in
+from harmony.files.shapes.columns import MESSAGE_COLUMNS
+from harmony.files.shapes.native import is_prompt
+from harmony.files.shapes.table import FORMATS, SHAPES, is_raw_output, read_choice, reply_in
 from harmony.files.text import bounded_chunks, check_decoded, decode_text, without_fence
 from harmony.parse.recovery import QUOTED
 from harmony.render.options import RenderConversationConfig
@@ -234,13 +234,13 @@ def _output_of_choice(choice: Choice, shape: str) -> Output:
         choice.node.take()
         return Output(choice.raw, shape)
     # The server has parsed it already, so it is written out again.
-    reading = read_choice(choice, Options(keep_reasoning=True))
+    reading = read_choice(choice, ReadOptions(keep_reasoning=True))
     tokens = _tokens_of(reading.conversation)
     return Output(tokens[:-1] if choice.was_cut else tokens, shape, warnings=reading.losses)
 
 
 def _tokens_of(conversation: Conversation) -> list[int]:
-    return Options().encoding.render_conversation_for_training(conversation, _KEEP_REASONING)
+    return ReadOptions().encoding.render_conversation_for_training(conversation, _KEEP_REASONING)
 
 
 def _logged(

@@ -50,7 +50,7 @@ def files_at(path: str) -> list[str]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file))
 
 
-class Source:
+class RowSource:
     """The rows of some files, and how far reading has come."""
 
     def __init__(self, files: list[str], shape: str = "auto") -> None:

@@ -12,7 +12,7 @@ from harmony.wire.requests.declarations import Declarations
 from harmony.wire.requests.history import History
 
 
-class Options(NamedTuple):
+class ReadOptions(NamedTuple):
     keep_reasoning: bool = False
     # A rendered prompt is read so that it renders to the same text under these.
     dialect: str = "reference"
@@ -48,7 +48,7 @@ class Reading(NamedTuple):
 
 
 def read_with(
-    fill: Callable[[History], object], options: Options, *, is_log: bool = False
+    fill: Callable[[History], object], options: ReadOptions, *, is_log: bool = False
 ) -> Reading:
     history = History(Declarations())
     history.declared.is_log = is_log

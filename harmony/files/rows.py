@@ -12,16 +12,16 @@ from harmony.errors import InputError, InputWarning, check_choice
 from harmony.files import captures, tables
 from harmony.files.errors import FileError
 from harmony.files.lines import is_part_of_a_row, whole_rows
-from harmony.files.native import is_prompt, read_prompt
 from harmony.files.printed import IDS, LOG_LINE, read_printed
-from harmony.files.reading import Options, Reading
+from harmony.files.reading import Reading, ReadOptions
 from harmony.files.records import (
     Record,
     parse_record,
     split_records,
     value_or_none,
 )
-from harmony.files.shapes import read_value
+from harmony.files.shapes.native import is_prompt, read_prompt
+from harmony.files.shapes.table import read_value
 from harmony.files.streams import stream_records
 from harmony.files.text import (
     COMPRESSIONS,
@@ -73,7 +73,7 @@ class Row(NamedTuple):
         keep_reasoning |= DIALECT_RULES[
             check_choice("dialect", dialect, DIALECTS)
         ].has_template_history
-        options = Options(keep_reasoning, dialect, schemas)
+        options = ReadOptions(keep_reasoning, dialect, schemas)
         repeated_keys: list[str] = []
         value = self._parsed(repeated_keys)
         try:

@@ -9,8 +9,8 @@ from harmony.chat.message import is_call
 from harmony.defaults import for_model, with_date
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError, InputWarning
-from harmony.files.reading import Options, Reading
-from harmony.files.shapes import read_value
+from harmony.files.reading import Reading, ReadOptions
+from harmony.files.shapes.table import read_value
 from harmony.files.tables import from_table
 from harmony.lint.checks import dialect_findings
 from harmony.render.history import last_turn_start, without_old_reasoning
@@ -69,7 +69,7 @@ class RowEncoder:
     def examples(self, row: Mapping[str, Any]) -> list[Example]:
         """For Ray's `flat_map`. What a row loses goes to Python's `warnings`."""
         value = from_table(dict(row))
-        options = Options(True, self.encoding.dialect, for_model(self.encoding).schemas)
+        options = ReadOptions(True, self.encoding.dialect, for_model(self.encoding).schemas)
         examples, warnings = self.encode_reading(read_value(value, self.shape, options), row)
         report(warnings, None)
         return examples

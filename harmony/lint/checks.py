@@ -9,7 +9,7 @@ from harmony.chat.content import CHANNELS
 from harmony.chat.message import is_call
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
-from harmony.lint.dialects import template_departures
+from harmony.lint.dialects import template_findings
 from harmony.nesting import load_json
 from harmony.parse.header import CONSTRAIN_MARK
 from harmony.parse.recipients import PREFIX, DeclaredTools
@@ -85,7 +85,7 @@ def _too_long(
 def dialect_findings(encoding: HarmonyEncoding, messages: list[Message]) -> Iterator[Finding]:
     style = encoding._style
     if style.rules.has_template_history:
-        for code, text, index in template_departures(messages, style.keeps_every_message):
+        for code, text, index in template_findings(messages, style.keeps_every_message):
             yield Finding(code, "error" if code == "template-raises" else "warning", text, index)
 
 

@@ -19,9 +19,9 @@ from harmony.lint.alignment import align, shared_start
 from harmony.lint.prompt_text import (
     MESSAGE_START,
     OPEN_HEADER,
+    Excerpt,
     MessageText,
     PlacedTokens,
-    Text,
     joined,
     paired,
     start_of,
@@ -175,8 +175,8 @@ class _Comparison:
             yield Difference(code, sentence, self.index_at(ours.start), ours, theirs)
 
     def _prompts(self) -> Iterator[_Found]:
-        our_lead, *ours = Text(self.ours, 0).pieces(MESSAGE_START.split(self.ours))
-        their_lead, *theirs = Text(self.theirs, 0).pieces(MESSAGE_START.split(self.theirs))
+        our_lead, *ours = Excerpt(self.ours, 0).pieces(MESSAGE_START.split(self.ours))
+        their_lead, *theirs = Excerpt(self.theirs, 0).pieces(MESSAGE_START.split(self.theirs))
         if lead := their_lead.text:
             code = "white-space" if lead.isspace() else "extra-text"
             sentence = f"{self._them} has {_name(lead)} where the first message should start."
@@ -193,7 +193,7 @@ class _Comparison:
                 mine = [MessageText.of(ours[at]) for at in left]
                 yield from self._messages(mine, [MessageText.of(theirs[at]) for at in right], a, b)
         if cut is not None:
-            missing = Text(self.ours, 0).part(ours[-1].place.stop)
+            missing = Excerpt(self.ours, 0).part(ours[-1].place.stop)
             sentence = f"{self._them} ends early: {self._us} goes on with {_excerpt(missing.text)}."
             yield "ends-early", sentence, missing.place, range(len(self.theirs), len(self.theirs))
 
@@ -275,7 +275,7 @@ class _Comparison:
             )
         return "header", f"the headers differ: {contrast}"
 
-    def _lines(self, mine: MessageText, their_body: Text) -> Iterator[_Found]:
+    def _lines(self, mine: MessageText, their_body: Excerpt) -> Iterator[_Found]:
         # Lines alternate with their ends, so that a wrong kind of end does not hide a line.
         ours = mine.body.pieces(_LINE_END.split(mine.body.text))
         theirs = their_body.pieces(_LINE_END.split(their_body.text))
@@ -299,7 +299,7 @@ class _Comparison:
                 if our_end.text != their_end.text:
                     yield self._change(mine, our_end, their_end)
 
-    def _words(self, mine: MessageText, our_text: Text, their_text: Text) -> Iterator[_Found]:
+    def _words(self, mine: MessageText, our_text: Excerpt, their_text: Excerpt) -> Iterator[_Found]:
         ours = our_text.pieces(_WORD.findall(our_text.text))
         theirs = their_text.pieces(_WORD.findall(their_text.text))
         changes: list[tuple[int, int, int, int]] = []
@@ -313,9 +313,9 @@ class _Comparison:
                     a0, _, b0, _ = changes.pop()
                 changes.append((a0, a1, b0, b1))
         for a0, a1, b0, b1 in changes:
-            yield self._change(mine, Text(self.ours[a0:a1], a0), Text(self.theirs[b0:b1], b0))
+            yield self._change(mine, Excerpt(self.ours[a0:a1], a0), Excerpt(self.theirs[b0:b1], b0))
 
-    def _change(self, mine: MessageText, ours: Text, theirs: Text) -> _Found:
+    def _change(self, mine: MessageText, ours: Excerpt, theirs: Excerpt) -> _Found:
         us, them = self._us, self._them
         if ours.text in _LINE_ENDS and theirs.text in _LINE_ENDS:
             their_end, our_end = _LINE_ENDS[theirs.text], _LINE_ENDS[ours.text]
@@ -352,14 +352,14 @@ class _Comparison:
             code, sentence = "text", f"the text of the {mine.author} message differs: {contrast}"
         return code, sentence, ours.place, theirs.place
 
-    def _contrast(self, ours: Text, theirs: Text) -> str:
+    def _contrast(self, ours: Excerpt, theirs: Excerpt) -> str:
         if not ours.text:
             return f"{self._them} adds {_name(theirs.text)}."
         if not theirs.text:
             return f"{self._them} lacks {_name(ours.text)}."
         return f"{self._them} has {_name(theirs.text)} where {self._us} has {_name(ours.text)}."
 
-    def _same_text(self, our_text: Text, their_text: Text) -> Iterator[_Found]:
+    def _same_text(self, our_text: Excerpt, their_text: Excerpt) -> Iterator[_Found]:
         """Where text that is the same was cut into other tokens."""
         if self._tokens is None:
             return
@@ -387,7 +387,7 @@ class _Comparison:
             yield code, sentence, our_text.part(start, end).place, their_text.part(start, end).place
 
 
-def _line_to(whole: str, text: Text) -> str:
+def _line_to(whole: str, text: Excerpt) -> str:
     """The text, with as much before it as could be the start of a date's line."""
     before = whole[max(0, text.start - 2 * len(DATE_LABEL)) : text.start]
     return before.rpartition("\n")[2] + text.text

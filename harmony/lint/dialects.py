@@ -32,38 +32,40 @@ _NOT_IN_TEMPLATE = (
 )
 
 
-class Departure(NamedTuple):
+class TemplateFinding(NamedTuple):
     code: str
     message: str
     message_index: int | None
 
 
-def template_departures(
+def template_findings(
     messages: Sequence[Message], keeps_every_message: bool
-) -> Iterator[Departure]:
+) -> Iterator[TemplateFinding]:
     """Where the template loses something, raises, or has no way to say what is there.
 
     With `keeps_every_message`, a message that the template drops is written all the same.
     """
     if messages and messages[0].author.role != Role.SYSTEM:
-        yield Departure("template-differs", "The template always writes a system message.", None)
+        yield TemplateFinding(
+            "template-differs", "The template always writes a system message.", None
+        )
     for text, index in _dropped_messages(messages):
         if keeps_every_message:
-            yield Departure("template-differs", f"{text} {_NOT_IN_TEMPLATE}", index)
+            yield TemplateFinding("template-differs", f"{text} {_NOT_IN_TEMPLATE}", index)
         else:
-            yield Departure("template-loss", text, index)
+            yield TemplateFinding("template-loss", text, index)
     for index, message in enumerate(messages):
         if message.author.name and message.author.role != Role.TOOL:
             text = f'The template drops the author\'s name, "{message.author.name}".'
-            yield Departure("template-loss", text, index)
+            yield TemplateFinding("template-loss", text, index)
         if message.author.role == Role.ASSISTANT and _REFUSED_TEXT.search(message.text):
             text = "The template raises at text that spells a channel's header."
-            yield Departure("template-raises", text, index)
+            yield TemplateFinding("template-raises", text, index)
         for part in message.content:
             if type(part) is not TextContent:
-                yield from (Departure(*fault, index) for fault in _faults_of_settings(part))
+                yield from (TemplateFinding(*fault, index) for fault in _faults_of_settings(part))
     if any(message.recipient or message.channel == "commentary" for message in messages):
-        yield from _departures_at_calls(messages)
+        yield from _findings_at_calls(messages)
 
 
 def _dropped_messages(messages: Sequence[Message]) -> Iterator[tuple[str, int]]:
@@ -77,7 +79,7 @@ def _dropped_messages(messages: Sequence[Message]) -> Iterator[tuple[str, int]]:
         yield text, index
 
 
-def _departures_at_calls(messages: Sequence[Message]) -> Iterator[Departure]:
+def _findings_at_calls(messages: Sequence[Message]) -> Iterator[TemplateFinding]:
     turn_start = last_turn_start(messages)
     for index in template.spent_reasoning(messages, awaits_reply=False):
         if index >= turn_start and messages[index].channel == "analysis":
@@ -85,7 +87,7 @@ def _departures_at_calls(messages: Sequence[Message]) -> Iterator[Departure]:
                 "The template drops this turn's reasoning before a call once an answer follows. "
                 "To teach it, end a row at the call."
             )
-            yield Departure("template-loss", text, index)
+            yield TemplateFinding("template-loss", text, index)
     has_call = follows_reasoning = False
     for index, message in enumerate(messages):
         role, recipient = message.author.role, message.recipient or ""
@@ -93,17 +95,17 @@ def _departures_at_calls(messages: Sequence[Message]) -> Iterator[Departure]:
             has_call = True
             if not recipient.startswith(PREFIX):
                 text = f'The template sends this call to "{PREFIX}{recipient}".'
-                yield Departure("template-loss", text, index)
+                yield TemplateFinding("template-loss", text, index)
         elif role == Role.TOOL and not has_call:
-            yield Departure(
+            yield TemplateFinding(
                 "template-raises", "The template raises at a result with no call.", index
             )
         elif template.is_preamble(message) and follows_reasoning:
             text = "The template raises at a call that has both reasoning and text."
-            yield Departure("template-raises", text, index)
+            yield TemplateFinding("template-raises", text, index)
         elif template.is_preamble(message):
             text = "The template makes reasoning of the text before a call."
-            yield Departure("template-loss", text, index)
+            yield TemplateFinding("template-loss", text, index)
         has_call &= message.channel != "final"
         follows_reasoning = message.channel == "analysis" and not recipient
 

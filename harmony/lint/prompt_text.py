@@ -18,7 +18,7 @@ _STOP = re.compile("|".join(re.escape(SPELLINGS[token]) for token in STOP_TOKENS
 MESSAGE_START = re.compile(f"(?={re.escape(_START)})")
 
 
-class Text(NamedTuple):
+class Excerpt(NamedTuple):
     """A stretch of a prompt, and where it starts."""
 
     text: str
@@ -28,25 +28,25 @@ class Text(NamedTuple):
     def place(self) -> range:
         return range(self.start, self.start + len(self.text))
 
-    def part(self, start: int, end: int | None = None) -> "Text":
-        return Text(self.text[start:end], self.start + start)
+    def part(self, start: int, end: int | None = None) -> "Excerpt":
+        return Excerpt(self.text[start:end], self.start + start)
 
-    def pieces(self, texts: Sequence[str]) -> list["Text"]:
+    def pieces(self, texts: Sequence[str]) -> list["Excerpt"]:
         """Cut into `texts`, which join to it."""
-        return list(map(Text, texts, accumulate(map(len, texts), initial=self.start)))
+        return list(map(Excerpt, texts, accumulate(map(len, texts), initial=self.start)))
 
 
 class MessageText(NamedTuple):
     """A message's text. `rest` is what stands between its stop token and the next message."""
 
-    whole: Text
-    header: Text
-    body: Text
-    stop: Text
-    rest: Text
+    whole: Excerpt
+    header: Excerpt
+    body: Excerpt
+    stop: Excerpt
+    rest: Excerpt
 
     @classmethod
-    def of(cls, whole: Text) -> "MessageText":
+    def of(cls, whole: Excerpt) -> "MessageText":
         found = _STOP.search(whole.text)
         inside, stop, rest = whole.text.partition(found[0]) if found else (whole.text, "", "")
         header, mark, body = inside.partition(SPELLINGS[MESSAGE])
@@ -72,7 +72,7 @@ class PlacedTokens:
         self._ids = ids
         self._starts = [0, *accumulate(len(decode(spelt[token])) for token in ids)]
 
-    def within(self, text: Text) -> list[tuple[int, int, int]]:
+    def within(self, text: Excerpt) -> list[tuple[int, int, int]]:
         """Each token that starts in the text, with its start and end there."""
         starts, place = self._starts, text.place
         first, last = (
@@ -84,7 +84,7 @@ class PlacedTokens:
         ]
 
 
-def where_cut(ours: list[Text], theirs: list[Text]) -> int | None:
+def where_cut(ours: list[Excerpt], theirs: list[Excerpt]) -> int | None:
     """The index of our message in which their prompt breaks off, if it does."""
     if not ours or not theirs or theirs[-1].text == ours[-1].text:
         return None
@@ -121,17 +121,17 @@ def paired(
         yield from zip(mine, other, strict=True) if is_same else paired(mine, other, step + 1)
 
 
-def start_of(pieces: list[Text], index: int, if_none: int) -> int:
+def start_of(pieces: list[Excerpt], index: int, if_none: int) -> int:
     if index < len(pieces):
         return pieces[index].start
     return pieces[-1].place.stop if pieces else if_none
 
 
-def joined(pieces: list[Text], start: int, end: int) -> Text:
-    return Text("".join(piece.text for piece in pieces[start:end]), start_of(pieces, start, 0))
+def joined(pieces: list[Excerpt], start: int, end: int) -> Excerpt:
+    return Excerpt("".join(piece.text for piece in pieces[start:end]), start_of(pieces, start, 0))
 
 
-def trimmed(ours: Text, theirs: Text) -> tuple[Text, Text]:
+def trimmed(ours: Excerpt, theirs: Excerpt) -> tuple[Excerpt, Excerpt]:
     """Without the characters that they start and end with in common."""
     head = shared_start(ours.text, theirs.text)
     tail = shared_start(ours.text[head:][::-1], theirs.text[head:][::-1])

@@ -4,7 +4,7 @@ that doubt once the message has ended. The stop token decides."""
 from harmony.chat import Role
 from harmony.chat.message import is_call
 from harmony.parse.boundaries import StrippedBody
-from harmony.parse.header import Context, Doubt, Header, Reading, Repair
+from harmony.parse.header import Context, Header, ParsedHeader, Repair, UnsettledField
 from harmony.parse.log import MessageLog
 from harmony.parse.spelling import quoted
 from harmony.tokens import CALL, END, RETURN, SPELLINGS
@@ -14,7 +14,11 @@ Verdict = tuple[Header, Repair | None]
 
 class OpenMessage:
     def __init__(
-        self, log: MessageLog, reading: Reading, header_span: tuple[int, int], is_stripped: bool
+        self,
+        log: MessageLog,
+        reading: ParsedHeader,
+        header_span: tuple[int, int],
+        is_stripped: bool,
     ) -> None:
         self.header_span = header_span
         self.is_stripped = is_stripped
@@ -37,7 +41,7 @@ class OpenMessage:
             # Commentary that does not start as arguments do is no call, whatever will close it.
             reading = self._reading
             might_call = reading.possible_tool or _looks_like_arguments(text)
-            if reading.doubt is Doubt.RECIPIENT and not might_call:
+            if reading.doubt is UnsettledField.RECIPIENT and not might_call:
                 self._log.release(reading.header)
         return following
 
@@ -59,7 +63,9 @@ class OpenMessage:
         log.close(stop, end)
 
 
-def _settle_author(reading: Reading, _body: str, stop: int | None, context: Context) -> Verdict:
+def _settle_author(
+    reading: ParsedHeader, _body: str, stop: int | None, context: Context
+) -> Verdict:
     """A name in the role's place starts a tool's result, or is the model's slip."""
     header = reading.header
     name, recipient = header.name or "", header.recipient
@@ -80,7 +86,9 @@ def _settle_author(reading: Reading, _body: str, stop: int | None, context: Cont
     )
 
 
-def _settle_final_call(reading: Reading, body: str, stop: int | None, context: Context) -> Verdict:
+def _settle_final_call(
+    reading: ParsedHeader, body: str, stop: int | None, context: Context
+) -> Verdict:
     header = reading.header
     if stop == RETURN and not _looks_like_arguments(body):
         return header._replace(recipient=None), Repair(
@@ -94,7 +102,9 @@ def _settle_final_call(reading: Reading, body: str, stop: int | None, context: C
     )
 
 
-def _settle_recipient(reading: Reading, body: str, stop: int | None, context: Context) -> Verdict:
+def _settle_recipient(
+    reading: ParsedHeader, body: str, stop: int | None, context: Context
+) -> Verdict:
     tool = reading.possible_tool or (context.tools.only if _looks_like_arguments(body) else None)
     if stop != CALL or not tool:
         return reading.header, None
@@ -105,7 +115,9 @@ def _settle_recipient(reading: Reading, body: str, stop: int | None, context: Co
     )
 
 
-def _settle_channel(reading: Reading, body: str, stop: int | None, context: Context) -> Verdict:
+def _settle_channel(
+    reading: ParsedHeader, body: str, stop: int | None, context: Context
+) -> Verdict:
     header, repair = _settle_recipient(reading, body, stop, context)
     if repair:
         return header, repair
@@ -121,10 +133,10 @@ def _settle_channel(reading: Reading, body: str, stop: int | None, context: Cont
 
 
 _SETTLE = {
-    Doubt.AUTHOR: _settle_author,
-    Doubt.ANSWER_OR_CALL: _settle_final_call,
-    Doubt.RECIPIENT: _settle_recipient,
-    Doubt.CHANNEL: _settle_channel,
+    UnsettledField.AUTHOR: _settle_author,
+    UnsettledField.ANSWER_OR_CALL: _settle_final_call,
+    UnsettledField.RECIPIENT: _settle_recipient,
+    UnsettledField.CHANNEL: _settle_channel,
 }
 
 

@@ -71,7 +71,7 @@ class Repair(NamedTuple):
     culprit: str = ""  # The text at fault, if that is less than the whole header.
 
 
-class Doubt(Enum):
+class UnsettledField(Enum):
     """What only the end of the message can settle; see `harmony.parse.body`."""
 
     AUTHOR = auto()
@@ -80,10 +80,10 @@ class Doubt(Enum):
     ANSWER_OR_CALL = auto()
 
 
-class Reading(NamedTuple):
+class ParsedHeader(NamedTuple):
     header: Header
     repairs: tuple[Repair, ...]
-    doubt: Doubt | None = None
+    doubt: UnsettledField | None = None
     possible_tool: str | None = None
 
 
@@ -99,7 +99,7 @@ class Draft:
         self.channel: str | None = None
         self.recipient: str | None = None
         self.content_type: str | None = None
-        self.doubt: Doubt | None = None
+        self.doubt: UnsettledField | None = None
         self.possible_tool: str | None = None
         self.repairs: list[Repair] = []
 
@@ -127,12 +127,12 @@ class Draft:
 HeaderRules = Sequence[Callable[[Draft], None]]
 
 
-def read_header(text: str, context: Context, rules: HeaderRules) -> Reading:
+def read_header(text: str, context: Context, rules: HeaderRules) -> ParsedHeader:
     draft = Draft(text, context)
     for rule in rules:
         rule(draft)
     header = Header(draft.role, draft.name, draft.channel, draft.recipient, draft.content_type)
-    return Reading(header, tuple(draft.repairs), draft.doubt, draft.possible_tool)
+    return ParsedHeader(header, tuple(draft.repairs), draft.doubt, draft.possible_tool)
 
 
 def split_fields(text: str) -> list[Field]:

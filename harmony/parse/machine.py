@@ -11,7 +11,7 @@ from harmony import tokens
 from harmony.chat import Role
 from harmony.chat.message import is_call
 from harmony.parse.body import OpenMessage
-from harmony.parse.header import Context, HeaderRules, Reading, read_header
+from harmony.parse.header import Context, HeaderRules, ParsedHeader, read_header
 from harmony.parse.log import MessageLog
 from harmony.parse.recipients import DeclaredTools
 
@@ -103,7 +103,7 @@ class Machine:
         self._table = table
         self._dialect = dialect
         self._tools = tools
-        self._readings: dict[tuple[str, Context], Reading] = {}
+        self._readings: dict[tuple[str, Context], ParsedHeader] = {}
 
     def accepts(self, kind: Input) -> bool:
         return kind in self._table[self.state]
@@ -154,7 +154,7 @@ class Machine:
             is_first=last is None,
         )
 
-    def read_header(self, text: str, rules: HeaderRules) -> Reading:
+    def read_header(self, text: str, rules: HeaderRules) -> ParsedHeader:
         key = text, self.context
         if key not in self._readings:
             if len(self._readings) >= _MAX_REMEMBERED_HEADERS:

@@ -7,7 +7,7 @@ from harmony.chat import Role
 from harmony.chat.content import CHANNELS
 from harmony.parse.body import OpenMessage
 from harmony.parse.boundaries import PROSE_LENGTH, Split, is_cut_header, leading_prose, split_header
-from harmony.parse.header import CHANNEL_MARK, Doubt, Header, Reading, Repair
+from harmony.parse.header import CHANNEL_MARK, Header, ParsedHeader, Repair, UnsettledField
 from harmony.parse.machine import SLICE, TOKEN_INPUTS, Input, Machine, PendingHeader, Step
 from harmony.parse.repairs import JUNK, REPAIR_RULES
 from harmony.parse.spelling import quoted
@@ -302,7 +302,9 @@ def _with_given_up(machine: Machine, text: str) -> str:
 # Opening and closing messages
 
 
-def _open(machine: Machine, reading: Reading, header_end: int, found: Split | None = None) -> None:
+def _open(
+    machine: Machine, reading: ParsedHeader, header_end: int, found: Split | None = None
+) -> None:
     header = machine.header
     is_stripped = found is not None and found.is_stripped
     machine.message = OpenMessage(machine.log, reading, (header.start, header_end), is_stripped)
@@ -323,12 +325,14 @@ def _open_unmarked(machine: Machine, found: Split, ender: int | None) -> None:
         after_framed = after_reasoning and not _message(machine).is_stripped
         is_unframed = found.is_stripped or machine.header.opener == CHANNEL
         if is_unframed and after_framed and not found.has_recipient:
-            reading = reading._replace(doubt=Doubt.CHANNEL)
+            reading = reading._replace(doubt=UnsettledField.CHANNEL)
     else:
         # Text after reasoning is more of it, unless it ends the turn.
         goes_on = after_reasoning and ender not in (RETURN, END_OF_TEXT, None)
         header = Header(machine.given_role or Role.ASSISTANT)
-        reading = Reading(header, (), Doubt.CHANNEL if goes_on else Doubt.RECIPIENT)
+        reading = ParsedHeader(
+            header, (), UnsettledField.CHANNEL if goes_on else UnsettledField.RECIPIENT
+        )
         repairs = (_MISSING_HEADER,)
     header_end = max(machine.header.start, machine.position - len(found.body))
     _open(machine, reading._replace(repairs=repairs), header_end, found)

@@ -10,9 +10,9 @@ from harmony.parse.header import (
     CONSTRAIN_MARK,
     RECIPIENT_MARK,
     ROLES,
-    Doubt,
     Draft,
     Field,
+    UnsettledField,
     split_fields,
 )
 from harmony.parse.recipients import PREFIX
@@ -157,7 +157,9 @@ def _take_unclear_author(draft: Draft, word: str) -> None:
         draft.role, draft.name = Role.TOOL, draft.fields.pop(0).text
         # A result's header is beyond doubt only where a result can be.
         is_in_place = draft.context.in_transcript or draft.context.after_call
-        draft.doubt = None if draft.recipient == "assistant" and is_in_place else Doubt.AUTHOR
+        draft.doubt = (
+            None if draft.recipient == "assistant" and is_in_place else UnsettledField.AUTHOR
+        )
     else:
         draft.fields.pop(0)
         draft.note(
@@ -180,7 +182,7 @@ def _take_channel(draft: Draft) -> None:
             str(last),
         )
         if draft.channel != "analysis" and "analysis" in map(meanings.get, named):
-            draft.doubt = draft.doubt or Doubt.CHANNEL
+            draft.doubt = draft.doubt or UnsettledField.CHANNEL
     elif last.text != draft.channel:
         draft.note(
             "misspelt-channel",
@@ -222,7 +224,7 @@ def _take_unmarked_recipient(draft: Draft) -> None:
     if draft.channel == "final":  # There it is a call only if `<|call|>` closes it.
         names = [f.text for f in draft.fields if draft.context.tools.is_tool_name(f.text)]
         if names and names != ["python"] and not draft.is_literal:  # That one is a language too.
-            draft.possible_tool, draft.doubt = names[-1], draft.doubt or Doubt.RECIPIENT
+            draft.possible_tool, draft.doubt = names[-1], draft.doubt or UnsettledField.RECIPIENT
             draft.take(lambda field: field.text in names)
             sentence = f"The tool {quoted(names[-1])} stood in the header of an answer."
             draft.note("unmarked-recipient", sentence, names[-1])
@@ -282,7 +284,7 @@ def _take_unknown_channel(draft: Draft) -> None:
         goes_on = draft.context.after_reasoning and not draft.context.has_start
         has_junk = any(not field.marker for field in draft.fields) and not draft.is_literal
         if unknown or goes_on or has_junk:
-            draft.doubt = Doubt.CHANNEL
+            draft.doubt = UnsettledField.CHANNEL
 
 
 def _take_content_type(draft: Draft) -> None:
@@ -319,13 +321,13 @@ def _doubt_missing_recipient(draft: Draft) -> None:
     could_call = draft.role == Role.ASSISTANT and draft.channel in (None, "commentary")
     has_tool = draft.possible_tool or draft.context.tools.only
     if could_call and has_tool and draft.recipient is None:
-        draft.doubt = draft.doubt or Doubt.RECIPIENT
+        draft.doubt = draft.doubt or UnsettledField.RECIPIENT
 
 
 def _doubt_final_call(draft: Draft) -> None:
     """The final channel says that this is the answer; the recipient, that it is a call."""
     if draft.channel == "final" and is_call(draft.role, draft.recipient):
-        draft.doubt = Doubt.ANSWER_OR_CALL
+        draft.doubt = UnsettledField.ANSWER_OR_CALL
 
 
 REPAIR_RULES = (

@@ -8,7 +8,7 @@ import pytest
 
 from harmony import from_openai
 from harmony.files import FileError, read_rows
-from harmony.files.paths import Source, files_at
+from harmony.files.paths import RowSource, files_at
 from tests.files.samples import lines
 
 PAIRS = [(f'Café "{number}", or;\nnot?', f"🦀 {number}") for number in range(3)]
@@ -113,4 +113,4 @@ def test_a_folder_is_read_shard_by_shard_in_their_order(tmp_path):
     (tmp_path / "empty.jsonl").touch()
     for other in ("README.md", ".hidden.json", "dataset_info.json", "out.jsonl.rejects.jsonl"):
         (tmp_path / other).write_text("{}")
-    assert [row.conversation() for row in Source(files_at(str(tmp_path)))] == EXPECTED
+    assert [row.conversation() for row in RowSource(files_at(str(tmp_path)))] == EXPECTED

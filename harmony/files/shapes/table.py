@@ -9,12 +9,12 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from harmony.errors import InputError, check_choice
-from harmony.files import agents, columns, native
 from harmony.files.captures import reply_in_text
-from harmony.files.columns import ANSWER_COLUMNS, MESSAGE_COLUMNS, PROMPT_COLUMNS
-from harmony.files.reading import Options, Reading, read_with
+from harmony.files.reading import Reading, ReadOptions, read_with
 from harmony.files.records import is_message, value_or_none
 from harmony.files.replies import REPLY_MARKS, Choice, choices_of, is_reply
+from harmony.files.shapes import agents, columns, native
+from harmony.files.shapes.columns import ANSWER_COLUMNS, MESSAGE_COLUMNS, PROMPT_COLUMNS
 from harmony.tokens import find_special_tokens
 from harmony.wire.framing import EVENT_STREAM
 from harmony.wire.requests import known_fields
@@ -68,10 +68,10 @@ class Shape(NamedTuple):
     title: str
     keys: Collection[str]
     matches: Callable[[_Row], object]
-    read: Callable[[_Row, Options], Reading]
+    read: Callable[[_Row, ReadOptions], Reading]
 
 
-def read_value(value: Any, shape: str, options: Options) -> Reading:
+def read_value(value: Any, shape: str, options: ReadOptions) -> Reading:
     """The conversation in a row's JSON, with a warning for all that it leaves out."""
     check_choice("format", shape, FORMATS)
     if isinstance(value, str):
@@ -88,7 +88,7 @@ def read_value(value: Any, shape: str, options: Options) -> Reading:
     return reading._replace(losses=tuple(without_repeats(losses))) if losses else reading
 
 
-def _read(node: Node, name: str, options: Options) -> Reading:
+def _read(node: Node, name: str, options: ReadOptions) -> Reading:
     row = _Row(node)
     # The name of a shape is for what is inside a wrapper.
     is_wrapper = name not in ("auto", "exchange") and not (row.list or row.has(*PROMPT_COLUMNS))
@@ -190,22 +190,22 @@ def reply_in(row: Node) -> Node | None:
 # Readers
 
 
-def _read_openai(row: _Row, options: Options) -> Reading:
+def _read_openai(row: _Row, options: ReadOptions) -> Reading:
     items = row.list or row.node.first("messages", "input")
     reading = read_with(lambda history: add_openai_request(row.node, history, items), options)
     is_unpaired = type(row.fields.get("label", row.fields.get("kto_tag"))) is bool
     return reading._replace(label=columns.label_of(row.node)) if is_unpaired else reading
 
 
-def _read_anthropic(row: _Row, options: Options) -> Reading:
+def _read_anthropic(row: _Row, options: ReadOptions) -> Reading:
     return read_with(lambda history: add_anthropic_request(row.node, history), options)
 
 
-def _read_tools(row: _Row, options: Options) -> Reading:
+def _read_tools(row: _Row, options: ReadOptions) -> Reading:
     return read_with(lambda history: history.declared.add_tools(row.node), options)
 
 
-def _read_exchange(row: _Row, options: Options) -> Reading:
+def _read_exchange(row: _Row, options: ReadOptions) -> Reading:
     """The request's conversation, and the reply as its last turn."""
     reply = reply_in(row.node.ignore(_ABOUT_AN_EXCHANGE))
     if reply is None:
@@ -232,7 +232,7 @@ def _read_exchange(row: _Row, options: Options) -> Reading:
     )
 
 
-def _read_reply(reply: Node, options: Options) -> Reading:
+def _read_reply(reply: Node, options: ReadOptions) -> Reading:
     first, *others = choices_of(reply)
     reading = read_choice(first, options)
     for other in others:
@@ -248,7 +248,7 @@ def is_raw_output(text: object) -> bool:
     return isinstance(text, list)
 
 
-def read_choice(choice: Choice, options: Options) -> Reading:
+def read_choice(choice: Choice, options: ReadOptions) -> Reading:
     """The assistant's messages in one choice of a reply."""
     if choice.raw is not None and is_raw_output(choice.raw):
         choice.node.take()

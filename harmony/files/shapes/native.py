@@ -8,7 +8,7 @@ from harmony.chat.model import Model
 from harmony.chat.tools import TypedNamespace
 from harmony.chat.validation import Invalid
 from harmony.errors import InputError
-from harmony.files.reading import Options, Reading
+from harmony.files.reading import Reading, ReadOptions
 from harmony.tokens import SPELLINGS, START, START_OF_TEXT
 from harmony.wire.merging import REASONING_FIELDS
 from harmony.wire.requests import known_fields
@@ -76,7 +76,7 @@ def is_prompt(value: object) -> bool:
     return isinstance(value, list) and (value[:1] == [START] or value[:2] == [START_OF_TEXT, START])
 
 
-def read_prompt_row(row: Node, options: Options) -> Reading:
+def read_prompt_row(row: Node, options: ReadOptions) -> Reading:
     """A rendered prompt in a column, and what the model wrote after it in another."""
     fields = row.ignore({*known_fields.REQUEST, "labels", "attention_mask"}).mapping()
     prompt = row.first(
@@ -92,7 +92,7 @@ def read_prompt_row(row: Node, options: Options) -> Reading:
     return reading._replace(untaught=frozenset(range(len(opening))))
 
 
-def read_prompt(prompt: str | list[int], options: Options) -> Reading:
+def read_prompt(prompt: str | list[int], options: ReadOptions) -> Reading:
     parsed = options.encoding.parse(prompt)
     return Reading(parsed.conversation, "prompt", repairs=tuple(parsed.diagnostics))
 

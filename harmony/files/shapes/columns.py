@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from harmony.files.reading import Options, Reading, read_with
+from harmony.files.reading import Reading, ReadOptions, read_with
 from harmony.files.records import is_message, value_or_none
 from harmony.wire.requests import known_fields
 from harmony.wire.requests.history import History
@@ -38,7 +38,7 @@ _TURN = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
 _LABELS = {"true": True, "false": False, "1": True, "0": False}
 
 
-def read_sharegpt(row: Node, turns: Node, options: Options) -> Reading:
+def read_sharegpt(row: Node, turns: Node, options: ReadOptions) -> Reading:
     def fill(history: History) -> None:
         add_settings(row, history)
         for turn in turns.decoded().items():
@@ -47,7 +47,7 @@ def read_sharegpt(row: Node, turns: Node, options: Options) -> Reading:
     return read_with(fill, options)
 
 
-def read_bfcl(row: Node, options: Options) -> Reading:
+def read_bfcl(row: Node, options: ReadOptions) -> Reading:
     def fill(history: History) -> None:
         add_settings(row, history)
         history.declared.add_tools(row.get("function"))
@@ -57,7 +57,7 @@ def read_bfcl(row: Node, options: Options) -> Reading:
     return read_with(fill, options)
 
 
-def read_completion(row: Node, options: Options) -> Reading:
+def read_completion(row: Node, options: ReadOptions) -> Reading:
     """A prompt, with or without its answer. Only the answer is taught."""
     # Beside messages in `prompt`, an `answer` or `solution` is for a reward function to check.
     is_chat = _holds_messages(row.get("prompt"))
@@ -78,7 +78,7 @@ def read_completion(row: Node, options: Options) -> Reading:
     return reading._replace(is_prompt_only=row.get("prompt").value is not None and not lacks_answer)
 
 
-def read_preference(row: Node, options: Options) -> Reading:
+def read_preference(row: Node, options: ReadOptions) -> Reading:
     def read(answer: Node) -> Reading:
         def fill(history: History) -> None:
             _add_prompt(row, history, is_repeated=_repeats_prompt(row, answer))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from harmony.files.reading import Options, Reading, read_with
+from harmony.files.reading import Reading, ReadOptions, read_with
 from harmony.wire.requests import known_fields
 from harmony.wire.requests.history import History
 from harmony.wire.requests.node import Node
@@ -31,7 +31,7 @@ def is_codex_line(value: object) -> bool:
     return has_payload or is_old_header or "record_type" in value
 
 
-def read_codex(lines: Node, options: Options) -> Reading:
+def read_codex(lines: Node, options: ReadOptions) -> Reading:
     def fill(history: History) -> None:
         for line in lines.items():
             _add_codex_line(line, history)
@@ -81,7 +81,7 @@ def is_atif(row: Mapping[str, object]) -> bool:
     return str(row.get("schema_version")).startswith("ATIF") and isinstance(row.get("steps"), list)
 
 
-def read_atif(row: Node, options: Options) -> Reading:
+def read_atif(row: Node, options: ReadOptions) -> Reading:
     def fill(history: History) -> None:
         agent = row.ignore(_ABOUT_A_STEP).get("agent").ignore(_ABOUT_A_STEP)
         history.declared.add_tools(agent.get("tool_definitions"))
