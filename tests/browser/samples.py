@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 
 import harmony
 from harmony.browser.page.cards import to_card
+from harmony.defaults import for_model
 
 OPTIONS = {
     "mode": "completion",
     "dialect": "reference",
-    "schemas": "reference",
+    "schemas": "full",
     "context_length": 9999,
 }
 
@@ -106,4 +107,5 @@ def cards_of(messages):
 
 def rendered(encoding, messages, options):
     chosen = encoding.with_options(dialect=options["dialect"], schemas=options["schemas"])
-    return chosen.render_prompt(harmony.Conversation.from_messages(messages), options["mode"])
+    conversation = harmony.Conversation.from_messages(messages)
+    return for_model(chosen).render_prompt(conversation, options["mode"])

@@ -17,7 +17,8 @@ def user(text):
 def prompt_of(messages, mode="completion", **options):
     """What the native library renders for Harmony JSON messages."""
     conversation = harmony.Conversation.from_dict({"messages": messages})
-    return harmony.load_harmony_encoding_sync(**options).render_prompt(conversation, mode)
+    encoding = harmony.load_harmony_encoding_sync(**{"schemas": "full", **options})
+    return encoding.render_prompt(conversation, mode)
 
 
 class Playground:

@@ -80,7 +80,7 @@ def test_training_shades_exactly_the_loss_mask(app):
     expect(app.prompt.locator(".learned")).to_have_text(learned)
 
 
-@pytest.mark.parametrize(("label", "option"), [("Dialect", "oss"), ("Schemas", "full")])
+@pytest.mark.parametrize(("label", "option"), [("Dialect", "oss"), ("Schemas", "reference")])
 def test_a_switch_renders_as_the_library_does(app, label, option):
     app.example("A tool call" if label == "Dialect" else "What a schema loses")
     messages = json.loads(app.export("Harmony JSON"))["messages"]

@@ -9,7 +9,7 @@ from harmony.browser.page.body import Body
 from harmony.browser.page.row_forms import show_row
 from harmony.browser.page.session import Call, Json
 from harmony.chat import Role
-from harmony.errors import HarmonyError, InputError, InputWarning
+from harmony.errors import HarmonyError, InputError, InputWarning, SpeltTokenError
 from harmony.files import Row, read_conversation, read_rows
 from harmony.parse import StreamableParser
 
@@ -30,6 +30,10 @@ def render(call: Call, text: str, mode: str, **options: str) -> Json:
         text, "The conversation", schemas=options["schemas"], on_warning=warnings.append
     )
     prompt = call.session.encoding_for(options).render_prompt(conversation, mode)
+    try:
+        prompt.exact_text("Send its tokens, not its text.")
+    except SpeltTokenError as error:
+        warnings.append(InputWarning(str(error)))
     rendered = {"text": prompt.text, "tokens": prompt.tokens, "mask": prompt.mask}
     return rendered | ({"warnings": list(map(str, warnings))} if warnings else {})
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from harmony import defaults
 from harmony.browser.page import python_code
 from harmony.browser.page.cards import to_conversation
 from harmony.browser.page.files import write_json
@@ -19,7 +20,13 @@ from harmony.lint import prompt_differences
 from harmony.openai import to_chat_request, to_responses_request
 
 _REQUESTS = {"chat": to_chat_request, "responses": to_responses_request}
-_DEFAULT_SWITCHES = {"mode": "completion", "dialect": "reference", "schemas": "reference"}
+_DEFAULT_SWITCHES = {
+    "mode": defaults.MODE,
+    "dialect": defaults.DIALECT,
+    "schemas": defaults.SCHEMAS,
+}
+_COPY_IDS = "Show it as IDs, and copy those."
+_USE_IDS = "Export Token IDs instead, which keep the two apart."
 
 
 def write(call: Call, format: str, messages: list[Json], options: Json, request: Json) -> Json:
@@ -43,6 +50,12 @@ def write(call: Call, format: str, messages: list[Json], options: Json, request:
     if format not in _REQUESTS and any(request.values()):
         losses.append("The settings of a request: its model, sampling and strictness.")
     return {"text": text, "losses": losses}
+
+
+def prompt_text(call: Call, messages: list[Json], options: Json) -> str:
+    """The prompt as text, for the clipboard."""
+    encoding = call.session.encoding_for(options)
+    return encoding.render_prompt(to_conversation(messages), options["mode"]).exact_text(_COPY_IDS)
 
 
 def notebook(call: Call, messages: list[Json], options: Json) -> str:
@@ -69,6 +82,7 @@ def _as_prompt(
     call: Call, conversation: Conversation, options: Json, *, as_ids: bool
 ) -> tuple[str, list[str]]:
     prompt = call.session.encoding_for(options).render_prompt(conversation, options["mode"])
+    text = json.dumps(prompt.tokens) + "\n" if as_ids else prompt.exact_text(_USE_IDS)
     losses = [
         f"Message {index + 1}: this reasoning is dropped from the prompt."
         for index, span in enumerate(prompt.spans)
@@ -83,11 +97,5 @@ def _as_prompt(
         found = prompt_differences(
             encoding, opened.conversation, prompt.tokens, mode=opened.options["mode"], names=names
         )
-        if not as_ids and any(d.code == "control-token-as-text" for d in found):
-            losses.append(
-                "A message spells a control token. In text, that cannot be told from a real one: "
-                "export Token IDs to keep them apart."
-            )
-        else:
-            losses += dict.fromkeys(difference.message for difference in found)
-    return json.dumps(prompt.tokens) + "\n" if as_ids else prompt.text, losses
+        losses += dict.fromkeys(difference.message for difference in found)
+    return text, losses

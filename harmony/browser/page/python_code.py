@@ -7,12 +7,14 @@ import math
 from enum import Enum
 from typing import Any, NamedTuple
 
+from harmony import defaults
 from harmony.browser.page.session import Json
 from harmony.chat import Conversation, Message, TextContent, ToolNamespaceConfig
 from harmony.chat.model import Model
 
 _WIDTH = 96
 _INDENT = "    "
+_KEEP_EVERY_MESSAGE = "encoding = for_model(encoding)  # Keeps what the template would drop."
 
 
 class _Group(NamedTuple):
@@ -51,9 +53,15 @@ def notebook(conversation: Conversation, options: Json) -> Json:
 
 
 def _loading(loader: str, options: Json) -> str:
-    chosen = [f'{key}="{options[key]}"' for key in ("dialect", "schemas")]
-    arguments = [text for text in chosen if not text.endswith('"reference"')]
-    return f"""encoding = {loader}({", ".join(['"HarmonyGptOss"', *arguments])})"""
+    arguments = ['"HarmonyGptOss"']
+    if options["dialect"] != defaults.DIALECT:
+        arguments.append(f'dialect="{options["dialect"]}"')
+    # Always spelt out: tools that are built by hand would otherwise get the reference's losses.
+    arguments.append(f'schemas="{options["schemas"]}"')
+    loading = f"encoding = {loader}({', '.join(arguments)})"
+    if options["dialect"] == "template":
+        return f"from harmony.defaults import for_model\n\n{loading}\n{_KEEP_EVERY_MESSAGE}"
+    return loading
 
 
 def _rendering(options: Json) -> str:

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import harmony
+from harmony import defaults
 from harmony.bpe import choice
 from harmony.browser.page.session import Call, Session
 from harmony.browser.page.wording import in_page_words
@@ -46,7 +47,7 @@ class Service:
         """Starts from a snapshot of the memory that `rehearse` left."""
         random.seed()  # Or every visit would draw the same numbers.
         importlib.invalidate_caches()
-        return cls(restore_encoding("auto", "reference", "reference"), reply)
+        return cls(restore_encoding("auto", defaults.DIALECT, defaults.SCHEMAS), reply)
 
     def offer_tokenizer(self, import_script: Callable[[], Awaitable[Any]]) -> None:
         choice.wasm_script = import_script

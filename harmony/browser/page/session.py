@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from harmony.defaults import for_model
 from harmony.encoding import HarmonyEncoding
 from harmony.limits import check_input_size
 
@@ -14,7 +15,7 @@ T = TypeVar("T")
 
 class Session:
     def __init__(self, encoding: HarmonyEncoding) -> None:
-        self.encoding = encoding
+        self.encoding = for_model(encoding)
         self._states: dict[type, Any] = {}
 
     def state(self, kind: type[T]) -> T:
@@ -25,7 +26,9 @@ class Session:
         return state
 
     def encoding_for(self, options: Json) -> HarmonyEncoding:
-        return self.encoding.with_options(dialect=options["dialect"], schemas=options["schemas"])
+        """The encoding for these switches, which renders the prompt that a model is sent."""
+        chosen = self.encoding.with_options(dialect=options["dialect"], schemas=options["schemas"])
+        return for_model(chosen)
 
 
 class Call(NamedTuple):

@@ -96,6 +96,7 @@ export interface HarmonyEncoding {
 
 export interface LoadOptions {
   dialect?: "reference" | "oss" | "template";
+  /** The default is "full", which keeps the types that "reference" drops from tools. */
   schemas?: "reference" | "full";
   onProgress?: (fraction: number, step: string) => void;
 }

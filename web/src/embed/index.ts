@@ -14,7 +14,7 @@ export async function loadHarmonyEncoding(options: LoadOptions = {}): Promise<Ha
   // openai-harmony's takes the encoding's name here, and there is only one.
   if ((options as unknown) !== "HarmonyGptOss")
     is.checkOptions("loadHarmonyEncoding", options, loadOptions);
-  const { dialect = "reference", schemas = "reference", onProgress } = options;
+  const { dialect = "reference", schemas = "full", onProgress } = options;
   const client = new PythonClient(new URL(".", import.meta.url), (status) => {
     if (status.state === "loading") onProgress?.(status.fraction, status.step);
     if (status.state === "ready") onProgress?.(1, "Ready");

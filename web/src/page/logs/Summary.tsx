@@ -2,6 +2,7 @@ import { useState } from "preact/hooks";
 import { count, formatNumber } from "../../format";
 import { describeFault, readNumber } from "../state/numbers";
 import { CONTEXT_LENGTHS } from "../state/prompt";
+import { DEFAULT_OPTIONS } from "../state/draft";
 import { useQuery } from "../state/python";
 import { complain } from "../state/view";
 import { Alert, Button, SettledInput } from "../ui/controls";
@@ -57,8 +58,8 @@ export function Summary({ log, onFilter }: { log: Log; onFilter: OnFilter }) {
           </b>{" "}
           <span class="muted">
             Tokens in a row: {spread.join(", ")}.
-            {dialect !== "reference" && ` Dialect: ${dialect}.`}
-            {schemas !== "reference" && ` Schemas: ${schemas}.`}
+            {dialect !== DEFAULT_OPTIONS.dialect && ` Dialect: ${dialect}.`}
+            {schemas !== DEFAULT_OPTIONS.schemas && ` Schemas: ${schemas}.`}
           </span>
         </p>
         <span class="spacer" />

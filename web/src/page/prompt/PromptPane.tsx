@@ -1,7 +1,7 @@
 import { useComputed } from "@preact/signals";
 import { Copy, EyeOff } from "lucide-preact";
 import { useMemo, useRef } from "preact/hooks";
-import type { Card } from "../state/draft";
+import { toMessage, type Card } from "../state/draft";
 import { textOf } from "../state/messages";
 import { kindOf } from "../state/outline";
 import {
@@ -12,7 +12,7 @@ import {
   type Fault,
   type Segment,
 } from "../state/prompt";
-import { status } from "../state/python";
+import { python, status } from "../state/python";
 import { indexOfCard, options, setOptions } from "../state/store";
 import { complain, pointed, promptView } from "../state/view";
 import { Alert, Button, memo, Segmented, Select, Verdict } from "../ui/controls";
@@ -35,11 +35,13 @@ export function PromptPane() {
 }
 
 async function copyPrompt(): Promise<void> {
-  const { segments } = await currentPrompt();
+  const { cards, options, segments } = await currentPrompt();
   if (promptView.value === "ids") {
     void copyText(`[${segments.flatMap(({ ids }) => ids).join(", ")}]`, "the token ids");
   } else {
-    void copyText(segments.flatMap(({ pieces }) => pieces).join(""), "the prompt");
+    const params = { messages: cards.map(toMessage), options };
+    const text = await python.call<string>("exports.prompt_text", params);
+    void copyText(text, "the prompt");
   }
 }
 

@@ -176,7 +176,7 @@ export type Draft = Omit<StoredDraft, "version" | "messages"> & { messages: Card
 export const DEFAULT_OPTIONS: Options = {
   mode: "completion",
   dialect: "reference",
-  schemas: "reference",
+  schemas: "full",
   context_length: 131_072,
 };
 

@@ -116,7 +116,7 @@ export const EXAMPLES: [Example, ...Example[]] = [
   {
     title: "What a schema loses",
     lesson:
-      "The reference renderer writes anyOf and const as “any”. Set Schemas to Full to keep them.",
+      "These tools keep their anyOf and const. Set Schemas to Reference to see them become “any”.",
     messages: [
       system,
       message(

@@ -6,7 +6,7 @@ import { closeLog, Log, log, showLog, type Step } from "../logs/log";
 import { receive } from "../logs/transfer";
 import { importAll, isBackup } from "./backup";
 import { Doc } from "./documents";
-import { newDraft, type Draft, type Message } from "./draft";
+import { DEFAULT_OPTIONS, newDraft, type Draft, type Message } from "./draft";
 import { python, toFailure, unlessAborted } from "./python";
 import { anyDocument } from "./start";
 import { announce, current, draft, edit, open, options, origin, undo } from "./store";
@@ -71,6 +71,9 @@ async function opening<T>(
   }
 }
 
+/** A file keeps its tools' types, whatever the conversation on show has chosen for its own. */
+const optionsToOpenWith = () => ({ ...options.value, schemas: DEFAULT_OPTIONS.schemas });
+
 /** Throws what is wrong with the file. `row` is the one to show, if it has many. */
 export async function openFile(file: File, url?: string, row = 0): Promise<void> {
   if (await isBackup(file)) {
@@ -78,7 +81,8 @@ export async function openFile(file: File, url?: string, row = 0): Promise<void>
     dialog.value = "conversations";
     return;
   }
-  const [many, params] = [new Log(file, options.value, url), { options: options.value }];
+  const params = { options: optionsToOpenWith() };
+  const many = new Log(file, params.options, url);
   const opened = await opening(file.name, async () => {
     if (!(await many.open())) {
       const files = new Map([[file.name, file]]);
@@ -146,8 +150,14 @@ function openOutput(output: string, source: string, name: string): void {
   announce(`Opened ${source} as model output.`);
 }
 
-const readRow = (from: Log, row: number) =>
-  from.ask<Row | null>("row", { row, options: options.value });
+function readRow(from: Log, row: number) {
+  // From one row of a log to the next, all the switches stay.
+  const isStepping = place.value?.log === from;
+  return from.ask<Row | null>("row", {
+    row,
+    options: isStepping ? options.value : optionsToOpenWith(),
+  });
+}
 
 function docOfRow(from: Log, row: number, opened: Row): Doc {
   const read = "draft" in opened ? opened.draft : { messages: [], options: options.value };
