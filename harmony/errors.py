@@ -2,7 +2,28 @@
 
 
 class HarmonyError(RuntimeError):
-    """The root of the tree; a `RuntimeError`, as in the reference library."""
+    """The root of the tree; a `RuntimeError`, as in the reference library.
+
+    Its text is the `place`, the `problem` and the `remedy`, where it has them. Programs read those
+    attributes, and the `code` that names its cause, and never search the text.
+    """
+
+    def __init__(
+        self,
+        *args: object,
+        code: str | None = None,
+        place: str | None = None,
+        remedy: str | None = None,
+    ) -> None:
+        super().__init__(*args)
+        self.problem = super().__str__()
+        self.code = code
+        self.place = place
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        text = f"{self.problem} {self.remedy}" if self.remedy else self.problem
+        return f"{self.place}: {text}" if self.place else text
 
 
 class InputError(HarmonyError, ValueError):
@@ -16,12 +37,15 @@ class InputError(HarmonyError, ValueError):
     def __init__(
         self,
         *args: object,
+        code: str | None = None,
+        place: str | None = None,
+        remedy: str | None = None,
         line: int | None = None,
         column: int | None = None,
         field: str | None = None,
         message_index: int | None = None,
     ) -> None:
-        super().__init__(*args)
+        super().__init__(*args, code=code, place=place, remedy=remedy)
         self.line = line
         self.column = column
         self.field = field
@@ -51,12 +75,8 @@ class MissingExtraError(HarmonyError):
         super().__init__(feature, extra)
         self.feature = feature
         self.extra = extra
-
-    def __str__(self) -> str:
-        return (
-            f'{self.feature} needs the "{self.extra}" extra. '
-            f'Install it from a clone of the project: pip install ".[{self.extra}]"'
-        )
+        self.problem = f'{feature} needs the "{extra}" extra.'
+        self.remedy = f'Install it from a clone of the project: pip install ".[{extra}]"'
 
 
 def check_choice(name: str, value: str, choices: tuple[str, ...]) -> str:

@@ -14,9 +14,8 @@ class FileError(InputError):
         self.name = name
         self.line = line
         self.column = column
-
-    def __str__(self) -> str:
-        place = [self.name]
-        place += [f"line {self.line}"] if self.line else []
-        place += [f"column {self.column}"] if self.column else []
-        return f"{', '.join(place)}: {self.problem}"
+        self.place = name
+        if line:
+            self.place += f", line {line}"
+        if column:
+            self.place += f", column {column}"

@@ -9,9 +9,15 @@ class EngineError(HarmonyError):
     `code` names the cause, and `status` is the HTTP status of a server's error.
     """
 
-    def __init__(self, message: str, code: str | None = None, status: int | None = None) -> None:
-        super().__init__(message)
-        self.code = code
+    def __init__(
+        self,
+        message: str,
+        code: str | None = None,
+        status: int | None = None,
+        *,
+        remedy: str | None = None,
+    ) -> None:
+        super().__init__(message, code=code, remedy=remedy)
         self.status = status
 
 

@@ -21,7 +21,7 @@ from harmony.tokens import find_special_tokens
 
 _LOSSES_SHOWN = 8
 _SAY_IT = "If the model needs to know, say it in a description."
-_USE_FULL = 'Render with schemas="full" to keep this.'
+_USE_FULL = 'Set schemas to "full" to keep this.'
 
 
 class Finding(NamedTuple):

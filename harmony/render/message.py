@@ -63,7 +63,11 @@ class MessageRenderer:
         if role != Role.TOOL:
             author = self.opening(role) + ([] if name is None else [*text[":" + name]])
         elif name is None:
-            raise HarmonyError("Tools should have a name! Use Author.new(Role.TOOL, name).")
+            raise HarmonyError(
+                "Tools should have a name!",
+                code="tool-without-name",
+                remedy="Use Author.new(Role.TOOL, name).",
+            )
         else:
             author = [START, *text[name]]
         to = [] if recipient is None or recipient == "all" else [*text[" to=" + recipient]]
@@ -98,4 +102,7 @@ def content_text(part: Content, role: Role, style: Style, has_functions: bool) -
 def _check_home(kind: str, home: Role, role: Role) -> None:
     if role != home:
         found = Role(role).value.title()
-        raise HarmonyError(f"{kind} may only appear in {home.value} messages, found in {found}")
+        raise HarmonyError(
+            f"{kind} may only appear in {home.value} messages, found in {found}",
+            code=f"misplaced-{home.value}-content",
+        )

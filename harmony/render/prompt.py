@@ -55,8 +55,11 @@ class RenderedPrompt:
             return self.text
         index, spelling = next(self._spelt_tokens())
         raise SpeltTokenError(
-            f"messages[{index}] spells {spelling}, which would become a real control token if the "
-            f"prompt were written as text. {way_out}",
+            f"It spells {spelling}, which would become a real control token if the prompt were "
+            "written as text.",
+            code="spelt-control-token",
+            place=f"messages[{index}]",
+            remedy=way_out,
             message_index=index,
         )
 
@@ -108,11 +111,17 @@ def render_messages(
                 spans.append(MessageSpan(start, body_start, len(tokens), is_dropped))
     except HarmonyError as error:
         kind = type(error) if isinstance(error, InputError) else InputError
-        raise kind(f"{error} (in messages[{index}])", message_index=index) from None
+        raise kind(
+            error.problem,
+            code=error.code,
+            place=f"messages[{index}]",
+            remedy=error.remedy,
+            message_index=index,
+        ) from None
     except (TypeError, AttributeError, ValueError) as error:
         # Assignments are not checked, as in pydantic, so a field may hold anything by now.
-        problem = f"messages[{index}] holds a value of the wrong kind: {error}"
-        raise InputError(problem, message_index=index) from error
+        problem = f"It holds a value of the wrong kind: {error}"
+        raise InputError(problem, place=f"messages[{index}]", message_index=index) from error
     return tokens
 
 

@@ -58,6 +58,7 @@ async def request(
             while not (piece := await reader.read()).done:
                 yield response.status, piece.value.to_bytes()
     except JsException as error:
-        raise ConnectionError(str(error)) from error
+        # Browsers give every failure of a request one name, and on purpose no cause.
+        raise ConnectionError("the request failed") from error
     finally:
         controller.abort()

@@ -113,9 +113,9 @@ def _pick(server: Server, models: list[Json], name: str | None) -> Json:
     problem = f'has no model "{name}"' if name and not found else "has several models"
     more = f", and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
     raise EngineError(
-        f"The server at {server.url} {problem}. Name one (with --remote-model, or model=): "
-        f"{', '.join(names[:NAMES_SHOWN])}{more}.",
+        f"The server at {server.url} {problem}. It has {', '.join(names[:NAMES_SHOWN])}{more}.",
         "model_not_found",
+        remedy="Name one, with --remote-model or model=.",
     )
 
 

@@ -165,9 +165,10 @@ class Server:
                 if is_stalled and not task.done():
                     raise EngineError(
                         f"The model's server at {self.url} has been silent for "
-                        f"{time.monotonic() - began:.0f} s. Restart it, or, if it is only slow, "
-                        f"set {TIMEOUT_VARIABLE} to more seconds.",
+                        f"{time.monotonic() - began:.0f} s.",
                         "stalled",
+                        remedy="Restart it, or, if it is only slow, "
+                        f"set {TIMEOUT_VARIABLE} to more seconds.",
                     )
             return task.result()
         finally:

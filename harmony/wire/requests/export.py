@@ -180,8 +180,10 @@ def _steps(conversation: Conversation, declared: _Declarations) -> Iterator[_Ste
         elif role == Role.TOOL:
             if index not in answered:
                 raise InputError(
-                    f'messages[{index}]: the result from "{message.author.name}" answers no '
-                    "earlier call, and an OpenAI request must name one. Add the call.",
+                    f'the result from "{message.author.name}" answers no '
+                    "earlier call, and an OpenAI request must name one.",
+                    place=f"messages[{index}]",
+                    remedy="Add the call.",
                     message_index=index,
                 )
             is_custom = message.author.name in custom
