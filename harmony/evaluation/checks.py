@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harmony.calls import FREE_TEXT
+from harmony.calls import declared_tools, find_call_fault
 from harmony.chat import Conversation, Message, Role
 from harmony.chat.message import is_call
 from harmony.errors import InputError, check_choice
+from harmony.events import answer_text
 from harmony.nesting import load_json
 from harmony.parse.recipients import PREFIX
-from harmony.render.history import namespaces_of
-from harmony.schema.validator import find_fault
 
 _NOT = "not_"
 
@@ -81,38 +80,28 @@ def _calls(name: str, reply: Sequence[Message], _: Conversation) -> str | None:
 
 
 def _arguments_fit(name: str, reply: Sequence[Message], conversation: Conversation) -> str | None:
-    schemas = {
-        f"{namespace.name}.{tool.name}": tool.parameters
-        for _, namespace in namespaces_of(conversation.messages)
-        for tool in namespace.tools
-    }
+    """With no name, the calls to every tool. Arguments that cannot be checked do not pass."""
+    tools = declared_tools(conversation.messages)
     calls = _calls_to(name, reply)
     for call in calls:
-        if call.recipient == "python" or schemas.get(call.recipient or "") == FREE_TEXT:
-            continue
-        if call.recipient not in schemas:
-            return f"{_name_of(call)} is not declared"
-        try:
-            arguments = load_json(call.text)
-        except ValueError:
-            return f"the arguments of {_name_of(call)} are not JSON"
-        if fault := find_fault(schemas[call.recipient] or {}, arguments):
-            return f"in {_name_of(call)}, {fault}"
+        fault = find_call_fault(call, tools)
+        if fault:
+            return fault.message
     return None if calls else f"it does not call {name or 'a tool'}"
 
 
 def _contains(text: str, reply: Sequence[Message], _: Conversation) -> str | None:
-    return None if text in _said_on("final", reply) else "the answer lacks that text"
+    return None if text in _answer_of(reply) else "the answer lacks that text"
 
 
 def _matches(pattern: str, reply: Sequence[Message], _: Conversation) -> str | None:
-    return None if re.search(pattern, _said_on("final", reply)) else "the answer does not match"
+    return None if re.search(pattern, _answer_of(reply)) else "the answer does not match"
 
 
 def _python(expression: str, reply: Sequence[Message], _: Conversation) -> str | None:
     names = {
-        "answer": _said_on("final", reply),
-        "reasoning": _said_on("analysis", reply),
+        "answer": _answer_of(reply),
+        "reasoning": _reasoning_of(reply),
         "calls": [
             {"name": _name_of(c), "arguments": arguments_of(c)} for c in _calls_to("", reply)
         ],
@@ -149,6 +138,15 @@ def arguments_of(call: Message) -> Any:
         return call.text
 
 
-def _said_on(channel: str, reply: Sequence[Message]) -> str:
-    own = (m for m in reply if m.author.role == Role.ASSISTANT and m.channel == channel)
+def _answer_of(reply: Sequence[Message]) -> str:
+    """What a client of the API is shown of the last turn, which follows the last tool's result."""
+    start = 0
+    for index, message in enumerate(reply):
+        if message.author.role == Role.TOOL:
+            start = index + 1
+    return answer_text(reply[start:])
+
+
+def _reasoning_of(reply: Sequence[Message]) -> str:
+    own = (m for m in reply if m.author.role == Role.ASSISTANT and m.channel == "analysis")
     return "\n".join(m.text for m in own if not is_call(Role.ASSISTANT, m.recipient))
