@@ -65,6 +65,7 @@ web_test() {
   speech_environment
   local speech=$BIN
   web_ready
+  (cd web && npm test --silent)
   "$BIN/pytest" -q tests/browser tests/site
   # A file's tests share a page, so they stay in one process.
   HARMONY_WORKER_BIN=$worker HARMONY_SPEECH_BIN=$speech \

@@ -33,7 +33,7 @@ _LATER = {
 }
 _RENDERING = {"browser/__init__.py"} | {
     f"browser/page/{name}.py"
-    for name in ("__init__", "cards", "pieces", "prompt", "service", "session", "wording")
+    for name in ("__init__", "cards", "failures", "prompt", "service", "session", "tokens")
 }
 _DIST_INFO = f"harmony_kit-{__version__}.dist-info"
 _METADATA = f"""\

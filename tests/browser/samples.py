@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import harmony
 from harmony.browser.page.cards import to_card
 from harmony.defaults import for_model
+from tests.wire import streams
 
 OPTIONS = {
     "mode": "completion",
@@ -109,3 +110,21 @@ def rendered(encoding, messages, options):
     chosen = encoding.with_options(dialect=options["dialect"], schemas=options["schemas"])
     conversation = harmony.Conversation.from_messages(messages)
     return for_model(chosen).render_prompt(conversation, options["mode"])
+
+
+RAW_OUTPUT = "<|channel|>final<|message|>Köln\u2028🦀<|return|>"
+
+
+def _as_raw_stream(layout):
+    """One of the layouts of a chat stream, with each of its records a piece of `RAW_OUTPUT`."""
+    size = -(-len(RAW_OUTPUT) // len(streams.RECORDS))
+    for number, record in enumerate(streams.RECORDS):
+        (choice,) = record["choices"]
+        text = RAW_OUTPUT[number * size : (number + 1) * size]
+        raw = {"index": 0, "delta": {"content": text}, "finish_reason": None}
+        old, new = (json.dumps(each, ensure_ascii=False) for each in (choice, raw))
+        layout = layout.replace(old, new)
+    return layout
+
+
+RAW_STREAMS = {name: _as_raw_stream(layout) for name, layout in streams.LAYOUTS.items()}

@@ -5,7 +5,7 @@ import pytest
 
 import harmony.browser
 from harmony import InputError, Message
-from harmony.browser.page.worker import speak
+from harmony.browser.page.servers import speak
 from tests.browser.samples import cards_of
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from harmony import from_openai
 from harmony.browser.page.probabilities import Scores, opening_of
-from harmony.browser.page.runs import _Record
+from harmony.browser.page.runs import RunRecorder
 from harmony.events import Logprob, Tokens
 from harmony.inference.request import Request
 
@@ -53,6 +53,9 @@ def test_a_reply_can_go_on_from_part_of_a_character(encoding):
 
 @pytest.mark.parametrize("are_sampled", [True, False])
 def test_the_server_is_blamed_only_for_tokens_that_it_sampled(encoding, are_sampled):
-    record = _Record(Request(from_openai({"input": "Hi"}), encoding, logprobs=5))
+    record = RunRecorder(Request(from_openai({"input": "Hi"}), encoding, logprobs=5))
     record.add(Tokens(0, encoded(encoding, "<|channel|>final<|message|><|return|>"), are_sampled))
-    assert record.result()["notes"] == ["The server gave no token probabilities."] * are_sampled
+    assert (
+        record.ending("finished")["notes"]
+        == ["The server gave no token probabilities."] * are_sampled
+    )

@@ -92,7 +92,7 @@ def test_a_comparison_gathers_what_repeats_and_names_the_switch_that_would_match
 
     training = rendered(encoding, messages, {**OPTIONS, "mode": "training"}).text
     remedy = ask("compare.compare", text=training, unwrap=False, limit=9)["remedy"]
-    assert remedy == {"options": {"mode": "training"}, "words": "Mode set to Training"}
+    assert (remedy["options"], remedy["words"]) == ({"mode": "training"}, "Mode set to Training")
 
 
 def test_a_comparison_names_the_dialect_of_a_prompt_that_differs_in_more(ask, encoding):

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import harmony
 from harmony import tokens
 from harmony.browser.page.cards import to_conversation
 from tests.browser.samples import OPTIONS, cards_of, fuzz, rendered
@@ -13,7 +14,7 @@ CONTROLS = [tokens.START, tokens.CHANNEL, tokens.MESSAGE, tokens.END, tokens.RET
 # "assistant", "final", "analysis", "a", and two halves of an emoji.
 WORDS = [173781, 17196, 35644, 64, 4103, 99]
 STREAMS = st.lists(st.sampled_from(CONTROLS + WORDS), min_size=1, max_size=20)
-READING = {"tools": [], "as_pasted": False, "choice": 0}
+READING = {"declarations": [], "as_pasted": False, "choice": 0}
 
 
 def parse(ask, text, **changes):
@@ -87,3 +88,27 @@ def test_what_a_conversation_cannot_render_again_is_listed(ask, encoding, change
     assert listed in difference
     assert restored["draft"]["theirs"] == text
     assert ask.open(text)["draft"]["messages"] == restored["draft"]["messages"]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "faults"),
+    [
+        ("get_weather", '{"city":"Oslo"}', []),
+        ("get_weather", '{"city":"Os', ["arguments-not-json"]),
+        ("get_weather", '{"city":5}', ["arguments-break-schema"]),
+        ("get_weather", "{}", ["arguments-break-schema"]),
+        ("get_tides", "{}", ["undeclared-tool"]),
+    ],
+)
+def test_a_wrong_call_is_a_fault_against_the_pages_tools_or_a_prompts_own(
+    ask, encoding, name, arguments, faults
+):
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    tool = {"type": "function", "name": "get_weather", "parameters": schema}
+    messages = harmony.from_openai({"input": "Hi", "tools": [tool]}).messages
+    output = f"<|channel|>commentary to=functions.{name} <|constrain|>json<|message|>{arguments}"
+    output += "<|call|>"
+    alone = parse(ask, output, declarations=cards_of(messages[:2]))
+    in_a_prompt = parse(ask, rendered(encoding, messages, OPTIONS).text + output)
+    for parsed in (alone, in_a_prompt):
+        assert [fault["code"] for fault in parsed["faults"]] == faults

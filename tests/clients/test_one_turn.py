@@ -10,7 +10,7 @@ import pytest
 import harmony
 from harmony.browser.page import runs
 from harmony.browser.page.cards import from_card, to_card
-from harmony.browser.page.session import Call, Session
+from harmony.browser.page.session import Session, StreamingCall
 from harmony.events import kind_of
 from harmony.worker import load_model
 from tests.inference.scripted import FINAL, THOUGHT, Wire, call, continuation
@@ -128,8 +128,11 @@ def by_stream(model, conversation, fields):
 def by_page(wire, conversation, fields):
     conversation.messages[0].content[0].conversation_start_date = TODAY
     options = {"dialect": "reference", "schemas": "full", "mode": "completion"}
-    page = Call(Session(wire.encoding), lambda _: None, None)
-    cards, address = list(map(to_card, conversation)), {"url": wire.served.url, "key": ""}
+    page = StreamingCall(Session(wire.encoding), None, lambda _: None)
+    cards, address = (
+        list(map(to_card, conversation)),
+        {"url": wire.served.url, "key": "", "model": None},
+    )
     result = asyncio.run(runs.run(page, cards, options, fields, address))
     assert result["notes"] == [f"The worker added its default prompt: {DEFAULT_PROMPT}"]
     return sort(from_card(card, 0) for card in result["reading"]["messages"])

@@ -231,3 +231,13 @@ def test_tools_that_stay_text_are_shown_and_survive_another(app):
     app.tab("Prompt")
     expect(app.prompt).to_contain_text("type new_tool")
     assert f"namespace functions {{\n\n{ODD_TOOL}type new_tool = " in app.export("Prompt")
+
+
+def test_a_call_that_breaks_its_tools_schema_is_a_fault(app):
+    app.tab("Parse")
+    call = "<|channel|>commentary to=functions.get_weather <|constrain|>json<|message|>{}<|call|>"
+    app.field("Model output").fill(call.format('{"city":5}'))
+    expect(app.field("Faults of the calls")).to_contain_text("arguments-break-schema")
+    expect(app.panel).not_to_contain_text("well formed")
+    app.field("Model output").fill(call.format('{"city":"Oslo"}'))
+    expect(app.panel).to_contain_text("well formed")

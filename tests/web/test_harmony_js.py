@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from harmony.files import read_output
+from tests.browser.samples import RAW_STREAMS
 from tests.web.hosting import Host
 from tests.web.playground import prompt_of
 from tests.web.tools import ROOT, open_context
@@ -116,6 +118,15 @@ STREAM_A_BODY = """async ([text, whole]) => {
     const response = new Response(new ReadableStream({ pull }));
     return Array.fromAsync(encoding.stream(whole ? response : response.body)).catch(String);
 }"""
+
+
+@pytest.mark.parametrize("layout", RAW_STREAMS)
+def test_a_body_in_any_layout_gives_what_its_saved_file_gives(page, encoding, layout):
+    events = page.evaluate(STREAM_A_BODY, [RAW_STREAMS[layout], True])
+    saved = encoding.parse(read_output(RAW_STREAMS[layout].encode()))
+    assert [event["message"] for event in events if "message" in event] == saved.to_dict()[
+        "messages"
+    ]
 
 
 def test_it_streams_the_body_of_a_fetch(page, encoding):

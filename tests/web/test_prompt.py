@@ -80,12 +80,12 @@ def test_training_shades_exactly_the_loss_mask(app):
     expect(app.prompt.locator(".learned")).to_have_text(learned)
 
 
-@pytest.mark.parametrize(("label", "option"), [("Dialect", "oss"), ("Schemas", "reference")])
+@pytest.mark.parametrize(("label", "option"), [("Dialect", "oss"), ("Schemas", "full")])
 def test_a_switch_renders_as_the_library_does(app, label, option):
     app.example("A tool call" if label == "Dialect" else "What a schema loses")
     messages = json.loads(app.export("Harmony JSON"))["messages"]
     expected = prompt_of(messages, **{label.lower(): option}).text
-    assert expected != prompt_of(messages).text
+    assert expected != prompt_of(messages, schemas="reference").text
     app.field(label).select_option(option)
     app.expect_prompt(expected)
 

@@ -5,15 +5,17 @@
 const OLD_KEY = "harmony.v1.worker-key";
 const SETTINGS_WITH_AN_ADDRESS = ["harmony.v1.worker-url", "harmony.v1.worker-command"];
 
+const withoutQuery = (address: string) => address.trim().replace(/[?#].*/s, "");
+
 /** An address without the parts in which people put keys: the user, the password and the query. */
 export function withoutCredentials(address: string): string {
-  const withoutQuery = address.trim().replace(/[?#].*/s, "");
-  return withoutQuery.replace(/^([^/]*\/\/)?[^/]*@/, "$1");
+  return withoutQuery(address).replace(/^([^/]*\/\/)?[^/]*@/, "$1");
 }
 
 /** Whether two addresses are spellings of one server, such as with and without `/v1`. */
 export function isSameServer(one: string, other: string): boolean {
-  const rootOf = (address: string) => withoutCredentials(address).replace(/(\/v1)?\/*$/, "");
+  // What stands before an @ is kept: programs disagree on where the host in such an address starts.
+  const rootOf = (address: string) => withoutQuery(address).replace(/(\/v1)?\/*$/, "");
   return rootOf(one) === rootOf(other);
 }
 

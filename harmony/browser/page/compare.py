@@ -3,90 +3,164 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import TypedDict, cast
 
 from harmony.browser.page.pasted import read_pasted
 from harmony.browser.page.prompt import last_rendered
-from harmony.browser.page.session import Call, Json
-from harmony.browser.page.wording import switches
+from harmony.browser.page.restoring import TextOrIds
+from harmony.browser.page.session import (
+    Call,
+    Dialect,
+    Mode,
+    Schemas,
+    Switches,
+    describe_switches,
+    method,
+)
+from harmony.chat import Conversation
+from harmony.encoding import HarmonyEncoding
 from harmony.lint import Difference, encoding_of, prompt_differences
 from harmony.lint.alignment import shared_start
 from harmony.lint.compare import matching_options
 
-MODES = ("completion", "prefill", "training")
-
+_MODES = ("completion", "prefill", "training")
 _PLACES_SHOWN = 3
-_CONTEXT = 40
+# These three count characters.
+_CONTEXT_SHOWN = 40
 _LONGEST_SHOWN = 2000
-_TELLS_THE_DIALECT = 50_000  # Characters: the tools and the first turns.
+_ENOUGH_TO_TELL_THE_DIALECT = 50_000  # The tools and the first turns.
 
 
-def compare(call: Call, text: str, unwrap: bool, limit: int) -> Json:
-    """See `Comparison` in web/src/page/debug/ComparePane.tsx."""
-    conversation, options = last_rendered(call)
-    encoding, mode = call.session.encoding_for(options), options["mode"]
+class DifferingPlace(TypedDict):
+    """What each side has, between the text that they share. `line` is the other prompt's."""
+
+    message_index: int | None
+    line: int
+    before: str
+    ours: str
+    theirs: str
+    after: str
+
+
+class DifferenceGroup(TypedDict):
+    """The differences that have one explanation. `places` has the first few."""
+
+    code: str
+    message: str
+    count: int
+    places: list[DifferingPlace]
+
+
+class SwitchChanges(TypedDict, total=False):
+    mode: Mode
+    dialect: Dialect
+    schemas: Schemas
+
+
+class BetterSwitches(TypedDict):
+    """Switches with which ours would be the same or, if `is_partial`, in the same dialect."""
+
+    options: SwitchChanges
+    words: str
+    is_partial: bool
+
+
+class PromptComparison(TypedDict):
+    """`more` is how many more groups there are than were asked for."""
+
+    unwrapping: list[str]
+    as_ids: bool
+    count: int
+    groups: list[DifferenceGroup]
+    more: int
+    remedy: BetterSwitches | None
+
+
+@method
+def compare(call: Call, text: str, unwrap: bool, limit: int) -> PromptComparison:
+    """Set the prompt that was rendered last against `text`, and give up to `limit` groups."""
+    conversation, switches = last_rendered(call)
+    encoding = call.session.encoding_for(switches)
     pasted = read_pasted(text, "The other prompt", unwrap=unwrap)
     other = pasted.output.value
-    differences = prompt_differences(encoding, conversation, other, mode=mode)
-    groups: dict[tuple[str, str], list[Difference]] = defaultdict(list)
-    for difference in differences:
-        groups[difference.code, difference.message].append(difference)
+    differences = prompt_differences(encoding, conversation, other, mode=switches["mode"])
 
-    ours = encoding.render_prompt(conversation, mode).text
+    by_explanation: dict[tuple[str, str], list[Difference]] = defaultdict(list)
+    for difference in differences:
+        by_explanation[difference.code, difference.message].append(difference)
+
+    ours = encoding.render_prompt(conversation, switches["mode"]).text
     theirs = other if isinstance(other, str) else encoding.decode(other)
-    shown = [
-        {
-            "code": code,
-            "message": message,
-            "count": len(found),
-            "places": [_place(difference, ours, theirs) for difference in found[:_PLACES_SHOWN]],
-        }
-        for (code, message), found in list(groups.items())[:limit]
-    ]
-    remedy: Json | None = None
-    if differences and (
-        matching := matching_options(encoding, conversation, other, (mode, *MODES))
-    ):
-        changes = {name: choice for name, choice in matching.items() if choice != options[name]}
-        remedy = {"options": changes, "words": switches(changes)}
-    elif differences:
-        dialect = encoding_of(encoding, theirs[:_TELLS_THE_DIALECT]).dialect
-        if dialect != options["dialect"]:
-            changes = {"dialect": dialect}
-            remedy = {"options": changes, "words": switches(changes), "is_partial": True}
+    groups: list[DifferenceGroup] = []
+    for (code, message), alike in list(by_explanation.items())[:limit]:
+        places = [_place_of(difference, ours, theirs) for difference in alike[:_PLACES_SHOWN]]
+        groups.append({"code": code, "message": message, "count": len(alike), "places": places})
+
+    remedy = None
+    if differences:
+        remedy = _find_better_switches(encoding, conversation, switches, other, theirs)
     return {
         "unwrapping": pasted.unwrapping,
         "as_ids": not isinstance(other, str),
         "count": len(differences),
-        "groups": shown,
-        "more": len(groups) - len(shown),
+        "groups": groups,
+        "more": len(by_explanation) - len(groups),
         "remedy": remedy,
     }
 
 
-def _place(difference: Difference, ours: str, theirs: str) -> Json:
-    a, b = difference.ours, difference.theirs
-    before = (
-        ours[max(0, a.start - _CONTEXT) : a.start],
-        theirs[max(0, b.start - _CONTEXT) : b.start],
-    )
-    after = ours[a.stop : a.stop + _CONTEXT], theirs[b.stop : b.stop + _CONTEXT]
+def _find_better_switches(
+    encoding: HarmonyEncoding,
+    conversation: Conversation,
+    switches: Switches,
+    other: TextOrIds,
+    other_text: str,
+) -> BetterSwitches | None:
+    wanted = matching_options(encoding, conversation, other, (switches["mode"], *_MODES))
+    is_partial = not wanted
+    if not wanted:
+        opening = other_text[:_ENOUGH_TO_TELL_THE_DIALECT]
+        wanted = {"dialect": encoding_of(encoding, opening).dialect}
+    changes = {name: choice for name, choice in wanted.items() if choice != switches.get(name)}
+    if not changes:
+        return None
     return {
-        "message_index": difference.message_index,
-        "line": theirs.count("\n", 0, b.start) + 1,
-        "before": _shared(before[0][::-1], before[1][::-1])[::-1],
-        "ours": _shortened(ours[a.start : a.stop]),
-        "theirs": _shortened(theirs[b.start : b.stop]),
-        "after": _shared(*after),
+        "options": cast(SwitchChanges, changes),
+        "words": describe_switches(changes),
+        "is_partial": is_partial,
     }
 
 
-def _shared(ours: str, theirs: str) -> str:
+def _place_of(difference: Difference, ours: str, theirs: str) -> DifferingPlace:
+    our_before, our_text, our_after = _with_context(ours, difference.ours)
+    their_before, their_text, their_after = _with_context(theirs, difference.theirs)
+    # What both have just before it is what both start with, when read backwards.
+    before = _shared_line_start(our_before[::-1], their_before[::-1])[::-1]
+    return {
+        "message_index": difference.message_index,
+        "line": theirs.count("\n", 0, difference.theirs.start) + 1,
+        "before": before,
+        "ours": _shorten_text(our_text),
+        "theirs": _shorten_text(their_text),
+        "after": _shared_line_start(our_after, their_after),
+    }
+
+
+def _with_context(text: str, span: range) -> tuple[str, str, str]:
+    """The text just before a span, in it, and just after it."""
+    before = text[max(0, span.start - _CONTEXT_SHOWN) : span.start]
+    after = text[span.stop : span.stop + _CONTEXT_SHOWN]
+    return before, text[span.start : span.stop], after
+
+
+def _shared_line_start(ours: str, theirs: str) -> str:
     """What both start with, as far as the end of its line."""
-    shared = ours[: shared_start(ours, theirs)].partition("\n")[0]
-    return shared + "…" * (len(shared) == _CONTEXT)
+    shared = ours[: shared_start(ours, theirs)]
+    line = shared.partition("\n")[0]
+    return f"{line}…" if len(line) == _CONTEXT_SHOWN else line
 
 
-def _shortened(text: str) -> str:
+def _shorten_text(text: str) -> str:
     if len(text) <= _LONGEST_SHOWN:
         return text
     half = _LONGEST_SHOWN // 2

@@ -3,99 +3,139 @@
 from __future__ import annotations
 
 import json
+from typing import Literal, TypedDict
 
 from harmony import defaults
 from harmony.browser.page import python_code
-from harmony.browser.page.cards import to_conversation
+from harmony.browser.page.cards import Card, to_conversation
+from harmony.browser.page.failures import describe_error
 from harmony.browser.page.files import write_json
-from harmony.browser.page.losses import changes
-from harmony.browser.page.requests import write_settings
-from harmony.browser.page.restoring import restore, shortened
-from harmony.browser.page.session import Call, Json
-from harmony.browser.page.wording import in_page_words, switches
+from harmony.browser.page.losses import describe_changes
+from harmony.browser.page.requests import SettingsToWrite, write_settings
+from harmony.browser.page.restoring import TextOrIds, restore, shorten_list
+from harmony.browser.page.session import Call, Switches, describe_switches, method
 from harmony.chat import Conversation
 from harmony.errors import HarmonyError
 from harmony.files import read_output, read_rows
 from harmony.lint import prompt_differences
 from harmony.openai import to_chat_request, to_responses_request
 
-_REQUESTS = {"chat": to_chat_request, "responses": to_responses_request}
+ExportFormat = Literal["prompt", "ids", "harmony", "chat", "responses", "python"]
+
+_REQUEST_WRITERS = {"chat": to_chat_request, "responses": to_responses_request}
 _DEFAULT_SWITCHES = {
     "mode": defaults.MODE,
     "dialect": defaults.DIALECT,
     "schemas": defaults.SCHEMAS,
 }
-_COPY_IDS = "Show it as IDs, and copy those."
-_USE_IDS = "Export Token IDs instead, which keep the two apart."
 
 
-def write(call: Call, format: str, messages: list[Json], options: Json, request: Json) -> Json:
-    """`request` has the `model`, `sampling` and `strict` that only an API request can hold."""
+class ExportedText(TypedDict):
+    """`losses` has a sentence for each thing that the format leaves out or changes."""
+
+    text: str
+    losses: list[str]
+
+
+@method
+def write(
+    call: Call,
+    format: ExportFormat,
+    messages: list[Card],
+    options: Switches,
+    request: SettingsToWrite,
+) -> ExportedText:
+    """The conversation in a format. `request` has what only an API request can hold."""
     conversation = to_conversation(messages)
-    if format in _REQUESTS:
-        text, losses = _as_request(format, conversation, **request)
+    is_request = format in _REQUEST_WRITERS
+    losses: list[str] = []
+    if is_request:
+        text, losses = _write_request(format, conversation, request)
     elif format == "harmony":
         text = write_json(call, messages)
-        losses = _read_back(conversation, text)
+        losses = _losses_of_file(conversation, text)
     elif format == "python":
-        text, losses = python_code.script(conversation, options), []
+        text = python_code.write_script(conversation, options)
     else:
-        text, losses = _as_prompt(call, conversation, options, as_ids=format == "ids")
-    losses = shortened(losses)
-    chosen = {
-        name: options[name] for name, usual in _DEFAULT_SWITCHES.items() if options[name] != usual
+        text, losses = _write_prompt(call, conversation, options, as_ids=format == "ids")
+    losses = shorten_list(losses)
+
+    changed_switches = {
+        name: options.get(name)
+        for name, default in _DEFAULT_SWITCHES.items()
+        if options.get(name) != default
     }
-    if chosen and format in (*_REQUESTS, "harmony"):
-        losses.append(f"The switches: the prompt on the page has {switches(chosen)}.")
-    if format not in _REQUESTS and any(request.values()):
+    if changed_switches and (is_request or format == "harmony"):
+        words = describe_switches(changed_switches)
+        losses.append(f"The switches: the prompt on the page has {words}.")
+    if not is_request and any(request.values()):
         losses.append("The settings of a request: its model, sampling and strictness.")
     return {"text": text, "losses": losses}
 
 
-def prompt_text(call: Call, messages: list[Json], options: Json) -> str:
+@method
+def prompt_text(call: Call, messages: list[Card], options: Switches) -> str:
     """The prompt as text, for the clipboard."""
     encoding = call.session.encoding_for(options)
-    return encoding.render_prompt(to_conversation(messages), options["mode"]).exact_text(_COPY_IDS)
+    prompt = encoding.render_prompt(to_conversation(messages), options["mode"])
+    return prompt.exact_text("Show it as IDs, and copy those.")
 
 
-def notebook(call: Call, messages: list[Json], options: Json) -> str:
-    return json.dumps(python_code.notebook(to_conversation(messages), options))
+@method
+def notebook(call: Call, messages: list[Card], options: Switches) -> str:
+    """A notebook, as JSON, that builds the conversation and renders it."""
+    return json.dumps(python_code.write_notebook(to_conversation(messages), options))
 
 
-def _as_request(
-    format: str, conversation: Conversation, model: str | None, sampling: Json, strict: list[str]
+def _write_request(
+    api: str, conversation: Conversation, settings: SettingsToWrite
 ) -> tuple[str, list[str]]:
-    request = _REQUESTS[format](conversation, **({"model": model} if model else {}))
-    notes = write_settings(request, format, sampling, strict)
+    request = _REQUEST_WRITERS[api](conversation)
+    if settings["model"]:
+        request["model"] = settings["model"]
+    notes = write_settings(request, api, settings)
     text = json.dumps(request, indent=2, ensure_ascii=False) + "\n"
-    return text, _read_back(conversation, text) + notes
+    return text, _losses_of_file(conversation, text) + notes
 
 
-def _read_back(conversation: Conversation, text: str) -> list[str]:
+def _losses_of_file(conversation: Conversation, text: str) -> list[str]:
     try:
-        return changes(conversation, read_rows(text, "The file")[0].read().conversation)
+        opened = read_rows(text, "The file")[0].read().conversation
     except HarmonyError as error:
-        return [f"It cannot be opened again. {in_page_words(error)}"]
+        return [f"It cannot be opened again. {describe_error(error)}"]
+    return describe_changes(conversation, opened)
 
 
-def _as_prompt(
-    call: Call, conversation: Conversation, options: Json, *, as_ids: bool
+def _write_prompt(
+    call: Call, conversation: Conversation, switches: Switches, *, as_ids: bool
 ) -> tuple[str, list[str]]:
-    prompt = call.session.encoding_for(options).render_prompt(conversation, options["mode"])
-    text = json.dumps(prompt.tokens) + "\n" if as_ids else prompt.exact_text(_USE_IDS)
+    prompt = call.session.encoding_for(switches).render_prompt(conversation, switches["mode"])
+    if as_ids:
+        text = json.dumps(prompt.tokens) + "\n"
+    else:
+        text = prompt.exact_text("Export Token IDs instead, which keep the two apart.")
+
     losses = [
         f"Message {index + 1}: this reasoning is dropped from the prompt."
         for index, span in enumerate(prompt.spans)
         if span.dropped
     ]
     if conversation.messages:
-        opened = restore(
-            call.session, prompt.tokens if as_ids else read_output(prompt.text), options
-        )
-        encoding = call.session.encoding_for(opened.options)
-        names = ("the file, opened again,", "the prompt on the page")
-        found = prompt_differences(
-            encoding, opened.conversation, prompt.tokens, mode=opened.options["mode"], names=names
-        )
-        losses += dict.fromkeys(difference.message for difference in found)
+        read_back = prompt.tokens if as_ids else read_output(text)
+        losses += _losses_of_prompt(call, read_back, prompt.tokens, switches)
     return text, losses
+
+
+def _losses_of_prompt(
+    call: Call, read_back: TextOrIds, tokens: list[int], switches: Switches
+) -> list[str]:
+    """How the prompt of an export that is opened again differs from the page's `tokens`."""
+    opened = restore(call.session, read_back, switches)
+    differences = prompt_differences(
+        call.session.encoding_for(opened.switches),
+        opened.conversation,
+        tokens,
+        mode=opened.switches["mode"],
+        names=("the file, opened again,", "the prompt on the page"),
+    )
+    return list(dict.fromkeys(difference.message for difference in differences))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from typing import TypedDict
 
-from harmony.browser.page.cards import to_card, to_conversation
+from harmony.browser.page.cards import Card, to_card, to_conversation
 from harmony.browser.page.requests import read_settings
-from harmony.browser.page.restoring import restore, shortened, without_lead
-from harmony.browser.page.session import Call, Json
+from harmony.browser.page.restoring import OpenedDraft, from_first_message, restore, shorten_list
+from harmony.browser.page.session import Call, Switches, method
 from harmony.chat import Role
 from harmony.errors import HarmonyError
 from harmony.files import SHAPES, Reading, Row, decode_text, holds_output, read_outputs, read_rows
@@ -19,83 +20,101 @@ from harmony.files.metadata import metadata_of
 _METADATA_SHOWN = 200
 _METADATA_LENGTH = 2000
 
+# What a row holds beside its conversation: each value's place in the row, and the value as text.
+ShownMetadata = list[tuple[str, str]]
 
-def read(call: Call, text: str) -> Json:
-    """The editor shows Harmony JSON, so text that fits several formats is read as that."""
+
+class OpenedConversation(TypedDict):
+    """`read_as` names the shape that the file was found to have."""
+
+    draft: OpenedDraft
+    read_as: str
+    metadata: ShownMetadata
+
+
+class OpenedOutput(TypedDict):
+    output: str
+
+
+@method
+def read(call: Call, text: str) -> OpenedDraft:
+    """Read the JSON editor's text. It shows Harmony JSON, so that shape is tried first."""
     first, *others = read_rows(text, "The JSON")
     if others:
-        first.read(), others[0].read()
+        # A slip in the JSON can look like a second row. Reading both tells of the slip instead.
+        first.read()
+        others[0].read()
         raise FileError("a second conversation starts here.", first.name, others[0].line)
     with suppress(HarmonyError):
-        if not (reading := first.read("harmony")).warnings:
-            return _draft(first, reading)
-    return _draft(first, first.read())
+        reading = first.read("harmony")
+        if not reading.warnings:
+            return _to_draft(first, reading)
+    return _to_draft(first, first.read())
 
 
-def write_json(call: Call, messages: list[Json]) -> str:
+@method
+def write_json(call: Call, messages: list[Card]) -> str:
+    """The conversation as Harmony JSON."""
     data = to_conversation(messages).to_dict(lossless=True)
     return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
 
 
-async def open(call: Call, options: Json) -> Json:
-    """A file that `logs.open` found to be no log: one conversation, or model output."""
+@method
+async def open(call: Call, options: Switches) -> OpenedConversation | OpenedOutput:
+    """Open a file that `logs.open` found to be no log: one conversation, or model output."""
     name, data = await call.read_file()
-    try:
-        rows = read_rows(data, name)
-        is_output = is_reply(rows[0])
-    except HarmonyError:
-        is_output = holds_output(data, name)
-        if not is_output:
-            raise
-    if is_output:
+    if holds_output(data, name):
         return {"output": decode_text(data, name)}
-    opened = open_row(call, rows[0], options)
-    if rows[0].is_prompt:  # What was done to its text, such as taking it out of its log line.
-        opened["draft"]["notes"][:0] = map(str, read_outputs(data, name)[0].warnings)
+    row = read_rows(data, name)[0]
+    opened = open_row(call, row, options)
+    if row.is_prompt:
+        # What was done to its text, such as taking it out of its log line.
+        unwrapping = [str(warning) for warning in read_outputs(data, name)[0].warnings]
+        opened["draft"]["notes"] = unwrapping + opened["draft"]["notes"]
     return opened
 
 
-def is_reply(row: Row) -> bool:
-    return not row.is_prompt and row.read().shape in ("reply", "stream")
+def open_row(call: Call, row: Row, switches: Switches) -> OpenedConversation:
+    """A row as a draft. It has the page's switches, unless it is a prompt that shows its own."""
+    reading = row.read(dialect=switches["dialect"], schemas=switches["schemas"])
+    draft = _to_draft(row, reading)
+    if row.is_prompt:
+        prompt = row.value()
+        if from_first_message(call.session.encoding, prompt):
+            draft = restore(call.session, prompt, switches).draft(prompt)
 
-
-def open_row(call: Call, row: Row, options: Json) -> Json:
-    """See `Opened` in web/src/page/state/files.ts."""
-    reading = row.read(dialect=options["dialect"], schemas=options["schemas"])
-    draft = _draft(row, reading)
-    if row.is_prompt and without_lead(call.session.encoding, prompt := row.value()):
-        draft = restore(call.session, prompt, options).draft(prompt)
-    roles = [message.author.role for message in reading.conversation.messages]
-    if options["mode"] == "prefill" and roles[-1:] != [Role.ASSISTANT]:
-        options = {**options, "mode": "completion"}
-    return {
-        "read_as": SHAPES[reading.shape],
-        "draft": {"options": options, **draft, "notes": list(draft.get("notes", ()))},
-        "metadata": shown_metadata(row),
-    }
-
-
-def shown_metadata(row: Row) -> list[tuple[str, str]]:
-    """As text, since JavaScript would round a long id."""
-    entries = list(metadata_of(value_of(row)).items())[:_METADATA_SHOWN]
-    return [(place, _as_text(value)[:_METADATA_LENGTH]) for place, value in entries]
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _draft(row: Row, reading: Reading) -> Json:
-    """See `Read` in web/src/page/state/files.ts."""
-    settings, notes = read_settings(row.value())
     messages = reading.conversation.messages
-    if not row.is_prompt:
-        whole = row.read(
-            reading.shape if reading.shape == "harmony" else "auto", keep_reasoning=True
-        )
-        if len(whole.conversation.messages) > len(messages):
-            notes.append("The reasoning of earlier turns is left out, as a server leaves it out.")
+    can_be_prefilled = bool(messages) and messages[-1].author.role == Role.ASSISTANT
+    if switches["mode"] == "prefill" and not can_be_prefilled:
+        switches = {**switches, "mode": "completion"}
+    draft.setdefault("options", switches)
+    draft.setdefault("notes", [])
+    return {"read_as": SHAPES[reading.shape], "draft": draft, "metadata": shown_metadata(row)}
+
+
+def shown_metadata(row: Row) -> ShownMetadata:
+    """The first of a row's other values. They go as text, since JavaScript rounds a long id."""
+    shown = []
+    for place, value in list(metadata_of(value_of(row)).items())[:_METADATA_SHOWN]:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        shown.append((place, text[:_METADATA_LENGTH]))
+    return shown
+
+
+def _to_draft(row: Row, reading: Reading) -> OpenedDraft:
+    settings, lost_settings = read_settings(row.value())
+    notes = [str(warning) for warning in reading.warnings] + lost_settings
+    if not row.is_prompt and _has_lost_reasoning(row, reading):
+        notes.append("The reasoning of earlier turns is left out, as a server leaves it out.")
     if reading.rejected is not None:
         notes.append("This is the chosen side of a pair. The rejected side is not shown.")
-    notes = shortened([*map(str, reading.warnings), *notes])
-    return {**settings, "messages": list(map(to_card, messages)), "notes": notes}
+    messages = [to_card(message) for message in reading.conversation.messages]
+    draft: OpenedDraft = {"messages": messages, "notes": shorten_list(notes)}
+    draft.update(settings)  # type: ignore[typeddict-item]
+    return draft
+
+
+def _has_lost_reasoning(row: Row, reading: Reading) -> bool:
+    shape = "harmony" if reading.shape == "harmony" else "auto"
+    whole = row.read(shape, keep_reasoning=True)
+    return len(whole.conversation.messages) > len(reading.conversation.messages)

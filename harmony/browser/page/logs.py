@@ -1,4 +1,4 @@
-"""The table of a log. See web/src/page/logs/log.ts, which drives the work in slices.
+"""The methods behind the view of a log. web/src/page/logs/log.ts drives their work in slices.
 
 Every request carries the file and the query, so any worker can answer it, a restarted one too.
 """
@@ -7,302 +7,345 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import perf_counter
+from typing import TypedDict
 
 from harmony.browser.page import blobs
-from harmony.browser.page.cards import to_conversation
-from harmony.browser.page.files import is_reply, open_row
-from harmony.browser.page.row_forms import show_row
-from harmony.browser.page.session import Call, Json
-from harmony.browser.page.wording import in_page_words
-from harmony.chat import Role
-from harmony.errors import HarmonyError, InputError
-from harmony.files import Log, Row, holds_output
-from harmony.files.log import NUMBERS, Progress, Selection, entry_of, line_of, value_of
+from harmony.browser.page.cards import Card, to_conversation
+from harmony.browser.page.failures import describe_error
+from harmony.browser.page.files import OpenedConversation, open_row
+from harmony.browser.page.row_forms import ShownRow, show_row
+from harmony.browser.page.session import Call, StreamingCall, Switches, method
+from harmony.browser.page.table import LogSource, LogTable, TableEntry, TableQuery, repeat_for
+from harmony.errors import HarmonyError
+from harmony.files import holds_output
+from harmony.files.log import line_of, value_of
 from harmony.files.metadata import with_conversation
+from harmony.nesting import Json
 
 _FEW_ROWS = 100
+# In characters. A larger file gets a Python of its own.
 _SMALL_FILE = 512 * 1024
-_SHORT_ROW = 50_000
-_PAGE_SECONDS = 0.04
-_LINES_KEPT = 2000
-_OPENING_LENGTH = 160
-_PIECE = 1024 * 1024
+_SECONDS_A_PAGE = 0.04
+_SECONDS_A_SLICE = 0.02
 
 
-class _Table:
-    def __init__(self, call: Call, source: Json) -> None:
-        (name,) = call.files
-        self.source = source
-        self.log = Log(
-            call.session.encoding_for(source),
-            blobs.open_blob(call.files[name]),
-            name=name,
-            context_length=source["context_length"],
-            spool=blobs.new_spool,
-        )
-        self.progress = Progress(self.log)
-        self.index = self.progress.index
-        self.selection: Selection | None = None
-        self._query: tuple[str, str, bool] = ("", "", False)
-        self._sort: tuple[str, bool] = ("line", False)
-        self._order: list[int] = []
-        self._lines: dict[int, Json] = {}
-
-    def ask(self, query: Json) -> None:
-        asked = (query["search"], query["where"].strip(), query["sort"] in NUMBERS)
-        sort = (query["sort"], query["descending"])
-        if asked != self._query:
-            self.selection = Selection(self.log, *asked) if any(asked) else None
-        if (asked, sort) != (self._query, self._sort):
-            self._query, self._sort, self._order = asked, sort, []
-
-    def order(self) -> Sequence[int]:
-        """The rows that are known to match, as the table lists them."""
-        if self.selection is None:
-            return range(len(self.index))[:: -1 if self._sort[1] else 1]
-        if len(self._order) != len(self.selection.matches):
-            self._order = self.selection.sorted(*self._sort)
-        return self._order
-
-    def work(self, seconds: float) -> None:
-        """What the user is waiting for comes first."""
-        if self.selection and _repeat(self.selection.check_next, seconds):
-            return
-        is_finding = _repeat(self.index.find_next, seconds / 2)
-        _repeat(self.progress.measure_next, seconds / 2 if is_finding else seconds)
-
-    @property
-    def is_listed(self) -> bool:
-        checked = self.selection.checked if self.selection else len(self.index)
-        return self.index.is_whole and checked == len(self.index)
-
-    def line(self, number: int, may_work: bool) -> Json | None:
-        """None if it would take work. A short row is measured ahead of its turn."""
-        if number not in self._lines:
-            if not may_work:
-                return None
-            if len(self._lines) > _LINES_KEPT:
-                self._lines.clear()
-            row = self.log[number]
-            is_early = number >= self.progress.summary.rows and len(row.text) < _SHORT_ROW
-            self._lines[number] = {
-                "row": number,
-                "opening": _opening(row),
-                "figures": entry_of(self.log.figures(number)) if is_early else None,
-            }
-        line = self._lines[number]
-        return {**line, "figures": self.progress.entry(number) or line["figures"]}
+class OpenedLog(TypedDict):
+    is_small: bool
 
 
-def _opening(row: Row) -> str:
-    try:
-        messages = row.read().conversation.messages
-    except InputError as error:
-        return str(getattr(error, "problem", error))[:_OPENING_LENGTH]
-    asked = [message for message in messages if message.author.role == Role.USER]
-    text = (asked[0] if asked else messages[-1]).text if messages else ""
-    return " ".join(text[: 2 * _OPENING_LENGTH].split())[:_OPENING_LENGTH]
+class LogProgress(TypedDict):
+    """`rows` have been found, and `is_whole` if that is all. Of those, `matches` match the query,
+    and `is_listed` if that is all.
+
+    `listed` and `measured` are fractions of the file. `bad` counts the measured rows that cannot be
+    read. `fault` is what ended the reading before the file's end.
+    """
+
+    rows: int
+    is_whole: bool
+    matches: int
+    is_listed: bool
+    listed: float
+    measured: float
+    is_done: bool
+    bad: int
+    fault: str | None
 
 
-class _Tables(dict[int, _Table]):
+class TablePage(TypedDict):
+    """If `is_cut`, the time ran out before the last entry that was asked for."""
+
+    entries: list[TableEntry]
+    is_cut: bool
+
+
+class NumberedRow(ShownRow):
+    row: int
+
+
+class OpenedRow(OpenedConversation):
+    line: int
+
+
+class UnreadableRow(TypedDict):
+    failure: str
+    line: int
+
+
+class TablePlace(TypedDict):
+    """A row's number in the file, and its position in the table."""
+
+    row: int
+    position: int
+
+
+class _BarBasics(TypedDict):
+    name: str
+    value: int
+    where: str
+
+
+class SummaryBar(_BarBasics, total=False):
+    """`where` is the filter that gives the bar's rows."""
+
+    is_bad: bool
+    calls: int
+
+
+class SummaryCharts(TypedDict):
+    rows: int
+    rows_with_faults: int
+    turns: int
+    length: dict[str, int]
+    context_length: int
+    lengths: list[SummaryBar]
+    channels: list[SummaryBar]
+    tools: list[SummaryBar]
+    faults: list[SummaryBar]
+
+
+class _OpenTables(dict[int, LogTable]):
     """By the ids of their logs. There are two while one takes another's place."""
 
 
-def _table(call: Call, source: Json, query: Json | None = None) -> _Table:
-    tables = call.session.state(_Tables)
+def _table_of(call: Call, source: LogSource, query: TableQuery | None = None) -> LogTable:
+    """The table of a log. It is made anew if this worker has none, or the source has changed."""
+    tables = call.session.state(_OpenTables)
     table = tables.get(source["id"])
     if table is None or table.source != source:
-        table = tables[source["id"]] = _Table(call, source)
+        table = LogTable(call, source)
+        tables[source["id"]] = table
     if query is not None:
-        table.ask(query)
+        table.set_query(query)
     return table
 
 
-def _repeat(step: Callable[[], bool], seconds: float) -> bool:
-    """Whether there is more to do."""
-    deadline = perf_counter() + seconds
-    while step():
-        if perf_counter() > deadline:
+@method
+def open(call: Call, source: LogSource) -> OpenedLog | None:
+    """None for what is no log: one conversation, a few replies, or a short file of bad rows."""
+    try:
+        table = LogTable(call, source)
+    except HarmonyError:
+        return None
+    index = table.index
+    size = 0
+    count = 0
+    while size <= _SMALL_FILE and index.has(count):
+        size += len(index[count].text)
+        count += 1
+    if not index.has(1):
+        return None
+
+    if index.is_whole and len(index) <= _FEW_ROWS:
+        name, blob = call.only_file()
+        if holds_output(blobs.open_blob(blob).read(), name) or not _has_a_readable_row(table):
+            return None
+    call.session.state(_OpenTables)[source["id"]] = table
+    return {"is_small": index.is_whole and size <= _SMALL_FILE}
+
+
+def _has_a_readable_row(table: LogTable) -> bool:
+    for number in range(len(table.index)):
+        with suppress(HarmonyError):
+            table.index[number].read()
             return True
     return False
 
 
-def open(call: Call, source: Json) -> Json | None:
-    """None for what is no log: one conversation, a few replies, or a short file of bad rows."""
-    try:
-        table = _Table(call, source)
-    except HarmonyError:
-        return None
-    index, size, count = table.index, 0, 0
-    while size <= _SMALL_FILE and index.has(count):
-        size, count = size + len(index[count].text), count + 1
-    if not index.has(1):
-        return None
-    is_short = index.is_whole and len(index) <= _FEW_ROWS
-    if is_short and not _holds_conversations(call, [index[at] for at in range(len(index))]):
-        return None
-    call.session.state(_Tables)[source["id"]] = table
-    return {"is_small": index.is_whole and size <= _SMALL_FILE}
-
-
-def _holds_conversations(call: Call, rows: list[Row]) -> bool:
-    with suppress(HarmonyError):
-        return not is_reply(rows[0])
-    (name,) = call.files
-    if holds_output(blobs.open_blob(call.files[name]).read(), name):
-        return False
-    for row in rows:
-        with suppress(HarmonyError):
-            return bool(row.read())
-    return False
-
-
+@method
 def close(call: Call, id: int) -> None:
-    call.session.state(_Tables).pop(id, None)
+    call.session.state(_OpenTables).pop(id, None)
 
 
-def work(call: Call, source: Json, query: Json, seconds: float) -> Json:
-    """See `Progress` in web/src/page/logs/log.ts."""
-    table = _table(call, source, query)
+@method
+def work(call: Call, source: LogSource, query: TableQuery, seconds: float) -> LogProgress:
+    """Work on the table for that long, and tell how far it is."""
+    table = _table_of(call, source, query)
     if seconds:
         table.work(seconds)
-    index, summary, selection = table.index, table.progress.summary, table.selection
-    found = index.bytes_read / max(1, index.size)
+    index = table.index
+    summary = table.progress.summary
+    if table.selection:
+        matches = len(table.selection.matches)
+        checked = table.selection.checked
+    else:
+        matches = checked = len(index)
+    fraction_found = index.bytes_read / max(1, index.size)
     return {
         "rows": len(index),
         "is_whole": index.is_whole,
-        "matches": len(selection.matches if selection else index),
+        "matches": matches,
         "is_listed": table.is_listed,
-        "listed": found * (selection.checked / len(index) if selection else 1),
-        "measured": found * summary.rows / len(index),
+        "listed": fraction_found * checked / max(1, len(index)),
+        "measured": fraction_found * summary.rows / max(1, len(index)),
         "is_done": table.is_listed and summary.rows == len(index),
         "bad": summary.rows_with("cannot-read"),
-        "fault": index.fault and in_page_words(index.fault),
+        "fault": describe_error(index.fault) if index.fault else None,
     }
 
 
-def page(call: Call, source: Json, query: Json, start: int, count: int) -> Json:
-    """The first of these rows, as many as a moment allows. The page asks again for the rest."""
-    table, deadline = _table(call, source, query), perf_counter() + _PAGE_SECONDS
-    lines: list[Json] = []
+@method
+def page(call: Call, source: LogSource, query: TableQuery, start: int, count: int) -> TablePage:
+    """The first of these entries, as many as a moment allows. The page asks again for the rest."""
+    table = _table_of(call, source, query)
+    deadline = perf_counter() + _SECONDS_A_PAGE
+    entries: list[TableEntry] = []
     for number in table.order()[start : start + count]:
-        if (line := table.line(number, not lines or perf_counter() < deadline)) is None:
-            return {"entries": lines, "is_cut": True}
-        lines.append(line)
-    return {"entries": lines, "is_cut": False}
+        is_late = bool(entries) and perf_counter() >= deadline
+        if is_late and not table.has_entry(number):
+            return {"entries": entries, "is_cut": True}
+        entries.append(table.entry(number))
+    return {"entries": entries, "is_cut": False}
 
 
-def numbers(call: Call, source: Json, query: Json, start: int, count: int) -> list[int]:
-    return list(_table(call, source, query).order()[start : start + count])
+@method
+def numbers(call: Call, source: LogSource, query: TableQuery, start: int, count: int) -> list[int]:
+    """The numbers of the rows at these positions in the table."""
+    return list(_table_of(call, source, query).order()[start : start + count])
 
 
+@method
 def conversations(
-    call: Call, source: Json, query: Json, start: int, count: int, form: str
-) -> list[Json]:
+    call: Call, source: LogSource, query: TableQuery, start: int, count: int, form: str
+) -> list[NumberedRow]:
+    """The rows at these positions in the table, for reading."""
     return [shown(call, source, row, form) for row in numbers(call, source, query, start, count)]
 
 
-def shown(call: Call, source: Json, row: int, form: str) -> Json:
-    log = _table(call, source).log
-    return {"row": row, **show_row(log.encoding, log[row], form)}
+@method
+def shown(call: Call, source: LogSource, row: int, form: str) -> NumberedRow:
+    """One row, for reading."""
+    log = _table_of(call, source).log
+    return {**show_row(log.encoding, log[row], form), "row": row}
 
 
-def row(call: Call, source: Json, row: int, options: Json) -> Json | None:
-    """None if the file has no such row."""
-    index = _table(call, source).index
+@method
+def row(
+    call: Call, source: LogSource, row: int, options: Switches
+) -> OpenedRow | UnreadableRow | None:
+    """One row, for editing. None if the file has no such row."""
+    index = _table_of(call, source).index
     if not index.has(row):
         return None
+    line = index.lines[row]
     try:
         opened = open_row(call, index[row], options)
     except HarmonyError as error:
-        opened = {"failure": in_page_words(error)}
-    return {**opened, "line": index.lines[row]}
+        return UnreadableRow(failure=describe_error(error), line=line)
+    return OpenedRow(**opened, line=line)
 
 
-def step(call: Call, source: Json, query: Json, row: int, by: int) -> Json | None:
+@method
+def step(call: Call, source: LogSource, query: TableQuery, row: int, by: int) -> TablePlace | None:
     """The row `by` places on in the table, or the nearest. From an unlisted one, the first."""
-    table = _table(call, source, query)
-    table.index.has(row + by)
+    table = _table_of(call, source, query)
+    table.index.has(row + by)  # This reads the file as far as that row.
     order = table.order()
     if not order:
         return None
-    position = max(0, min(len(order) - 1, order.index(row) + by)) if row in order else 0
+    position = 0
+    if row in order:
+        position = max(0, min(order.index(row) + by, len(order) - 1))
     return {"row": order[position], "position": position}
 
 
-def summary(call: Call, source: Json) -> Json:
-    """The figures of `harmony lint --summary`, with the filter that gives the rows of each bar."""
-    figures = _table(call, source).progress.summary.to_dict()
-    limit, below, lengths = figures["context_length"], -1, []
-    for bucket in figures["lengths"]:
-        bound = bucket["up_to"]
-        where = f"tokens <= {bound}" if below < 0 else f"{below} < tokens <= {bound}"
-        lengths.append(_bar(f"up to {bound:,}", bucket["rows"], where, is_bad=bound > limit))
-        below = bound
-
-    def among(name: str, column: str) -> str:
-        return f"{json.dumps(name, ensure_ascii=False)} in {column}"
-
-    channels, tools, faults = figures["tokens_by_channel"], figures["tools"], figures["faults"]
+@method
+def summary(call: Call, source: LogSource) -> SummaryCharts:
+    """The figures of `harmony lint --summary`, for the rows that have been measured."""
+    figures = _table_of(call, source).progress.summary.to_dict()
+    channels = [
+        SummaryBar(name=name, value=tokens, where=_filter_for(name, "channels"))
+        for name, tokens in figures["tokens_by_channel"].items()
+    ]
+    tools = [
+        SummaryBar(
+            name=name, value=tool["tokens"], where=_filter_for(name, "tools"), calls=tool["calls"]
+        )
+        for name, tool in figures["tools"].items()
+    ]
+    faults = [
+        SummaryBar(
+            name=code,
+            value=fault["rows"],
+            where=_filter_for(code, "faults"),
+            is_bad=fault["severity"] == "error",
+        )
+        for code, fault in figures["faults"].items()
+    ]
     return {
-        **{name: figures[name] for name in ("rows", "rows_with_faults", "turns", "length")},
-        "context_length": limit,
-        "lengths": lengths,
-        "channels": [_bar(name, n, among(name, "channels")) for name, n in channels.items()],
-        "tools": [
-            _bar(name, tool["tokens"], among(name, "tools"), calls=tool["calls"])
-            for name, tool in tools.items()
-        ],
-        "faults": [
-            _bar(code, fault["rows"], among(code, "faults"), is_bad=fault["severity"] == "error")
-            for code, fault in faults.items()
-        ],
+        "rows": figures["rows"],
+        "rows_with_faults": figures["rows_with_faults"],
+        "turns": figures["turns"],
+        "length": figures["length"],
+        "context_length": figures["context_length"],
+        "lengths": _length_bars(figures["lengths"], figures["context_length"]),
+        "channels": channels,
+        "tools": tools,
+        "faults": faults,
     }
 
 
-def _bar(name: str, value: int, where: str, **more: object) -> Json:
-    return {"name": name, "value": value, "where": where, **more}
+def _filter_for(name: str, column: str) -> str:
+    return f"{json.dumps(name, ensure_ascii=False)} in {column}"
 
 
+def _length_bars(buckets: list[Json], context_length: int) -> list[SummaryBar]:
+    bars = []
+    lower_bound = ""
+    for bucket in buckets:
+        bound = bucket["up_to"]
+        bars.append(
+            SummaryBar(
+                name=f"up to {bound:,}",
+                value=bucket["rows"],
+                where=f"{lower_bound}tokens <= {bound}",
+                is_bad=bound > context_length,
+            )
+        )
+        lower_bound = f"{bound} < "
+    return bars
+
+
+@method
 async def export(
-    call: Call,
-    source: Json,
-    query: Json,
+    call: StreamingCall[str],
+    source: LogSource,
+    query: TableQuery,
     only: list[int] | None,
     without: list[int],
-    edits: dict[str, list[Json]],
+    edits: dict[str, list[Card]],
 ) -> int:
-    """Sends rows as JSON Lines, and counts them: those of `only`, or else all that match."""
-    table = _table(call, source)
-    numbers: Sequence[int] | None = only
-    if numbers is None:
-        numbers = await _all_matches(table, query)
-    left_out, waiting, count = set(without), bytearray(), 0
-    for number in numbers:
+    """Send rows as JSON Lines, and count them: those of `only`, or else all that match.
+
+    `edits` has the messages of each row that the user has changed, by the row's number.
+    """
+    table = _table_of(call, source)
+    chosen = only if only is not None else await _all_matches(table, query)
+    left_out = set(without)
+    sender = blobs.FileSender(call)
+    count = 0
+    for number in chosen:
         if number in left_out:
             continue
         row = table.log[number]
-        if (cards := edits.get(str(number))) is not None:
-            row = with_conversation(value_of(row), to_conversation(cards))
-        waiting += line_of(row)
+        if str(number) in edits:
+            row = with_conversation(value_of(row), to_conversation(edits[str(number)]))
         count += 1
-        if len(waiting) >= _PIECE:
-            blobs.send(call, waiting)
-            waiting.clear()
-            await asyncio.sleep(0)
-    blobs.send(call, waiting)
+        has_sent = sender.write(line_of(row))
+        if has_sent:
+            await asyncio.sleep(0)  # Other requests, such as Cancel, get their turn.
+    sender.flush()
     return count
 
 
-async def _all_matches(table: _Table, query: Json) -> list[int]:
-    """With a selection of its own unless the table's is whole: the query may change meanwhile."""
-    table.ask(query)
+async def _all_matches(table: LogTable, query: TableQuery) -> list[int]:
+    table.set_query(query)
     if table.is_listed:
         return list(table.order())
-    selection = Selection(table.log, query["search"], query["where"], query["sort"] in NUMBERS)
-    while _repeat(selection.check_next, 0.02):
+    # A selection of its own, since the user may change the table's query meanwhile.
+    selection = table.select(query)
+    while repeat_for(_SECONDS_A_SLICE, selection.check_next):
         await asyncio.sleep(0)
     return selection.sorted(query["sort"], query["descending"])

@@ -1,18 +1,18 @@
-"""What an export loses, found by reading it back and looking."""
+"""What an export loses, found by reading it back and setting it against the original."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
-from harmony.browser.page.cards import to_card
+from harmony.browser.page.cards import Card, CardNamespace, to_card
 from harmony.browser.page.outline import kinds_of
-from harmony.browser.page.session import Json
 from harmony.chat import Conversation
 from harmony.lint.alignment import align
+from harmony.nesting import Json
 
-_FIELDS = {
+# The fields of a card and of its parts, with what the page calls each.
+_FIELD_LABELS = {
     "role": "role",
     "name": "name",
     "channel": "channel",
@@ -27,47 +27,62 @@ _FIELDS = {
     "tools": "tools",
     "response_formats": "response format",
 }
-_EXCERPT = 60
+_EXCERPT_LENGTH = 60
 
 
-def changes(before: Conversation, after: Conversation) -> list[str]:
+def describe_changes(before: Conversation, after: Conversation) -> list[str]:
     """A sentence for each way in which `after` is not `before`."""
-    ours, theirs = ([to_card(message) for message in side.messages] for side in (before, after))
+    old_cards: list[Card] = [to_card(message) for message in before.messages]
+    new_cards: list[Card] = [to_card(message) for message in after.messages]
     kinds = kinds_of(before.messages)
-    found = []
-    for index, card in _paired(ours, theirs):
-        if card is not None and index is not None:
-            found += [f"Message {index + 1}: {change}." for change in _changes(ours[index], card)]
-        elif card is not None:
-            found.append(f"A {card['role']} message is added{_holding(card)}.")
-        elif index is not None and kinds[index] == "reasoning":
-            found.append(f"Message {index + 1}: a server drops this reasoning of an earlier turn.")
-        elif index is not None:
-            role = ours[index]["role"]
-            found.append(f"Message {index + 1} is not kept as a {role} message of its own.")
-    return found
+
+    sentences = []
+    for index, new in _pair_up(old_cards, new_cards):
+        if index is None:
+            assert new is not None
+            sentences.append(_describe_addition(new))
+            continue
+        subject = f"Message {index + 1}"
+        if new is not None:
+            for change in _card_changes(old_cards[index], new):
+                sentences.append(f"{subject}: {change}.")
+        elif kinds[index] == "reasoning":
+            sentences.append(f"{subject}: a server drops this reasoning of an earlier turn.")
+        else:
+            role = old_cards[index]["role"]
+            sentences.append(f"{subject} is not kept as a {role} message of its own.")
+    return sentences
 
 
-def _paired(ours: list[Json], theirs: list[Json]) -> Iterator[tuple[int | None, Json | None]]:
-    """The index of each of our cards with what became of it, and the cards that are new."""
-    for _, left, right in align(list(map(_identity, ours)), list(map(_identity, theirs))):
-        new = [theirs[at] for at in right]
-        for index in left:
-            same = new and (_identity(new[0]) == _identity(ours[index]))
-            yield index, new.pop(0) if same else None
-        yield from ((None, card) for card in new)
+def _pair_up(old: list[Card], new: list[Card]) -> Iterator[tuple[int | None, Card | None]]:
+    """Each old card's index with the card that it became, if any. A new card has no index."""
+    old_identities = [_identity(card) for card in old]
+    new_identities = [_identity(card) for card in new]
+    for _, old_indexes, new_indexes in align(old_identities, new_identities):
+        unpaired = list(new_indexes)
+        for index in old_indexes:
+            if unpaired and new_identities[unpaired[0]] == old_identities[index]:
+                yield index, new[unpaired.pop(0)]
+            else:
+                yield index, None
+        for index in unpaired:
+            yield None, new[index]
 
 
-def _identity(card: Json) -> tuple[str, ...]:
+def _identity(card: Card) -> tuple[str, ...]:
     """What a message keeps even where it loses settings, or parts of its header."""
-    kinds = {part["type"] for part in card["content"]} - {"text"}
-    return card["role"], *sorted(kinds), "".join(part.get("text", "") for part in card["content"])
+    setting_types = {part["type"] for part in card["content"] if part["type"] != "text"}
+    text = "".join(part["text"] for part in card["content"] if part["type"] == "text")
+    return card["role"], *sorted(setting_types), text
 
 
-def _changes(ours: Json, theirs: Json) -> Iterator[str]:
-    before, after = (_flat(card) for card in (ours, theirs))
-    for field, label in _FIELDS.items():
-        old, new = before.get(field), after.get(field)
+def _card_changes(old_card: Card, new_card: Card) -> Iterator[str]:
+    old_fields = _all_fields(old_card)
+    new_fields = _all_fields(new_card)
+    for field, label in _FIELD_LABELS.items():
+        old = old_fields.get(field)
+        new = new_fields.get(field)
+        # As JSON, since the order of keys shows in the prompt and `==` passes over it.
         if json.dumps(old) == json.dumps(new):
             continue
         if field == "tools":
@@ -78,12 +93,13 @@ def _changes(ours: Json, theirs: Json) -> Iterator[str]:
             yield f"its {label} becomes {_excerpt(new)}"
         else:
             yield f"its {label} changes"
-    if len(ours["content"]) > len(theirs["content"]):
+    if len(old_card["content"]) > len(new_card["content"]):
         yield "its parts are joined into one"
 
 
-def _tool_changes(before: list[Json], after: list[Json]) -> Iterator[str]:
-    old, new = ({namespace["key"]: namespace for namespace in side} for side in (before, after))
+def _tool_changes(before: list[CardNamespace], after: list[CardNamespace]) -> Iterator[str]:
+    old = {namespace["key"]: namespace for namespace in before}
+    new = {namespace["key"]: namespace for namespace in after}
     for key, namespace in old.items():
         if key not in new:
             yield f"the tools in {key} are left out, or lose their namespace"
@@ -91,19 +107,29 @@ def _tool_changes(before: list[Json], after: list[Json]) -> Iterator[str]:
             yield f"the text about the tools in {key} is left out"
         elif namespace["tools"] != new[key]["tools"]:
             yield f"the tools in {key} change"
-    yield from (f"it gains the tools in {key}" for key in new.keys() - old.keys())
+    for key in new:
+        if key not in old:
+            yield f"it gains the tools in {key}"
 
 
-def _flat(card: Json) -> Json:
-    return {name: value for part in (card, *card["content"]) for name, value in part.items()}
+def _all_fields(card: Card) -> Json:
+    """The fields of a card's header and of all its parts, in one table."""
+    fields: Json = dict(card)
+    for part in card["content"]:
+        fields.update(part)
+    return fields
 
 
-def _holding(card: Json) -> str:
+def _describe_addition(card: Card) -> str:
+    sentence = f"A {card['role']} message is added"
     if card["role"] == "system":
-        return ", with the default settings"
-    text = _flat(card).get("instructions") or _flat(card).get("text")
-    return f": {_excerpt(text)}" if text else ""
+        return f"{sentence}, with the default settings."
+    fields = _all_fields(card)
+    text = fields.get("instructions") or fields.get("text")
+    return f"{sentence}: {_excerpt(text)}." if text else f"{sentence}."
 
 
-def _excerpt(text: Any) -> str:
-    return json.dumps(text[:_EXCERPT] + "…" * (len(text) > _EXCERPT), ensure_ascii=False)
+def _excerpt(text: str) -> str:
+    if len(text) > _EXCERPT_LENGTH:
+        text = f"{text[:_EXCERPT_LENGTH]}…"
+    return json.dumps(text, ensure_ascii=False)

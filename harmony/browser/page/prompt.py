@@ -1,139 +1,242 @@
 """The Prompt view: renders as the user types, and lints what it rendered last.
 
 Only changes cross to the page and back. In a request, a number stands for the message at that
-index in the last one; in a reply, for the segment at that index in the last one. An edited card
-names that index in `was`, and has a `splice` in place of each text. Its segment then has only the
-tokens that changed, and says in `kept` how many stay before and after them.
+index in the last request. In a reply, it stands for the segment at that index in the last reply.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, TypedDict, cast
 
-from harmony.browser.page.cards import from_card
-from harmony.browser.page.pieces import Speller
-from harmony.browser.page.session import Call, Json
-from harmony.browser.page.wording import finding_in_page_words
+from harmony.browser.page.cards import Card, CardHeader, CardPart, from_card, to_conversation
+from harmony.browser.page.session import Call, Switches, method
+from harmony.browser.page.tokens import DecodedTokens, TokenDecoder
 from harmony.chat import Conversation, Message, TextContent
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
 
-_UTF16 = ("utf-16-le", "surrogatepass")
+
+class Splice(TypedDict):
+    """A change to a text: the start and end of what goes, in UTF-16 units, and what comes."""
+
+    splice: tuple[int, int, str]
 
 
-class _Segment(NamedTuple):
+class EditedCard(CardHeader):
+    """A later state of the message that had the index `was` in the last request."""
+
+    was: int
+    content: list[CardPart | Splice]
+
+
+class PromptSegment(DecodedTokens):
+    """One message's part of the prompt, or the open header at its end.
+
+    For an edited card it has only the tokens that changed, and `kept` says how many stay before and
+    after them. `learned_from` is the first token on which the loss mask is 1, and `tool_tokens` is
+    how many of the tokens declare tools.
+    """
+
+    body_start: int
+    learned_from: int | None
+    tool_tokens: int
+    dropped: bool
+    kept: tuple[int, int] | None
+
+
+class LintProblem(TypedDict):
+    code: str
+    severity: Literal["error", "warning"]
+    message: str
+    message_index: int | None
+
+
+class _RenderedMessage(NamedTuple):
     tokens: list[int]
     body_start: int
     learned_from: int | None
     dropped: bool
 
 
-class _Last:
+class _LastRendering:
     def __init__(self) -> None:
         self.conversation = Conversation()
-        self.segments: list[_Segment] = []
-        self.options: Json = {}
+        self.rendered: list[_RenderedMessage] = []
+        self.switches: Switches | None = None
 
 
-def render(call: Call, messages: list[Json | int], options: Json) -> list[Json | int]:
-    last = call.session.state(_Last)
+@method
+def render(
+    call: Call, messages: list[Card | EditedCard | int], options: Switches
+) -> list[PromptSegment | int]:
+    """A segment for each message, and one for what follows the last."""
+    last = call.session.state(_LastRendering)
+    encoding = call.session.encoding_for(options)
     known = last.conversation.messages
+    # Assigned afterwards, since the constructor would check every message again on each key.
     conversation = Conversation()
     conversation.messages = [
-        known[item]
-        if isinstance(item, int)
-        else from_card(_with_texts(item, known, call.session.encoding), index)
-        for index, item in enumerate(messages)
+        _message_of(item, index, known, encoding) for index, item in enumerate(messages)
     ]
-    encoding = call.session.encoding_for(options)
-    segments = _segments(encoding, conversation, options["mode"])
+    rendered = _render_each(encoding, conversation, options["mode"])
 
-    reply: list[Json | int] = []
-    origins = [*messages, len(known)]
+    # The open header follows the messages, now as in the last reply.
+    items = [*messages, len(known)]
     subjects = [*conversation.messages, None]
-    for origin, segment, message in zip(origins, segments, subjects, strict=True):
-        if isinstance(origin, int) and last.segments and last.segments[origin] == segment:
-            reply.append(origin)
-        elif isinstance(origin, dict) and "was" in origin:
-            kept = _kept(encoding, last.segments[origin["was"]].tokens, segment.tokens)
-            reply.append(_describe(encoding, segment, message, kept) | {"kept": kept})
-        else:
-            reply.append(_describe(encoding, segment, message, (0, 0)))
-    last.conversation, last.segments, last.options = conversation, segments, options
-    return reply
+    segments: list[PromptSegment | int] = []
+    for item, new, message in zip(items, rendered, subjects, strict=True):
+        if isinstance(item, int) and last.rendered and last.rendered[item] == new:
+            segments.append(item)
+            continue
+        kept = None
+        if not isinstance(item, int) and "was" in item:
+            old = last.rendered[cast(EditedCard, item)["was"]]
+            kept = _count_kept_tokens(encoding, old.tokens, new.tokens)
+        segments.append(_to_segment(encoding, new, message, kept))
+
+    # Only now, so that a request that fails changes nothing.
+    last.conversation = conversation
+    last.rendered = rendered
+    last.switches = options
+    return segments
 
 
-def _with_texts(card: Json, known: list[Message], encoding: HarmonyEncoding) -> Json:
-    if "was" not in card:
-        return card
-    parts = list(card["content"])
-    for at, (part, old) in enumerate(zip(parts, known[card["was"]].content, strict=False)):
+@method
+def check(call: Call, messages: list[Card], options: Switches) -> None:
+    """Raise if a conversation, which need not be the one on show, cannot be rendered."""
+    call.session.encoding_for(options).render_prompt(to_conversation(messages), options["mode"])
+
+
+@method
+def lint(call: Call) -> list[LintProblem]:
+    """The linter's findings in the conversation that was rendered last."""
+    from harmony.lint import lint as find_problems  # That module arrives after the first prompt.
+
+    last = call.session.state(_LastRendering)
+    if last.switches is None:
+        return []
+    encoding = call.session.encoding_for(last.switches)
+    context_length = last.switches["context_length"]
+    findings = find_problems(encoding, last.conversation, context_length=context_length)
+    return [cast(LintProblem, finding.to_dict()) for finding in findings]
+
+
+def last_rendered(call: Call) -> tuple[Conversation, Switches]:
+    """The conversation on the page, and its switches."""
+    last = call.session.state(_LastRendering)
+    if last.switches is None:
+        raise HarmonyError("The conversation has not been rendered yet.")
+    return last.conversation, last.switches
+
+
+def _message_of(
+    item: Card | EditedCard | int, index: int, known: list[Message], encoding: HarmonyEncoding
+) -> Message:
+    """The message that an item of a request stands for. `known` are the last request's."""
+    if isinstance(item, int):
+        return known[item]
+    if "was" not in item:
+        return from_card(item, index)
+
+    edited = cast(EditedCard, item)
+    parts = list(edited["content"])
+    for at, (part, old) in enumerate(zip(parts, known[edited["was"]].content, strict=False)):
         if "splice" in part and isinstance(old, TextContent):
-            parts[at] = {"type": "text", "text": _spliced(old.text, encoding, *part["splice"])}
-    return {key: value for key, value in card.items() if key != "was"} | {"content": parts}
+            text = _apply_splice(old.text, cast(Splice, part), encoding)
+            parts[at] = {"type": "text", "text": text}
+    card = {**edited, "content": parts}
+    del card["was"]
+    return from_card(cast(Card, card), index)
 
 
-def _spliced(old: str, encoding: HarmonyEncoding, start: int, end: int, inserted: str) -> str:
-    """The page counts in UTF-16 units, but never cuts between the halves of a pair."""
-    head, tail = start, len(old) - end
-    if not old.isascii():
-        units = old.encode(*_UTF16)
-        head, tail = len(units[: 2 * start].decode(*_UTF16)), len(units[2 * end :].decode(*_UTF16))
+def _apply_splice(old: str, change: Splice, encoding: HarmonyEncoding) -> str:
+    start, end, inserted = change["splice"]
+    if old.isascii():
+        head = start
+        tail = len(old) - end
+    else:
+        # The page counts in UTF-16 units, but never cuts between the halves of a pair.
+        units = old.encode("utf-16-le", "surrogatepass")
+        head = len(units[: 2 * start].decode("utf-16-le", "surrogatepass"))
+        tail = len(units[2 * end :].decode("utf-16-le", "surrogatepass"))
     new = old[:head] + inserted + old[len(old) - tail :]
+    # The tokenizer then works only on the stretch that changed.
     encoding._codec.remember_edit(old, new, (head, tail))
     return new
 
 
-def _kept(encoding: HarmonyEncoding, old: list[int], new: list[int]) -> tuple[int, int]:
-    """How many tokens stay at the start and at the end. No character is parted from its rest."""
+def _count_kept_tokens(
+    encoding: HarmonyEncoding, old: list[int], new: list[int]
+) -> tuple[int, int]:
+    """How many tokens stay at the start and at the end. Neither cut falls inside a character."""
 
-    def goes_on_a_character(token: int) -> bool:
-        return encoding.decode_bytes([token])[0] & 0xC0 == 0x80
+    def is_inside_character(tokens: list[int], at: int) -> bool:
+        if at >= len(tokens):
+            return False
+        first_byte = encoding.decode_bytes([tokens[at]])[0]
+        return first_byte & 0xC0 == 0x80  # UTF-8's continuation bytes are 10xxxxxx.
 
-    head = _shared_start(old, new)
-    while head and any(map(goes_on_a_character, old[head : head + 1] + new[head : head + 1])):
+    head = _count_shared_start(old, new)
+    while head and (is_inside_character(old, head) or is_inside_character(new, head)):
         head -= 1
-    tail = min(_shared_start(old[::-1], new[::-1]), min(len(old), len(new)) - head)
-    while tail and goes_on_a_character(new[-tail]):
+
+    longest_tail = min(len(old), len(new)) - head
+    tail = min(_count_shared_start(old[::-1], new[::-1]), longest_tail)
+    while tail and is_inside_character(new, len(new) - tail):
         tail -= 1
     return head, tail
 
 
-def _shared_start(one: list[int], other: list[int]) -> int:
-    count, most = 0, min(len(one), len(other))
+def _count_shared_start(one: list[int], other: list[int]) -> int:
+    shortest = min(len(one), len(other))
+    count = 0
+    # Slices are compared in C, which is far quicker than a token at a time.
     for stride in (1024, 32, 1):
-        while (
-            count + stride <= most and one[count : count + stride] == other[count : count + stride]
-        ):
+        while count + stride <= shortest:
+            if one[count : count + stride] != other[count : count + stride]:
+                break
             count += stride
     return count
 
 
-def _segments(encoding: HarmonyEncoding, conversation: Conversation, mode: str) -> list[_Segment]:
-    """One for each message, and one for the open header after them."""
+def _render_each(
+    encoding: HarmonyEncoding, conversation: Conversation, mode: str
+) -> list[_RenderedMessage]:
+    """The prompt in parts: one for each message, and one for the open header after them."""
     prompt = encoding.render_prompt(conversation, mode)
-    tokens, segments, end = prompt.tokens, [], 0
+    rendered = []
+    end = 0
     for start, body_start, end, dropped in prompt.spans:
-        learned = mode == "training" and start < end and prompt.mask[end - 1]
-        learned_from = prompt.mask.index(1, start) - start if learned else None
-        segments.append(_Segment(tokens[start:end], body_start - start, learned_from, dropped))
-    return [*segments, _Segment(tokens[end:], len(tokens) - end, None, False)]
+        learned_from = None
+        if mode == "training" and start < end and prompt.mask[end - 1]:
+            learned_from = prompt.mask.index(1, start) - start
+        tokens = prompt.tokens[start:end]
+        rendered.append(_RenderedMessage(tokens, body_start - start, learned_from, dropped))
+    open_header = prompt.tokens[end:]
+    rendered.append(_RenderedMessage(open_header, len(open_header), None, False))
+    return rendered
 
 
-def _describe(
-    encoding: HarmonyEncoding, segment: _Segment, message: Message | None, kept: tuple[int, int]
-) -> Json:
-    head, tail = kept
+def _to_segment(
+    encoding: HarmonyEncoding,
+    rendered: _RenderedMessage,
+    message: Message | None,
+    kept: tuple[int, int] | None,
+) -> PromptSegment:
+    head, tail = kept or (0, 0)
+    changed = rendered.tokens[head : len(rendered.tokens) - tail]
+    tool_tokens = _count_tool_tokens(encoding, message) if message and rendered.tokens else 0
     return {
-        **Speller(encoding).spell(segment.tokens[head : len(segment.tokens) - tail]),
-        "body_start": segment.body_start,
-        "learned_from": segment.learned_from,
-        "tool_tokens": _tool_tokens(encoding, message) if message and segment.tokens else 0,
-        "dropped": segment.dropped,
+        **TokenDecoder(encoding).decode(changed),
+        "body_start": rendered.body_start,
+        "learned_from": rendered.learned_from,
+        "tool_tokens": tool_tokens,
+        "dropped": rendered.dropped,
+        "kept": kept,
     }
 
 
-def _tool_tokens(encoding: HarmonyEncoding, message: Message) -> int:
+def _count_tool_tokens(encoding: HarmonyEncoding, message: Message) -> int:
     """How many tokens longer its tools make a message."""
     if not any(getattr(part, "tools", None) for part in message.content):
         return 0
@@ -141,27 +244,5 @@ def _tool_tokens(encoding: HarmonyEncoding, message: Message) -> int:
         part.model_copy(update={"tools": None}) if hasattr(part, "tools") else part
         for part in message.content
     ]
-    bare = message.model_copy(update={"content": parts})
-    return len(encoding.render(message)) - len(encoding.render(bare))
-
-
-def lint(call: Call) -> list[dict[str, Any]]:
-    from harmony.lint import lint as find_problems
-
-    last = call.session.state(_Last)
-    if not last.options:
-        return []
-    findings = find_problems(
-        call.session.encoding_for(last.options),
-        last.conversation,
-        context_length=last.options["context_length"],
-    )
-    return [f.to_dict() | {"message": finding_in_page_words(f.message)} for f in findings]
-
-
-def last_rendered(call: Call) -> tuple[Conversation, Json]:
-    """The conversation on the page, and its switches."""
-    last = call.session.state(_Last)
-    if not last.options:
-        raise HarmonyError("The conversation has not been rendered yet.")
-    return last.conversation, last.options
+    without_tools = message.model_copy(update={"content": parts})
+    return len(encoding.render(message)) - len(encoding.render(without_tools))

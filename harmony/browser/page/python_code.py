@@ -8,16 +8,17 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from harmony import defaults
-from harmony.browser.page.session import Json
+from harmony.browser.page.session import Switches
 from harmony.chat import Conversation, Message, TextContent, ToolNamespaceConfig
 from harmony.chat.model import Model
+from harmony.nesting import Json
 
 _WIDTH = 96
 _INDENT = "    "
 _KEEP_EVERY_MESSAGE = "encoding = for_model(encoding)  # Keeps what the template would drop."
 
 
-class _Group(NamedTuple):
+class _Bracketed(NamedTuple):
     """Brackets around items: on one line if they fit, else an item a line."""
 
     opening: str
@@ -25,77 +26,94 @@ class _Group(NamedTuple):
     closing: str
 
 
-_Code = str | _Group
+_Code = str | _Bracketed
 
 
-def script(conversation: Conversation, options: Json) -> str:
-    imports, build = _building(conversation, "load_harmony_encoding_sync")
-    load = _loading("load_harmony_encoding_sync", options)
-    return f"{imports}\n\n{load}\n\n{build}\n\n{_rendering(options)}\nprint(prompt.text)\n"
+def write_script(conversation: Conversation, switches: Switches) -> str:
+    imports, build = _build_conversation(conversation, "load_harmony_encoding_sync")
+    load = _load_encoding("load_harmony_encoding_sync", switches)
+    render = _render_prompt(switches)
+    return f"{imports}\n\n{load}\n\n{build}\n\n{render}\nprint(prompt.text)\n"
 
 
-def notebook(conversation: Conversation, options: Json) -> Json:
-    imports, build = _building(conversation, "load_harmony_encoding")
+def write_notebook(conversation: Conversation, switches: Switches) -> Json:
+    imports, build = _build_conversation(conversation, "load_harmony_encoding")
+    load = _load_encoding("await load_harmony_encoding", switches)
     sources = [
         "%pip install -q harmony-kit",
-        f"{imports}\n\n{_loading('await load_harmony_encoding', options)}",
+        f"{imports}\n\n{load}",
         f"{build}\nconversation",
-        f"{_rendering(options)}\nprompt",
+        f"{_render_prompt(switches)}\nprompt",
     ]
-    code: Json = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
+    cells: list[Json] = [
+        {
+            "cell_type": "code",
+            "execution_count": None,
+            "metadata": {},
+            "outputs": [],
+            "id": f"cell-{number}",
+            "source": source,
+        }
+        for number, source in enumerate(sources)
+    ]
     kernel = {"name": "python", "display_name": "Python (Pyodide)", "language": "python"}
-    return {
-        "nbformat": 4,
-        "nbformat_minor": 5,
-        "metadata": {"kernelspec": kernel},
-        "cells": [{**code, "id": f"cell-{n}", "source": text} for n, text in enumerate(sources)],
-    }
+    return {"nbformat": 4, "nbformat_minor": 5, "metadata": {"kernelspec": kernel}, "cells": cells}
 
 
-def _loading(loader: str, options: Json) -> str:
+def _load_encoding(loader: str, switches: Switches) -> str:
+    """The statements that set `encoding`."""
     arguments = ['"HarmonyGptOss"']
-    if options["dialect"] != defaults.DIALECT:
-        arguments.append(f'dialect="{options["dialect"]}"')
+    if switches["dialect"] != defaults.DIALECT:
+        arguments.append(f'dialect="{switches["dialect"]}"')
     # Always spelt out: tools that are built by hand would otherwise get the reference's losses.
-    arguments.append(f'schemas="{options["schemas"]}"')
+    arguments.append(f'schemas="{switches["schemas"]}"')
     loading = f"encoding = {loader}({', '.join(arguments)})"
-    if options["dialect"] == "template":
+    if switches["dialect"] == "template":
         return f"from harmony.defaults import for_model\n\n{loading}\n{_KEEP_EVERY_MESSAGE}"
     return loading
 
 
-def _rendering(options: Json) -> str:
-    return f'prompt = encoding.render_prompt(conversation, "{options["mode"]}")'
+def _render_prompt(switches: Switches) -> str:
+    """The statement that sets `prompt`."""
+    return f'prompt = encoding.render_prompt(conversation, "{switches["mode"]}")'
 
 
-def _building(conversation: Conversation, loader: str) -> tuple[str, str]:
-    """The import statement, and the assignment to `conversation`."""
-    writer = _Writer()
+def _build_conversation(conversation: Conversation, loader: str) -> tuple[str, str]:
+    """The import statement, which names `loader` too, and the one that sets `conversation`."""
+    writer = _ExpressionWriter()
     messages = [writer.message(message) for message in conversation.messages]
-    build = _Group("conversation = Conversation.from_messages([", messages, "])")
+    build = _Bracketed("conversation = Conversation.from_messages([", messages, "])")
     names: list[_Code] = [*sorted(writer.names), loader]
-    return _lay_out(_Group("from harmony import (", names, ")")), _lay_out(build)
+    imports = _Bracketed("from harmony import (", names, ")")
+    return _lay_out(imports), _lay_out(build)
 
 
-class _Writer:
-    """Values as expressions, noting the names that they need."""
+class _ExpressionWriter:
+    """Writes values as Python expressions. `names` has those that they need imported."""
 
     def __init__(self) -> None:
         self.names = {"Conversation"}
 
     def message(self, message: Message) -> _Code:
+        """A message as people write one, with `from_role_and_content` where that will do."""
         if len(message.content) != 1:
             return self.value(message)
         self.names.add("Message")
+        if message.author.name is None:
+            maker = "from_role_and_content"
+            author = self.value(message.author.role)
+        else:
+            maker = "from_author_and_content"
+            author = self.value(message.author)
+
         (content,) = message.content
         body = self.value(content.text if isinstance(content, TextContent) else content)
-        fields = {name: getattr(message, name) for name in ("channel", "recipient", "content_type")}
-        chain = "".join(f".with_{k}({_string(v)})" for k, v in fields.items() if v is not None)
-        if message.author.name is None:
-            maker, author = "from_role_and_content", self.value(message.author.role)
-        else:
-            maker, author = "from_author_and_content", self.value(message.author)
-        return _Group(f"Message.{maker}(", [author, body], f"){chain}")
+        closing = ")"
+        for field in ("channel", "recipient", "content_type"):
+            setting = getattr(message, field)
+            if setting is not None:
+                closing += f".with_{field}({_string_literal(setting)})"
+        return _Bracketed(f"Message.{maker}(", [author, body], closing)
 
     def value(self, value: Any) -> _Code:
         if isinstance(value, Enum):
@@ -104,42 +122,48 @@ class _Writer:
         if isinstance(value, Model):
             return self._model(value)
         if isinstance(value, dict):
-            items = [_prefixed(f"{_string(key)}: ", self.value(v)) for key, v in value.items()]
-            return _Group("{", items, "}")
+            entries = [
+                _prefixed(f"{_string_literal(key)}: ", self.value(item))
+                for key, item in value.items()
+            ]
+            return _Bracketed("{", entries, "}")
         if isinstance(value, list):
-            return _Group("[", [self.value(item) for item in value], "]")
+            return _Bracketed("[", [self.value(item) for item in value], "]")
         if isinstance(value, float) and not math.isfinite(value):
             return f'float("{value}")'
-        return _string(value) if isinstance(value, str) else repr(value)
+        if isinstance(value, str):
+            return _string_literal(value)
+        return repr(value)
 
     def _model(self, model: Model) -> _Code:
+        """A call of the model's class, with each field that is not at its default."""
         kind = type(model)
         self.names.add(kind.__name__)
-        for built_in in (ToolNamespaceConfig.browser, ToolNamespaceConfig.python):
-            # As JSON, since the order of keys shows in the prompt and `==` passes over it.
-            if (
-                kind is ToolNamespaceConfig
-                and built_in().model_dump_json() == model.model_dump_json()
-            ):
-                return f"{built_in.__qualname__}()"
-        defaults = vars(kind.model_construct())
-        given = [(name, getattr(model, name)) for name in kind.model_fields]
-        arguments = [
-            _prefixed(f"{name}=", self.value(value))
-            for name, value in given
-            if name not in defaults or defaults[name] != value
-        ]
-        return _Group(f"{kind.__name__}(", arguments, ")")
+        if kind is ToolNamespaceConfig:
+            for make_built_in in (ToolNamespaceConfig.browser, ToolNamespaceConfig.python):
+                # As JSON, since the order of keys shows in the prompt and `==` passes over it.
+                if make_built_in().model_dump_json() == model.model_dump_json():
+                    return f"{make_built_in.__qualname__}()"
+
+        default_values = vars(kind.model_construct())
+        arguments = []
+        for name in kind.model_fields:
+            value = getattr(model, name)
+            if name not in default_values or default_values[name] != value:
+                arguments.append(_prefixed(f"{name}=", self.value(value)))
+        return _Bracketed(f"{kind.__name__}(", arguments, ")")
 
 
-def _string(text: str) -> str:
+def _string_literal(text: str) -> str:
     """A literal in double quotes, unless the text has those or needs Python's own escapes."""
-    plain = '"' not in text and text.replace("\n", "").isprintable()
-    return json.dumps(text, ensure_ascii=False) if plain else repr(text)
+    is_plain = '"' not in text and text.replace("\n", "").isprintable()
+    return json.dumps(text, ensure_ascii=False) if is_plain else repr(text)
 
 
 def _prefixed(prefix: str, code: _Code) -> _Code:
-    return prefix + code if isinstance(code, str) else code._replace(opening=prefix + code.opening)
+    if isinstance(code, str):
+        return prefix + code
+    return code._replace(opening=prefix + code.opening)
 
 
 def _lay_out(code: _Code, indent: str = "") -> str:
@@ -147,7 +171,8 @@ def _lay_out(code: _Code, indent: str = "") -> str:
         return code
     items = [_lay_out(item, indent + _INDENT) for item in code.items]
     line = f"{code.opening}{', '.join(items)}{code.closing}"
-    if not items or (len(indent + line) <= _WIDTH and "\n" not in line):
+    fits = len(indent + line) <= _WIDTH and "\n" not in line
+    if fits or not items:
         return line
     body = "".join(f"{indent}{_INDENT}{item},\n" for item in items)
     return f"{code.opening}\n{body}{indent}{code.closing}"

@@ -1,111 +1,209 @@
-"""The Parse view: output as messages, with each repair placed on its tokens, and its replay."""
+"""The Parse view: output as messages, with each repair and fault on its tokens, and its replay."""
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from itertools import accumulate
+from typing import Literal, TypedDict, cast
 
-from harmony.browser.page.outline import sorted_cards
+from harmony.browser.page.cards import Card, ClassifiedCard, from_card
+from harmony.browser.page.outline import classified_cards
 from harmony.browser.page.pasted import read_pasted
-from harmony.browser.page.pieces import Speller
-from harmony.browser.page.restoring import listed, restore, without_lead
-from harmony.browser.page.session import Call, Json
-from harmony.chat import Role
-from harmony.encoding import HarmonyEncoding
-from harmony.parse import (
-    MessageStart,
-    StreamableParser,
-    StreamState,
-    TextDelta,
+from harmony.browser.page.restoring import (
+    OpenedDraft,
+    from_first_message,
+    list_differences,
+    restore,
 )
+from harmony.browser.page.session import Call, Switches, method
+from harmony.browser.page.tokens import DecodedTokens, TokenDecoder
+from harmony.calls import declared_tools, find_call_fault
+from harmony.chat import Message, Role
+from harmony.chat.message import is_call
+from harmony.encoding import HarmonyEncoding
+from harmony.parse import MessageStart, StreamableParser, StreamState, TextDelta
+
+FinishReason = Literal["stop", "tool_calls", "length"]
 
 _NAME = "The text"
-_STATES = {
+_STATE_LABELS = {
     StreamState.EXPECT_START: "Between messages",
     StreamState.HEADER: "Header",
     StreamState.CONTENT: "Content",
 }
 
 
+class PlacedRepair(TypedDict):
+    """`place` is the tokens that it concerns: the first, and one past the last."""
+
+    code: str
+    message: str
+    message_index: int | None
+    place: tuple[int, int]
+
+
+class ParsedTokens(TypedDict):
+    """`closed` says whether a stop token ends the last message."""
+
+    tokens: DecodedTokens
+    messages: list[ClassifiedCard]
+    repairs: list[PlacedRepair]
+    finish_reason: FinishReason
+    closed: bool
+
+
+class FaultyCall(TypedDict):
+    """One that is not `is_certain` has arguments that could not be checked."""
+
+    code: str
+    message: str
+    message_index: int
+    is_certain: bool
+
+
+class WholePrompt(TypedDict):
+    """A prompt's conversation, and how that fails to render to the same tokens."""
+
+    draft: OpenedDraft
+    differences: list[str]
+
+
+class ParsedText(ParsedTokens):
+    """Where the text holds several outputs, `labels` names them and `choice` is this one."""
+
+    faults: list[FaultyCall]
+    unwrapping: list[str]
+    labels: list[str]
+    choice: int
+    prompt: WholePrompt | None
+
+
+class ReplayMoment(TypedDict):
+    """The parser after `position` tokens. `parser` has its state, role, channel and so on."""
+
+    position: int
+    parser: dict[str, str | None]
+    messages: list[ClassifiedCard]
+
+
+@method
 def parse(
-    call: Call, text: str, tools: list[str], as_pasted: bool, choice: int, options: Json
-) -> Json:
-    """See `Parsed` in web/src/page/debug/ParsePane.tsx."""
+    call: Call, text: str, declarations: list[Card], as_pasted: bool, choice: int, options: Switches
+) -> ParsedText:
+    """Read pasted text. `declarations` are the conversation's system and developer messages."""
     encoding = call.session.encoding
     pasted = read_pasted(text, _NAME, unwrap=not as_pasted, choice=choice)
+    context = _to_messages(declarations)
+    parsed = read_tokens(encoding, pasted.output.tokens(encoding), list(declared_tools(context)))
+
+    prompt: WholePrompt | None = None
     value = pasted.output.value
-    reading = read_tokens(encoding, pasted.output.tokens(encoding), tools)
-    prompt = None
-    roles = {card["role"] for card in reading["messages"]} - {Role.ASSISTANT}
-    if roles and without_lead(encoding, value):
+    has_other_roles = any(card["role"] != "assistant" for card in parsed["messages"])
+    if has_other_roles and from_first_message(encoding, value):
         restored = restore(call.session, value, options)
-        prompt = {
-            "draft": restored.draft(value),
-            "differences": listed(restored.differences),
-        }
-    facts = {"unwrapping": pasted.unwrapping, "labels": pasted.labels, "choice": pasted.choice}
-    return {**reading, **facts, "prompt": prompt}
+        differences = list_differences(restored.differences)
+        prompt = {"draft": restored.draft(value), "differences": differences}
+        # A whole prompt declares its own tools.
+        context = restored.conversation.messages
 
-
-def read_tokens(encoding: HarmonyEncoding, tokens: list[int], tools: list[str]) -> Json:
-    """See `Reading` in web/src/page/debug/reading.ts."""
-    result = encoding.parse(tokens, tools=tools or None)
-    spelt = Speller(encoding).spell(tokens)
-    ends = list(accumulate(map(len, spelt["pieces"])))
-
-    def place(start: int, end: int) -> tuple[int, int]:
-        """A repair of something missing has no width, and marks the token where it would be."""
-        first = max(0, min(bisect_right(ends, start), len(tokens) - 1))
-        return first, min(max(bisect_left(ends, end), first) + 1, len(tokens))
-
-    repairs = [
-        {
-            "code": repair.code,
-            "message": repair.message,
-            "message_index": repair.message_index,
-            "place": place(repair.start, repair.end),
-        }
-        for repair in result.diagnostics
-    ]
     return {
-        "tokens": spelt,
-        "messages": sorted_cards(result.messages),
-        "repairs": repairs,
-        "finish_reason": result.finish_reason,
-        "closed": result.stop is not None,
+        **parsed,
+        "faults": list(_find_faulty_calls(parsed["messages"], context)),
+        "unwrapping": pasted.unwrapping,
+        "labels": pasted.labels,
+        "choice": pasted.choice,
+        "prompt": prompt,
     }
 
 
+@method
 def replay(
-    call: Call, text: str, tools: list[str], as_pasted: bool, choice: int, position: int
-) -> Json:
+    call: Call, text: str, declarations: list[Card], as_pasted: bool, choice: int, position: int
+) -> ReplayMoment:
     """The streaming parser's state after `position` tokens, and the messages as far as they go.
 
     Each has the header that it ends up with, which a repair may settle only later.
     """
     encoding = call.session.encoding
     tokens = read_pasted(text, _NAME, unwrap=not as_pasted, choice=choice).output.tokens(encoding)
-    whole = sorted_cards(encoding.parse(tokens, tools=tools or None).messages)
-    parser = StreamableParser(encoding, Role.ASSISTANT, strict=False, tools=tools or None)
-    cards: dict[int, Json] = {}
-    pieces: dict[int, list[str]] = {}
+    tools = list(declared_tools(_to_messages(declarations))) or None
+    final_cards = classified_cards(encoding.parse(tokens, tools=tools).messages)
+
+    parser = StreamableParser(encoding, Role.ASSISTANT, strict=False, tools=tools)
+    cards: list[ClassifiedCard] = []
+    # The text so far of the message that has begun and not ended, if there is one.
+    open_pieces: list[str] | None = None
     for event in parser.feed(tokens[:position]):
         if isinstance(event, MessageStart):
-            pieces[event.index] = []
+            cards.append(final_cards[event.index])
+            open_pieces = []
         elif isinstance(event, TextDelta):
-            pieces[event.index].append(event.text)
+            assert open_pieces is not None
+            open_pieces.append(event.text)
         else:
-            cards[event.index] = whole[event.index]
-            del pieces[event.index]
-    header = {"role": parser.current_role}
-    for index, texts in pieces.items():
-        header = cards[index] = {
-            **whole[index],
-            "content": [{"type": "text", "text": "".join(texts)}],
+            open_pieces = None
+
+    state: dict[str, str | None] = {"state": _STATE_LABELS[parser.state]}
+    if open_pieces is None:
+        state.update(role=parser.current_role, channel=None, recipient=None, type=None)
+    else:
+        card = cards[-1]
+        card["content"] = [{"type": "text", "text": "".join(open_pieces)}]
+        state.update(role=card["role"], channel=card["channel"])
+        state.update(recipient=card["recipient"], type=card["content_type"])
+    return {"position": position, "parser": state, "messages": cards}
+
+
+def read_tokens(encoding: HarmonyEncoding, tokens: list[int], tools: list[str]) -> ParsedTokens:
+    """Parse a model's tokens. `tools` are the declared names, against which bare ones are read."""
+    result = encoding.parse(tokens, tools=tools or None)
+    decoded = TokenDecoder(encoding).decode(tokens)
+    token_ends = list(accumulate(map(len, decoded["pieces"])))
+    repairs: list[PlacedRepair] = [
+        {
+            "code": repair.code,
+            "message": repair.message,
+            "message_index": repair.message_index,
+            "place": _tokens_between(token_ends, repair.start, repair.end),
         }
-    state = {
-        "state": _STATES[parser.state],
-        **{name: header.get(name) for name in ("role", "channel", "recipient")},
-        "type": header.get("content_type"),
+        for repair in result.diagnostics
+    ]
+    return {
+        "tokens": decoded,
+        "messages": classified_cards(result.messages),
+        "repairs": repairs,
+        "finish_reason": cast(FinishReason, result.finish_reason),
+        "closed": result.stop is not None,
     }
-    return {"position": position, "parser": state, "messages": list(cards.values())}
+
+
+def _tokens_between(token_ends: list[int], start: int, end: int) -> tuple[int, int]:
+    """The tokens that hold a stretch of characters: the first, and one past the last.
+
+    A repair of something missing has no width, and marks the token where that would be.
+    """
+    count = len(token_ends)
+    first = max(0, min(bisect_right(token_ends, start), count - 1))
+    last = max(bisect_left(token_ends, end), first)
+    return first, min(last + 1, count)
+
+
+def _to_messages(cards: list[Card]) -> list[Message]:
+    return [from_card(card, index) for index, card in enumerate(cards)]
+
+
+def _find_faulty_calls(cards: list[ClassifiedCard], context: list[Message]) -> Iterator[FaultyCall]:
+    # With no tools on the page, the output may be another conversation's: only its JSON is judged.
+    tools = declared_tools(context) or None
+    for index, card in enumerate(cards):
+        if not is_call(Role(card["role"]), card["recipient"]):
+            continue
+        fault = find_call_fault(from_card(card, index), tools)
+        if fault:
+            yield {
+                "code": fault.code,
+                "message": fault.message,
+                "message_index": index,
+                "is_certain": fault.is_certain,
+            }

@@ -4,104 +4,143 @@ from __future__ import annotations
 
 from collections import Counter
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
-from harmony.browser.page.cards import to_card
-from harmony.browser.page.session import Json, Session
+from harmony.browser.page.cards import ClassifiedCard, to_card
+from harmony.browser.page.requests import SettingsRead
+from harmony.browser.page.session import Dialect, Mode, Schemas, Session, Switches
 from harmony.chat import Conversation, DeveloperContent, Role
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
 from harmony.lint import Difference, encoding_of, prompt_differences
 from harmony.tokens import RETURN, SPELLINGS, START, START_OF_TEXT
 
+TextOrIds = str | list[int]
+
 _MAX_LISTED = 20
-_NAMES = ("the conversation's prompt", "the original")
+_NAMES_OF_SIDES = ("the conversation's prompt", "the original")
+
+
+class _DraftMessages(TypedDict):
+    messages: list[ClassifiedCard]
+
+
+class OpenedDraft(_DraftMessages, SettingsRead, total=False):
+    """The fields of the page's draft that opening something sets. `theirs` is for Compare."""
+
+    options: Switches
+    notes: list[str]
+    theirs: str
 
 
 class Restored(NamedTuple):
+    """A conversation read from a prompt, and how its own prompt differs from that one."""
+
     conversation: Conversation
-    options: Json
+    switches: Switches
     differences: list[Difference]
 
     def distance(self) -> tuple[int, int]:
-        """How many differences it has, and how many namespaces of tools that stayed text."""
-        parts = (part for message in self.conversation.messages for part in message.content)
-        declared = (part.tools or {} for part in parts if isinstance(part, DeveloperContent))
-        as_text = sum(not namespace.tools for tools in declared for namespace in tools.values())
-        return len(self.differences), as_text
+        """Less is closer: the differences, and then the namespaces whose tools stayed text."""
+        kept_as_text = 0
+        for message in self.conversation.messages:
+            for part in message.content:
+                if isinstance(part, DeveloperContent) and part.tools:
+                    kept_as_text += sum(not namespace.tools for namespace in part.tools.values())
+        return len(self.differences), kept_as_text
 
-    def draft(self, original: str | list[int]) -> Json:
-        """See `Read` in web/src/page/state/files.ts."""
+    def draft(self, original: TextOrIds) -> OpenedDraft:
+        """If anything differs, the draft says so and has the original ready in Compare."""
         messages = [to_card(message) for message in self.conversation.messages]
-        draft = {"messages": messages, "options": self.options}
-        if not self.differences:
-            return draft
-        opening = "This does not render to quite the tokens that were opened. See Compare."
-        theirs = original if isinstance(original, str) else str(original)
-        return {**draft, "theirs": theirs, "notes": [opening, *listed(self.differences)]}
+        draft: OpenedDraft = {"messages": messages, "options": self.switches}
+        if self.differences:
+            warning = "This does not render to quite the tokens that were opened. See Compare."
+            draft["notes"] = [warning, *list_differences(self.differences)]
+            draft["theirs"] = str(original)
+        return draft
 
 
-def without_lead(encoding: HarmonyEncoding, prompt: str | list[int]) -> str | list[int] | None:
-    """From its first `<|start|>`, if only white space or `<|startoftext|>` stands before that."""
+def from_first_message(encoding: HarmonyEncoding, prompt: TextOrIds) -> TextOrIds | None:
+    """A prompt from its first `<|start|>` on.
+
+    None if it has none, or if more than white space and `<|startoftext|>` stands before that.
+    """
+    body: TextOrIds
     if isinstance(prompt, str):
         lead, start, rest = prompt.partition(SPELLINGS[START])
-        body: str | list[int] = start + rest
+        body = start + rest
     else:
         at = prompt.index(START) if START in prompt else len(prompt)
-        lead, body = encoding.decode(prompt[:at]), prompt[at:]
-    is_blank = not lead.replace(SPELLINGS[START_OF_TEXT], "").strip().strip("\ufeff")
-    return body if body and is_blank else None
+        lead = encoding.decode(prompt[:at])
+        body = prompt[at:]
+    lead = lead.replace(SPELLINGS[START_OF_TEXT], "").strip().strip("\ufeff")
+    return body if body and not lead else None
 
 
-def restore(session: Session, prompt: str | list[int], options: Json) -> Restored:
-    """With the switches that come closest, the page's own if those do as well as any."""
-    body = without_lead(session.encoding, prompt) or prompt
-    own = session.encoding_for(options)
-    found = []
+def restore(session: Session, prompt: TextOrIds, switches: Switches) -> Restored:
+    """Read a prompt with the switches that come closest: the page's own, if none does better."""
+    body = from_first_message(session.encoding, prompt) or prompt
+    own_encoding = session.encoding_for(switches)
+    # Whatever stood before the first message is one difference, under any switches.
+    best_possible = (0 if body == prompt else 1, 0)
+
+    candidates = []
     with suppress(HarmonyError):
-        found.append(_restore_with(own, body, prompt, options))
-        if found[0].distance() <= (body != prompt, 0):
-            return found[0]
-    found.append(_restore_with(encoding_of(own, body), body, prompt, options))
-    return min(found, key=Restored.distance)
+        own = _restore_with(own_encoding, body, prompt, switches)
+        if own.distance() <= best_possible:
+            return own
+        candidates.append(own)
+    likeliest_encoding = encoding_of(own_encoding, body)
+    candidates.append(_restore_with(likeliest_encoding, body, prompt, switches))
+    return min(candidates, key=Restored.distance)
 
 
 def _restore_with(
-    encoding: HarmonyEncoding, body: str | list[int], prompt: str | list[int], options: Json
+    encoding: HarmonyEncoding, body: TextOrIds, prompt: TextOrIds, switches: Switches
 ) -> Restored:
     parsed = encoding.parse(body)
     conversation = parsed.conversation
     mode = _mode_of(parsed.text, conversation, parsed.stop)
-    chosen = {**options, "mode": mode, "dialect": encoding.dialect, "schemas": encoding.schemas}
-    found = prompt_differences(encoding, conversation, prompt, mode=mode, names=_NAMES)
-    return Restored(conversation, chosen, found)
+    chosen: Switches = {
+        "mode": mode,
+        "dialect": cast(Dialect, encoding.dialect),
+        "schemas": cast(Schemas, encoding.schemas),
+        "context_length": switches["context_length"],
+    }
+    differences = prompt_differences(
+        encoding, conversation, prompt, mode=mode, names=_NAMES_OF_SIDES
+    )
+    return Restored(conversation, chosen, differences)
 
 
-def _mode_of(text: str, conversation: Conversation, stop: str | None) -> str:
-    """A prompt's end tells what it was rendered for."""
-    roles = [message.author.role for message in conversation.messages]
+def _mode_of(text: str, conversation: Conversation, stop: str | None) -> Mode:
+    """What a prompt was rendered for, as its end tells. `stop` closed its last message."""
     if text.rstrip().endswith(SPELLINGS[START] + Role.ASSISTANT.value):
         return "completion"
-    if stop is None and roles[-1:] == [Role.ASSISTANT]:
-        return "prefill"
-    return (
-        "training" if stop == SPELLINGS[RETURN] or roles[-1:] == [Role.ASSISTANT] else "completion"
-    )
+    messages = conversation.messages
+    if messages and messages[-1].author.role == Role.ASSISTANT:
+        return "prefill" if stop is None else "training"
+    return "training" if stop == SPELLINGS[RETURN] else "completion"
 
 
-def listed(differences: list[Difference]) -> list[str]:
-    """One sentence for each explanation."""
+def list_differences(differences: list[Difference]) -> list[str]:
+    """One sentence for each explanation, with the first message that it concerns."""
     counts = Counter(difference.message for difference in differences)
-    first = {d.message: d.message_index for d in reversed(differences)}
-    lines = [
-        ("" if (index := first[text]) is None else f"Message {index + 1}: ")
-        + text
-        + (f" That happens {times:,} times." if times > 1 else "")
-        for text, times in counts.items()
-    ]
-    return shortened(lines)
+    first_places: dict[str, int | None] = {}
+    for difference in differences:
+        first_places.setdefault(difference.message, difference.message_index)
+
+    lines = []
+    for explanation, index in first_places.items():
+        line = explanation if index is None else f"Message {index + 1}: {explanation}"
+        if counts[explanation] > 1:
+            line += f" That happens {counts[explanation]:,} times."
+        lines.append(line)
+    return shorten_list(lines)
 
 
-def shortened(lines: list[str]) -> list[str]:
-    more = len(lines) - _MAX_LISTED
-    return [*lines[:_MAX_LISTED], f"And {more:,} more."] if more > 0 else lines
+def shorten_list(lines: list[str]) -> list[str]:
+    """The first lines of a list of notes, and then how many more there are."""
+    if len(lines) <= _MAX_LISTED:
+        return lines
+    return [*lines[:_MAX_LISTED], f"And {len(lines) - _MAX_LISTED:,} more."]

@@ -5,57 +5,93 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from itertools import groupby
-from operator import itemgetter
+from typing import TypedDict
 
-from harmony.browser.page.cards import to_card
-from harmony.browser.page.files import shown_metadata
-from harmony.browser.page.session import Json
-from harmony.browser.page.wording import in_page_words
+from harmony.browser.page.cards import ClassifiedCard, to_card
+from harmony.browser.page.failures import describe_error
+from harmony.browser.page.files import ShownMetadata, shown_metadata
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
 from harmony.files import Row, RowEncoder
 from harmony.files.log import value_of
 from harmony.files.training import IGNORED_LABEL, Example
 
-_REPLIES = {"chosen_ids": "Chosen", "rejected_ids": "Rejected", "completion_ids": "Completion"}
+# The columns that `harmony dataset` writes after a shared prompt, with their titles.
+_REPLY_COLUMNS = {
+    "chosen_ids": "Chosen",
+    "rejected_ids": "Rejected",
+    "completion_ids": "Completion",
+}
 
 
-def show_row(encoding: HarmonyEncoding, row: Row, form: str) -> Json:
-    """See `Shown` in web/src/page/logs/RowView.tsx."""
-    shown: Json = {"metadata": shown_metadata(row)}
+class LossMask(TypedDict):
+    """One sequence that is trained on. `runs` is its text in stretches, each learnt or not."""
+
+    title: str
+    tokens: int
+    learnt: int
+    runs: list[tuple[str, bool]]
+
+
+class _RowMetadata(TypedDict):
+    metadata: ShownMetadata
+
+
+class ShownRow(_RowMetadata, total=False):
+    """It has the form that was asked for. A row that cannot be read has its source instead."""
+
+    messages: list[ClassifiedCard]
+    masks: list[LossMask]
+    source: str
+    failure: str
+
+
+def show_row(encoding: HarmonyEncoding, row: Row, form: str) -> ShownRow:
+    """`form` is "source" or "mask". Any other gives the messages."""
+    shown: ShownRow = {"metadata": shown_metadata(row)}
     if form == "source":
-        return {**shown, "source": _source(row)}
+        shown["source"] = _source_of(row)
+        return shown
     try:
         reading = row.read(dialect=encoding.dialect, schemas=encoding.schemas, keep_reasoning=True)
         if form == "mask":
             (example,), _ = RowEncoder(encoding).encode_reading(reading, None)
-            return {**shown, "masks": list(_masks(encoding, example))}
+            shown["masks"] = list(_masks_of(encoding, example))
+        else:
+            shown["messages"] = [to_card(message) for message in reading.conversation.messages]
     except HarmonyError as error:
-        return {**shown, "failure": in_page_words(error), "source": _source(row)}
-    return {**shown, "messages": list(map(to_card, reading.conversation.messages))}
+        shown["failure"] = describe_error(error)
+        shown["source"] = _source_of(row)
+    return shown
 
 
-def _source(row: Row) -> str:
+def _source_of(row: Row) -> str:
     value = None if row.is_prompt else value_of(row)
     return row.text if value is None else json.dumps(value, indent=2, ensure_ascii=False)
 
 
-def _masks(encoding: HarmonyEncoding, example: Example) -> Iterator[Json]:
-    """Of each sequence that a trainer makes of what `harmony dataset` writes."""
-
-    def mask(title: str, tokens: list[int], learnt: list[bool]) -> Json:
-        runs = groupby(zip(tokens, learnt, strict=True), itemgetter(1))
-        return {
-            "title": title,
-            "tokens": len(tokens),
-            "learnt": sum(learnt),
-            "runs": [(encoding.decode([token for token, _ in run]), on) for on, run in runs],
-        }
-
+def _masks_of(encoding: HarmonyEncoding, example: Example) -> Iterator[LossMask]:
+    """The mask of each sequence that a trainer makes of what `harmony dataset` writes."""
     if "labels" in example:
-        yield mask("", example["input_ids"], [n != IGNORED_LABEL for n in example["labels"]])
+        is_learnt = [label != IGNORED_LABEL for label in example["labels"]]
+        yield _to_mask(encoding, "", example["input_ids"], is_learnt)
         return
     prompt = example["prompt_ids"]
-    replies = {title: example[key] for key, title in _REPLIES.items() if key in example}
-    for title, reply in (replies or {"A prompt alone": []}).items():
-        yield mask(title, prompt + reply, [False] * len(prompt) + [True] * len(reply))
+    replies = {title: example[key] for key, title in _REPLY_COLUMNS.items() if key in example}
+    if not replies:
+        replies = {"A prompt alone": []}
+    for title, reply in replies.items():
+        is_learnt = [False] * len(prompt) + [True] * len(reply)
+        yield _to_mask(encoding, title, prompt + reply, is_learnt)
+
+
+def _to_mask(
+    encoding: HarmonyEncoding, title: str, tokens: list[int], is_learnt: list[bool]
+) -> LossMask:
+    runs = []
+    start = 0
+    for learnt, flags in groupby(is_learnt):
+        end = start + len(list(flags))
+        runs.append((encoding.decode(tokens[start:end]), learnt))
+        start = end
+    return {"title": title, "tokens": len(tokens), "learnt": sum(is_learnt), "runs": runs}

@@ -5,16 +5,18 @@ from __future__ import annotations
 import asyncio
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Literal, TypedDict, cast
 
 from harmony.browser.bridge import BridgeError
-from harmony.browser.page import models
-from harmony.browser.page.cards import to_card, to_conversation
-from harmony.browser.page.pieces import Speller
-from harmony.browser.page.probabilities import ALTERNATIVES, Scores, opening_of
-from harmony.browser.page.reading import read_tokens
-from harmony.browser.page.session import Call, Json
-from harmony.browser.page.wording import in_page_words
-from harmony.browser.page.worker import connect_to
+from harmony.browser.page import models, servers
+from harmony.browser.page.cards import Card, ClassifiedCard, to_card, to_conversation
+from harmony.browser.page.failures import describe_error
+from harmony.browser.page.probabilities import ALTERNATIVES, ScoredPiece, Scores, opening_of
+from harmony.browser.page.reading import FinishReason, ParsedTokens, PlacedRepair, read_tokens
+from harmony.browser.page.servers import ServerAddress
+from harmony.browser.page.session import Call, StreamingCall, Switches, method
+from harmony.browser.page.tokens import DecodedTokens, TokenDecoder
+from harmony.calls import declared_tools
 from harmony.chat import Conversation, Message
 from harmony.errors import InputError
 from harmony.events import (
@@ -26,29 +28,80 @@ from harmony.events import (
     Start,
     Text,
     Tokens,
+    ends_turn,
     with_text,
 )
 from harmony.inference import LanguageModel, Sampling
+from harmony.inference.backend import Backend
 from harmony.inference.errors import EngineError
 from harmony.inference.generate import generate
-from harmony.inference.request import Request, function_recipients
+from harmony.inference.request import Request
 from harmony.inference.stopwatch import Stopwatch
 
-
-def model_at(call: Call, worker: Json | None) -> LanguageModel:
-    return connect_to(call, worker) if worker else models.loaded(call)
+RunOutcome = Literal["finished", "stopped", "failed"]
 
 
+class Branch(TypedDict):
+    """Another choice of token, whose bytes are `hex`, after `at` bytes of an earlier reply."""
+
+    tokens: list[int]
+    at: int
+    hex: str
+
+
+class CardChange(TypedDict):
+    """The reply's message at `index` is now this."""
+
+    index: int
+    message: ClassifiedCard
+
+
+class TextChange(TypedDict):
+    """The reply's message at `index` has gained this text."""
+
+    index: int
+    text: str
+
+
+class RunFigures(TypedDict):
+    model: str | None
+    first_token_seconds: float | None
+    tokens_per_second: float | None
+
+
+class RunProgress(RunFigures):
+    """What a batch of tokens added."""
+
+    tokens: DecodedTokens
+    changes: list[CardChange | TextChange]
+
+
+class RunEnding(RunFigures):
+    """`notes` tell what the run did that the prompt does not show."""
+
+    outcome: RunOutcome
+    failure: str | None
+    notes: list[str]
+    reading: ParsedTokens
+    probabilities: list[ScoredPiece] | None
+
+
+def chosen_model(call: Call, worker: ServerAddress | None) -> LanguageModel:
+    """The server's model, or with no server the one that is loaded in the browser."""
+    return servers.model_at(call, worker) if worker else models.loaded_model(call)
+
+
+@method
 async def run(
-    call: Call,
-    messages: list[Json],
-    options: Json,
-    sampling: Json,
-    worker: Json | None,
+    call: StreamingCall[RunProgress],
+    messages: list[Card],
+    options: Switches,
+    sampling: dict[str, float],
+    worker: ServerAddress | None,
     probabilities: bool = False,
-    branch: Json | None = None,
-) -> Json:
-    """With a `branch`, the reply begins as an earlier one did, up to another choice of token."""
+    branch: Branch | None = None,
+) -> RunEnding:
+    """Run one turn. With a `branch`, the reply begins as an earlier one did."""
     request = Request(
         to_conversation(messages),
         call.session.encoding_for(options),
@@ -57,123 +110,155 @@ async def run(
         logprobs=ALTERNATIVES if probabilities else None,
         add_date=False,  # The page shows the prompt, and has a field for the date.
     )
-    record = _Record(request)
-    ending: Json = {"outcome": "finished", "failure": None}
+    recorder = RunRecorder(request)
     try:
-        backend, _ = await model_at(call, worker)._open()
+        backend, _ = await chosen_model(call, worker)._open()
         if branch:
             request = _branched(request, branch, backend.format == "harmony")
         if not backend.gives_logprobs:
             request = replace(request, logprobs=None)
-        if request.with_defaults(backend.defaults).conversation != request.conversation:
-            record.notes.append(
-                f"The worker added its default prompt: {backend.defaults.instructions}"
-            )
-        if backend.takes == "messages" or not backend.speaks_harmony:
-            record.notes.append(
-                "The tokens are this reply written as Harmony, not the model's own."
-            )
+        recorder.notes += _notes_on(request, backend)
         async with aclosing(generate(request, backend)) as events:
             async for event in events:
-                if progress := record.add(event):
+                progress = recorder.add(event)
+                if progress:
                     call.emit(progress)
     except asyncio.CancelledError:
-        ending["outcome"] = "stopped"
+        return recorder.ending("stopped")
     except (BridgeError, EngineError) as error:
-        ending = {"outcome": "failed", "failure": in_page_words(error)}
-    return ending | record.result()
+        return recorder.ending("failed", describe_error(error))
+    return recorder.ending("finished")
 
 
-def _branched(request: Request, branch: Json, takes_harmony: bool) -> Request:
+def _notes_on(request: Request, backend: Backend) -> list[str]:
+    """How the run departs from the prompt and the tokens that the page shows."""
+    notes = []
+    if request.with_defaults(backend.defaults).conversation != request.conversation:
+        notes.append(f"The worker added its default prompt: {backend.defaults.instructions}")
+    if backend.takes == "messages" or not backend.speaks_harmony:
+        notes.append("The tokens are this reply written as Harmony, not the model's own.")
+    return notes
+
+
+def _branched(request: Request, branch: Branch, takes_harmony: bool) -> Request:
+    """The request for a reply that opens as the branch says."""
     chosen = bytes.fromhex(branch["hex"])
     opening = opening_of(request.encoding, branch["tokens"], branch["at"], chosen)
     if takes_harmony:
         return replace(request, opening=opening)
-    said = request.encoding.parse(opening).messages
-    if len(said) != 1 or said[0].channel != "final" or said[0].recipient:
+    # Another model's template has a place only for the start of an answer.
+    written = request.encoding.parse(opening).messages
+    if len(written) != 1 or not ends_turn(written[0]):
         raise InputError("This model can go on only from a token of a plain answer.")
-    conversation = Conversation(messages=[*request.conversation.messages, *said])
+    conversation = Conversation(messages=[*request.conversation.messages, *written])
     return replace(request, conversation=conversation, prefill=True)
 
 
-class _Record:
-    """A run so far. See `Progress` and `Ending` in web/src/page/run/runner.ts."""
+class RunRecorder:
+    """Turns the events of a turn into what the page draws: as they come, and at the end."""
 
     def __init__(self, request: Request) -> None:
+        self.notes: list[str] = []
         self._request = request
-        self._speller, self._stopwatch = Speller(request.encoding), Stopwatch()
+        self._decoder = TokenDecoder(request.encoding)
         self._scores = Scores(request.encoding)
+        self._stopwatch = Stopwatch()
         self._model: str | None = None
-        self._reason = "length"
+        self._finish_reason = "length"
         self._tokens: list[int] = []
         self._messages: list[Message] = []
-        self._pieces: list[str] = []
-        self._changes: list[Json] = []
+        self._open_pieces: list[str] = []
+        self._unsent_changes: list[CardChange | TextChange] = []
+        # Each of the loop's repairs, with how many tokens there were when it was made.
         self._repairs: list[tuple[Notice, int]] = []
-        self.notes: list[str] = []
 
-    def add(self, event: Event) -> Json | None:
+    def add(self, event: Event) -> RunProgress | None:
         """Gives what to draw, once for each batch of tokens."""
-        index = len(self._messages) - 1
         if isinstance(event, Tokens):
-            new = event.tokens[max(len(self._tokens) - event.start, 0) * (not event.are_sampled) :]
-            self._tokens[event.start :] = event.tokens
-            self._scores.add(event)
-            if event.are_sampled:
-                self._stopwatch.count(len(event.tokens))
-            changes, self._changes = self._changes, []
-            tokens = self._speller.spell(list(new), final=False)
-            return {"tokens": tokens, "changes": changes, **self._figures()}
+            return self._add_tokens(event)
         if isinstance(event, Text):
-            self._pieces.append(event.text)
-            self._changes.append({"index": index, "text": event.text})
+            self._open_pieces.append(event.text)
+            self._unsent_changes.append(TextChange(index=len(self._messages) - 1, text=event.text))
         elif isinstance(event, Begin | End):
-            index += isinstance(event, Begin)
-            self._messages[index:], self._pieces = [event.message], []
-            self._changes.append({"index": index, "message": to_card(event.message)})
-        elif isinstance(event, Notice) and not event.is_repair:
-            self.notes.append(event.message)
+            if isinstance(event, End):
+                self._messages.pop()
+            card = to_card(event.message)
+            self._unsent_changes.append(CardChange(index=len(self._messages), message=card))
+            self._messages.append(event.message)
+            self._open_pieces = []
         elif isinstance(event, Notice):
-            self._repairs.append((event, len(self._tokens)))
-            if event.code == "cut-call" and event.dropped:  # A debugger shows it, marked as cut.
-                self._messages.append(event.dropped)
+            self._add_notice(event)
         elif isinstance(event, Start):
             self._model = event.model
         elif isinstance(event, Finish):
-            self._reason = event.reason
+            self._finish_reason = event.reason
         return None
 
-    def result(self) -> Json:
-        request, messages, size = self._request, self._messages, len(self._tokens)
-        if self._pieces:
-            messages[-1] = with_text(messages[-1], "".join(self._pieces))
-        tools = function_recipients(request.conversation)
-        reading = read_tokens(request.encoding, self._tokens, tools)
-        # The parser's repairs have their exact places; the loop's stand where they were made.
-        repairs = reading["repairs"] if size else []
-        placed = {repair["code"] for repair in repairs}
-        repairs += [
-            {
-                "code": notice.code,
-                "message": notice.message,
-                "message_index": None,
-                "place": (max(min(at, size - 1), 0), min(at + 1, size)),
-            }
-            for notice, at in self._repairs
-            if notice.code not in placed
-        ]
-        cards = list(map(to_card, messages))
-        reading |= {"messages": cards, "repairs": repairs, "finish_reason": self._reason}
-        ending: Json = {"finish_reason": self._reason, "notes": self.notes, "reading": reading}
-        if request.logprobs is not None and self._stopwatch.tokens:
+    def ending(self, outcome: RunOutcome, failure: str | None = None) -> RunEnding:
+        if self._open_pieces:
+            self._messages[-1] = with_text(self._messages[-1], "".join(self._open_pieces))
+        tools = list(declared_tools(self._request.conversation.messages))
+        reading = read_tokens(self._request.encoding, self._tokens, tools)
+        reading["messages"] = [to_card(message) for message in self._messages]
+        reading["repairs"] = self._all_repairs(reading["repairs"])
+        reading["finish_reason"] = cast(FinishReason, self._finish_reason)
+
+        probabilities = None
+        if self._request.logprobs is not None and self._stopwatch.tokens:
             pieces = self._scores.pieces(self._tokens)
             if any("score" in piece for piece in pieces):
-                ending["probabilities"] = pieces
+                probabilities = pieces
             else:
                 self.notes.append("The server gave no token probabilities.")
-        return ending | self._figures()
+        return {
+            **self._figures(),
+            "outcome": outcome,
+            "failure": failure,
+            "notes": self.notes,
+            "reading": reading,
+            "probabilities": probabilities,
+        }
 
-    def _figures(self) -> Json:
+    def _add_tokens(self, event: Tokens) -> RunProgress:
+        new_tokens = event.tokens
+        if event.are_sampled:
+            self._stopwatch.count(len(event.tokens))
+        else:
+            # The loop has rewritten the end. The page only appends, and is put right by `ending`.
+            new_tokens = event.tokens[max(len(self._tokens) - event.start, 0) :]
+        self._tokens[event.start :] = event.tokens
+        self._scores.add(event)
+
+        changes = self._unsent_changes
+        self._unsent_changes = []
+        decoded = self._decoder.decode(new_tokens, final=False)
+        return {**self._figures(), "tokens": decoded, "changes": changes}
+
+    def _add_notice(self, notice: Notice) -> None:
+        if not notice.is_repair:
+            self.notes.append(notice.message)
+            return
+        self._repairs.append((notice, len(self._tokens)))
+        if notice.code == "cut-call" and notice.dropped:
+            # No client gets a call that was cut short, but a debugger shows it, marked as cut.
+            self._messages.append(notice.dropped)
+
+    def _all_repairs(self, parser_repairs: list[PlacedRepair]) -> list[PlacedRepair]:
+        """The parser's repairs have their exact places. The loop's stand where they were made."""
+        size = len(self._tokens)
+        repairs = list(parser_repairs) if size else []
+        placed_codes = {repair["code"] for repair in repairs}
+        for notice, at in self._repairs:
+            if notice.code not in placed_codes:
+                place = (max(min(at, size - 1), 0), min(at + 1, size))
+                repairs.append(
+                    PlacedRepair(
+                        code=notice.code, message=notice.message, message_index=None, place=place
+                    )
+                )
+        return repairs
+
+    def _figures(self) -> RunFigures:
         return {
             "model": self._model,
             "first_token_seconds": self._stopwatch.first_token_seconds,

@@ -1,7 +1,6 @@
-"""Answers the requests of web/src/runtime/worker.ts.
+"""Answers the requests of web/src/runtime/worker.ts, each with one of this package's methods.
 
-A method "module.function" is that function of this package. It takes the `Call` and the
-request's parameters, and may be a coroutine, which the page can then cancel.
+A method may be a coroutine, which the page can then cancel.
 """
 
 from __future__ import annotations
@@ -12,111 +11,105 @@ import importlib
 import io
 import json
 import random
-import traceback
 import zipfile
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import harmony
 from harmony import defaults
 from harmony.bpe import choice
-from harmony.browser.page.session import Call, Session
-from harmony.browser.page.wording import in_page_words
+from harmony.browser.page.failures import Failure, failure_of
+from harmony.browser.page.session import METHODS, Session, StreamingCall
 from harmony.chat import Conversation, DeveloperContent, Message, Role, ToolDescription
 from harmony.encoding import HarmonyEncoding
-from harmony.errors import HarmonyError
 from harmony.loading import load_harmony_encoding_sync, restore_encoding
 from harmony.nesting import load_json
 
-Reply = Callable[[int, str, str], object]
+# Takes a request's id, then "event", "result" or "error", and then the payload as JSON.
+SendToPage = Callable[[int, str, str], object]
 
 
 class Service:
-    def __init__(self, encoding: HarmonyEncoding, reply: Reply) -> None:
+    def __init__(self, encoding: HarmonyEncoding, send_to_page: SendToPage) -> None:
         self._session = Session(encoding)
-        self._reply = reply
+        self._send_to_page = send_to_page
         self._tasks: dict[int, asyncio.Task[Any]] = {}
 
     @classmethod
-    def start(cls, vocabulary: bytes, reply: Reply) -> Service:
-        return cls(load_harmony_encoding_sync(source=vocabulary), reply)
+    def start(cls, vocabulary: bytes, send_to_page: SendToPage) -> Service:
+        return cls(load_harmony_encoding_sync(source=vocabulary), send_to_page)
 
     @classmethod
-    def resume(cls, reply: Reply) -> Service:
-        """Starts from a snapshot of the memory that `rehearse` left."""
+    def resume(cls, send_to_page: SendToPage) -> Service:
+        """Start from a snapshot of the memory that `warm_up` left."""
         random.seed()  # Or every visit would draw the same numbers.
         importlib.invalidate_caches()
-        return cls(restore_encoding("auto", defaults.DIALECT, defaults.SCHEMAS), reply)
+        encoding = restore_encoding("auto", defaults.DIALECT, defaults.SCHEMAS)
+        return cls(encoding, send_to_page)
 
     def offer_tokenizer(self, import_script: Callable[[], Awaitable[Any]]) -> None:
+        """Tell the library how to load the WebAssembly tokenizer, should a text be long."""
         choice.wasm_script = import_script
 
     def add_modules(self, archive: Any) -> None:
-        """Installs the rest of the package, from a JavaScript buffer that holds it zipped."""
+        """Install the rest of the package, from a JavaScript buffer that holds it zipped."""
         with zipfile.ZipFile(io.BytesIO(archive.to_bytes())) as modules:
             modules.extractall(Path(harmony.__file__).parents[1])
         importlib.invalidate_caches()
 
-    def handle(self, request: int, method: str, params: str, files: Any = None) -> None:
-        call = Call(self._session, lambda event: self._send(request, "event", event), files)
+    def handle(self, request_id: int, name: str, params: str, files: Any = None) -> None:
+        """Call the method of that name. Whatever happens, the page gets a result or an error."""
+        emit = partial(self._send, request_id, "event")
+        call = StreamingCall(self._session, files, emit)
         try:
-            module, _, name = method.partition(".")
-            function = getattr(importlib.import_module(f"{__package__}.{module}"), name)
-            result = function(call, **load_json(params))
+            module = name.partition(".")[0]
+            importlib.import_module(f"{__package__}.{module}")
+            result = METHODS[name](call, **load_json(params))
             if isinstance(result, Coroutine):
-                task = self._tasks[request] = asyncio.ensure_future(result)
-                task.add_done_callback(lambda _: self._finish(request))
+                task = asyncio.ensure_future(result)
+                self._tasks[request_id] = task
+                task.add_done_callback(lambda _: self._finish(request_id, name))
             else:
-                self._send(request, "result", result)
+                self._send(request_id, "result", result)
         except Exception as error:
-            self._send(request, "error", _failure(error, method.startswith("embed.")))
+            self._send_error(request_id, name, error)
 
-    def cancel(self, request: int) -> None:
-        if task := self._tasks.get(request):
-            task.cancel()
+    def cancel(self, request_id: int) -> None:
+        if request_id in self._tasks:
+            self._tasks[request_id].cancel()
 
-    def _finish(self, request: int) -> None:
+    def _finish(self, request_id: int, name: str) -> None:
+        task = self._tasks.pop(request_id)
         try:
-            self._send(request, "result", self._tasks.pop(request).result())
+            self._send(request_id, "result", task.result())
         except asyncio.CancelledError:
-            self._send(request, "error", {"message": "Cancelled."})
+            self._send(request_id, "error", Failure(message="Cancelled."))
         except Exception as error:
-            self._send(request, "error", _failure(error))
+            self._send_error(request_id, name, error)
 
-    def _send(self, request: int, kind: str, payload: object) -> None:
-        self._reply(request, kind, json.dumps(payload, separators=(",", ":"), allow_nan=False))
+    def _send_error(self, request_id: int, name: str, error: Exception) -> None:
+        failure = failure_of(error, is_for_programmer=name.startswith("embed."))
+        self._send(request_id, "error", failure)
+
+    def _send(self, request_id: int, kind: str, payload: object) -> None:
+        text = json.dumps(payload, separators=(",", ":"), allow_nan=False)
+        self._send_to_page(request_id, kind, text)
 
 
-def rehearse(vocabulary: bytes) -> None:
-    """Does the imports and builds the tables that a visit's first requests would wait for."""
+def warm_up(vocabulary: bytes) -> None:
+    """Do the imports and build the tables that a visit's first requests would wait for."""
     from harmony.lint import lint
 
     for name in ("prompt", "outline"):
         importlib.import_module(f"{__package__}.{name}")
-    encoding = load_harmony_encoding_sync(source=vocabulary)
+    encoding = Session(load_harmony_encoding_sync(source=vocabulary)).encoding
     tool = ToolDescription.new("f", "Déjà vu.", {"type": "object", "properties": {"a": {}}})
-    tools = Message.from_role_and_content(
-        Role.DEVELOPER, DeveloperContent().with_function_tools([tool])
-    )
-    conversation = Conversation.from_messages([tools])
+    content = DeveloperContent().with_function_tools([tool])
+    message = Message.from_role_and_content(Role.DEVELOPER, content)
+    conversation = Conversation.from_messages([message])
     encoding.render_prompt(conversation)
     lint(encoding, conversation)
     gc.collect()
     gc.freeze()  # Later collections then pass over all of this.
-
-
-def _failure(error: Exception, is_library: bool = False) -> dict[str, Any]:
-    """Callers of harmony.js are programmers, and get the library's own words."""
-    if isinstance(error, MemoryError):
-        return {"message": "The browser ran out of memory. Work on a smaller part."}
-    if not isinstance(error, HarmonyError | ValueError):
-        traceback.print_exception(error)
-        cause = f"{type(error).__name__}: {error}"
-        return {"message": f"The playground has a fault of its own here. Please report: {cause}"}
-    return {
-        "message": str(error) if is_library else in_page_words(error),
-        "line": getattr(error, "line", None),
-        "column": getattr(error, "column", None),
-        "message_index": getattr(error, "message_index", None),
-    }

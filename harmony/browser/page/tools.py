@@ -1,9 +1,17 @@
-"""The tool editor's requests."""
+"""The editor of tools and response formats."""
 
 from __future__ import annotations
 
-from harmony.browser.page.cards import namespace_card, to_response_format, to_tool
-from harmony.browser.page.session import Call, Json
+from typing import Literal
+
+from harmony.browser.page.cards import (
+    CardNamespace,
+    Definition,
+    to_card_namespace,
+    to_response_format,
+    to_tool,
+)
+from harmony.browser.page.session import Call, Schemas, method
 from harmony.chat import DeveloperContent, ToolNamespaceConfig
 from harmony.render.settings import developer_text
 from harmony.render.tools import Style, tool_to_typescript
@@ -11,15 +19,18 @@ from harmony.render.tools import Style, tool_to_typescript
 _BUILT_IN = {"browser": ToolNamespaceConfig.browser, "python": ToolNamespaceConfig.python}
 
 
-def built_in(call: Call, name: str) -> Json:
-    return namespace_card(name, _BUILT_IN[name]())
+@method
+def built_in(call: Call, name: str) -> CardNamespace:
+    """The namespace of "browser" or "python"."""
+    return to_card_namespace(name, _BUILT_IN[name]())
 
 
-def add_as_text(call: Call, namespace: Json, definition: Json) -> Json:
-    """A namespace whose tools are kept as text, with one more declared in that text."""
-    text, closing = namespace["description"], f"}} // namespace {namespace['name']}"
-    before, found, after = text.rpartition(closing)
-    if not found:
+@method
+def add_as_text(call: Call, namespace: CardNamespace, definition: Definition) -> CardNamespace:
+    """A namespace whose tools are kept as TypeScript, with one more declared in that text."""
+    text = namespace["description"] or ""
+    before, closing, after = text.rpartition(f"}} // namespace {namespace['name']}")
+    if not closing:
         return {**namespace, "tools": [definition]}
     name = definition["name"]
     while f"type {name} " in text:
@@ -28,7 +39,10 @@ def add_as_text(call: Call, namespace: Json, definition: Json) -> Json:
     return {**namespace, "description": f"{before}{declaration}\n\n{closing}{after}"}
 
 
-def preview(call: Call, kind: str, definition: Json, schemas: str) -> str:
+@method
+def preview(
+    call: Call, kind: Literal["tool", "format"], definition: Definition, schemas: Schemas
+) -> str:
     """A tool or a response format as the model sees it."""
     if kind == "tool":
         return tool_to_typescript(to_tool(definition), schemas)

@@ -2,13 +2,11 @@
 
 import { render } from "preact";
 import { Markdown } from "../page/logs/Markdown";
-import { RowView, type Shown } from "../page/logs/RowView";
+import { RowView } from "../page/logs/RowView";
 import { Alert, Verdict } from "../page/ui/controls";
 import { PythonClient } from "../runtime/client";
 import { describe } from "../runtime/protocol";
 import * as is from "./arguments";
-
-type Row = Shown & { warnings: string[] };
 
 const NAME = "harmony-conversation";
 const VIEW = is.oneOf("markdown", "plain", "mask", "source");
@@ -83,7 +81,7 @@ class ConversationElement extends HTMLElement {
     const file = await this.#file();
     if (!file) return null;
     python ??= startPython();
-    const rows = await python.call<Row[]>("embed.show", { view }, { files: new Map([file]) });
+    const rows = await python.call("embed.show", { view }, { files: new Map([file]) });
     return rows.map(({ warnings, ...shown }) => (
       <article>
         {warnings.length > 0 && <Verdict tone="warning">{warnings.join("\n")}</Verdict>}

@@ -1,8 +1,9 @@
 // harmony.js. Its other half is harmony/browser/page/embed.py.
 
 import { PythonClient } from "../runtime/client";
+import { DEFAULT_SWITCHES, type Methods } from "../runtime/messages";
 import * as is from "./arguments";
-import type { HarmonyEncoding, LoadOptions, Source, StreamEvent } from "./harmony";
+import type { HarmonyEncoding, LoadOptions, ParseResult, Source, StreamEvent } from "./harmony";
 
 const PARSE_OPTIONS = {
   role: is.oneOf("assistant", "user", "system", "developer", "tool"),
@@ -14,17 +15,19 @@ export async function loadHarmonyEncoding(options: LoadOptions = {}): Promise<Ha
   // openai-harmony's takes the encoding's name here, and there is only one.
   if ((options as unknown) !== "HarmonyGptOss")
     is.checkOptions("loadHarmonyEncoding", options, loadOptions);
-  const { dialect = "reference", schemas = "full", onProgress } = options;
+  const { onProgress } = options;
+  const switches = {
+    dialect: options.dialect ?? DEFAULT_SWITCHES.dialect,
+    schemas: options.schemas ?? DEFAULT_SWITCHES.schemas,
+  };
   const client = new PythonClient(new URL(".", import.meta.url), (status) => {
     if (status.state === "loading") onProgress?.(status.fraction, status.step);
     if (status.state === "ready") onProgress?.(1, "Ready");
   });
-  const call = <Result>(method: string, params: object) =>
-    client.call<Result>(`embed.${method}`, params);
   const close = () => client.stop("This encoding was closed.");
   let lastStream = 0;
 
-  await call("check", { dialect, schemas }).catch((error: unknown) => {
+  await client.call("embed.check", { switches }).catch((error: unknown) => {
     close();
     throw error;
   });
@@ -33,21 +36,30 @@ export async function loadHarmonyEncoding(options: LoadOptions = {}): Promise<Ha
       is.check("render: conversation", conversation, is.OBJECT, is.TEXT);
       is.checkOptions("render", options, { mode: is.TEXT });
       const text = typeof conversation === "string" ? conversation : JSON.stringify(conversation);
-      return call("render", { text, mode: options.mode ?? "completion", dialect, schemas });
+      return client.call("embed.render", {
+        text,
+        mode: options.mode ?? DEFAULT_SWITCHES.mode,
+        switches,
+      });
     },
     async parse(output, options = {}) {
       is.check("parse: output", output, is.TEXT, is.IDS);
       is.checkOptions("parse", options, PARSE_OPTIONS);
-      return call("parse", { output: plain(output), role: options.role, tools: options.tools });
+      const params = {
+        output: typeof output === "string" ? output : plainIds(output),
+        role: options.role,
+        tools: options.tools,
+      };
+      return (await client.call("embed.parse", params)) as unknown as ParseResult;
     },
     async encode(text, options = {}) {
       is.check("encode: text", text, is.TEXT);
       is.checkOptions("encode", options, { allowSpecial: is.BOOLEAN });
-      return call("encode", { text, special: options.allowSpecial ?? false });
+      return client.call("embed.encode", { text, special: options.allowSpecial ?? false });
     },
     async decode(tokens) {
       is.check("decode: tokens", tokens, is.IDS);
-      return call("decode", { tokens: plain(tokens) });
+      return client.call("embed.decode", { tokens: plainIds(tokens) });
     },
     async *stream(source, options = {}) {
       const chunks = isResponse(source) ? source.body : source;
@@ -58,19 +70,20 @@ export async function loadHarmonyEncoding(options: LoadOptions = {}): Promise<Ha
         is.refuse(`stream: the server answered ${source.status}. ${said}`);
       }
       const stream = ++lastStream;
-      const feed = (params: object) => call<StreamEvent[]>("feed_stream", { stream, ...params });
+      const feed = async (params: Omit<Methods["embed.feed_stream"]["params"], "stream">) =>
+        (await client.call("embed.feed_stream", { stream, ...params })) as StreamEvent[];
       const decoder = new TextDecoder();
-      await call("open_stream", { stream, role: options.role, tools: options.tools });
+      await client.call("embed.open_stream", { stream, role: options.role, tools: options.tools });
       try {
         for await (const chunk of iterate(chunks as Source)) {
           is.check("stream: each chunk", chunk, is.TEXT, is.ID, is.IDS, is.BYTES);
           yield* await (is.BYTES[1](chunk)
             ? feed({ body: decoder.decode(chunk as BufferSource, { stream: true }) })
-            : feed({ chunk: plain(chunk) }));
+            : feed({ chunk: plainChunk(chunk) }));
         }
         yield* await feed({ body: decoder.decode(), is_last: true });
       } finally {
-        call("close_stream", { stream }).catch(() => undefined);
+        client.call("embed.close_stream", { stream }).catch(() => undefined);
       }
     },
     close,
@@ -94,7 +107,9 @@ async function* iterate(source: Source): AsyncGenerator {
 }
 
 /** Token ids often come in typed arrays, which JSON would write as objects, or as BigInts. */
-function plain(value: unknown): unknown {
-  if (typeof value === "object") return Array.from(value as ArrayLike<unknown>, Number);
-  return typeof value === "bigint" ? Number(value) : value;
+const plainIds = (ids: ArrayLike<unknown>) => Array.from(ids, Number);
+
+function plainChunk(chunk: unknown): string | number | number[] {
+  if (typeof chunk === "string") return chunk;
+  return typeof chunk === "object" ? plainIds(chunk as ArrayLike<unknown>) : Number(chunk);
 }

@@ -70,8 +70,8 @@ for name in ("wheel", "later"):
     with zipfile.ZipFile(f"/tmp/{name}") as archive:
         archive.extractall(site.getsitepackages()[0])
 importlib.invalidate_caches()
-from harmony.browser.page.service import rehearse
-rehearse(pathlib.Path("/tmp/vocabulary").read_bytes())
+from harmony.browser.page.service import warm_up
+warm_up(pathlib.Path("/tmp/vocabulary").read_bytes())
 site.getsitepackages()[0]
 `;
 

@@ -1,5 +1,6 @@
 // The page's end of the Python worker: requests with ids, and a new worker when one dies.
 
+import type { Methods } from "./messages";
 import {
   SNAPSHOT_MAKER,
   type Failure,
@@ -15,6 +16,11 @@ export class HarmonyError extends Error {
     super(failure.message);
   }
 }
+
+export type Method = keyof Methods;
+export type Params<Name extends Method> = Methods[Name]["params"];
+export type EventOf<Name extends Method> = Methods[Name]["event"];
+export type ResultOf<Name extends Method> = Methods[Name]["result"];
 
 export interface CallOptions<Event> {
   onEvent?: (event: Event) => void;
@@ -47,8 +53,12 @@ export class PythonClient {
     this.restart();
   }
 
-  call<Result, Event = never>(method: string, params: object, options: CallOptions<Event> = {}) {
-    return new Promise<Result>((resolve, reject) => {
+  call<Name extends Method>(
+    method: Name,
+    params: Params<Name>,
+    options: CallOptions<EventOf<Name>> = {},
+  ) {
+    return new Promise<ResultOf<Name>>((resolve, reject) => {
       if (!this.worker) throw new HarmonyError({ message: this.reasonStopped });
       const id = ++this.lastId;
       this.send({ id, method, params: JSON.stringify(params), files: options.files });

@@ -25,13 +25,7 @@ export type Notice = Reply | { status: Status } | { lock: string } | { crashed: 
 /** A Python worker of this name makes a snapshot, and ends. */
 export const SNAPSHOT_MAKER = "snapshot";
 
-export interface Failure {
-  message: string;
-  /** A place in the text that was being read, counted from 1 in code points. */
-  line?: number | null;
-  column?: number | null;
-  message_index?: number | null;
-}
+export type { Failure } from "./messages";
 
 export function describe(error: unknown): string {
   return error instanceof Error ? error.message : String(error);

@@ -4,7 +4,8 @@ import { saveState } from "../state/database";
 import type { Message } from "../state/draft";
 import { place } from "../state/files";
 import * as make from "../state/messages";
-import { openCalls, outlined, withResults } from "../state/outline";
+import { withResults } from "../state/calls";
+import { openCalls, outlined } from "../state/outline";
 import {
   canRedo,
   canUndo,
@@ -141,13 +142,15 @@ function add(message: Message): void {
 
 /** Answers the first call that has no result. */
 async function addResult(): Promise<void> {
+  const doc = current.value;
   await outlined().catch(() => undefined);
+  if (current.value !== doc) return;
   const first = openCalls.value[0];
   if (!first) {
     add(make.toolResult(firstTool(), ""));
     return;
   }
-  const { messages, results } = withResults([first]);
+  const { messages, results } = withResults(cards.value, [first]);
   edit({ messages });
   revealCard(results[0]?.id);
 }

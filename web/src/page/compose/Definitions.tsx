@@ -80,7 +80,7 @@ function Editor(props: { kind: Kind; item: Definition; onChange: (item: Definiti
   useLayoutEffect(() => void (current.value = item), [item]);
   const { value, failure } = useQuery(
     () => ({ kind, definition: current.value, schemas: options.value.schemas }),
-    (params) => python.call<string>("tools.preview", params),
+    (params) => python.call("tools.preview", params),
   );
   const previewName = kind === "tool" ? "TypeScript that the model sees" : "What the model sees";
 

@@ -15,7 +15,7 @@ const typed = computed(() => draft.value.json);
 export function JsonView() {
   const written = useQuery(
     () => (typed.value === null ? { messages: cards.value.map(toMessage) } : null),
-    (params) => python.call<string>("files.write_json", params),
+    (params) => python.call("files.write_json", params),
   );
   // The last text stays while the next is written, so that an undo keeps the editor's place.
   const last = useRef<string>();

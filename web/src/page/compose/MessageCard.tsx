@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Speak } from "../run/Speak";
 import type { Part } from "../state/draft";
 import { textOf } from "../state/messages";
-import { kindOf } from "../state/outline";
+import { entryOf, kindOf } from "../state/outline";
 import { segmentsByCard } from "../state/prompt";
 import { editCard, moveCard } from "../state/store";
 import { pointed, wanted } from "../state/view";
@@ -113,7 +113,7 @@ function MessageCard({ card, index, isWanted }: CardProps & { isWanted: boolean 
           Result, not sent yet: <code>{card.result.slice(0, 200)}</code>
         </p>
       )}
-      <Speak message={card} kind={kind} />
+      {entryOf(card)?.is_final_answer && <Speak message={card} />}
     </article>
   );
 }

@@ -29,7 +29,7 @@ export function SystemSettings(props: Props<SystemPart>) {
   const channels = part.channel_config;
 
   async function setBuiltIn(name: string, on: boolean): Promise<void> {
-    const added = on ? [await python.call<Namespace>("tools.built_in", { name })] : [];
+    const added = on ? [await python.call("tools.built_in", { name })] : [];
     set({ tools: [...latest.current.part.tools.filter(({ key }) => key !== name), ...added] });
   }
 
@@ -145,7 +145,7 @@ export function DeveloperSettings(props: Props<DeveloperPart>) {
     const tool = definition(unusedName("new_tool", namespace.tools), "", STARTING_SCHEMA);
     // Tools that are kept as text would become a comment on the new one, so it joins them as text.
     const next = isText(namespace)
-      ? await python.call<Namespace>("tools.add_as_text", { namespace, definition: tool })
+      ? await python.call("tools.add_as_text", { namespace, definition: tool })
       : { ...namespace, tools: [...namespace.tools, tool] };
     if (latest.current.part.tools !== part.tools) return;
     set({ tools: at < 0 ? [...part.tools, next] : part.tools.with(at, next) });

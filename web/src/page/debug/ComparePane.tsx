@@ -1,7 +1,7 @@
 import { computed, useSignal } from "@preact/signals";
 import { FolderOpen, GitCompareArrows } from "lucide-preact";
 import { count, formatNumber } from "../../format";
-import type { Options } from "../state/draft";
+import type { DifferenceGroup, DifferingPlace, PromptComparison } from "../../runtime/messages";
 import { explain, prompt, promptPending } from "../state/prompt";
 import { python, useQuery } from "../state/python";
 import { cards, draft, edit, setOptions } from "../state/store";
@@ -9,35 +9,7 @@ import { complain, revealCard } from "../state/view";
 import { Alert, Button, Empty, Verdict } from "../ui/controls";
 import { TextBox } from "../ui/editors";
 import { pickFiles } from "../ui/transfer";
-import { Unwrapping, type Wrapped } from "./Unwrapping";
-
-/** One place, with the text around it. See harmony/browser/page/compare.py. */
-interface Place {
-  message_index: number | null;
-  line: number;
-  before: string;
-  ours: string;
-  theirs: string;
-  after: string;
-}
-
-/** The differences that have one explanation. */
-interface Group {
-  code: string;
-  message: string;
-  count: number;
-  places: Place[];
-}
-
-interface Comparison extends Wrapped {
-  as_ids: boolean;
-  count: number;
-  groups: Group[];
-  /** How many more groups there are than were asked for. */
-  more: number;
-  /** Switches with which ours would be the same, or only in its dialect, and their names. */
-  remedy: { options: Partial<Options>; words: string; is_partial?: boolean } | null;
-}
+import { Unwrapping } from "./Unwrapping";
 
 const PAGE = 50;
 const VISIBLE: Record<string, string> = { "\n": "↵", "\r": "␍", "\t": "→", " ": "·" };
@@ -62,7 +34,7 @@ export function ComparePane() {
       theirs.value && prompt.value.value && !prompt.value.failure
         ? { text: theirs.value, unwrap: unwrap.value, limit: limit.value }
         : null,
-    (params) => python.call<Comparison>("compare.compare", params),
+    (params) => python.call("compare.compare", params),
   );
   const fault = prompt.value.failure ?? failure;
   const busy = pending || promptPending.value;
@@ -105,7 +77,7 @@ export function ComparePane() {
   );
 }
 
-function Result(props: Comparison & { onMore: () => void }) {
+function Result(props: PromptComparison & { onMore: () => void }) {
   const { groups, remedy, more } = props;
   if (!props.count) {
     const when = unwrap.value && props.unwrapping.length ? "Once unwrapped, the" : "The";
@@ -148,7 +120,7 @@ function Result(props: Comparison & { onMore: () => void }) {
   );
 }
 
-function Explained({ code, message, count: times, places }: Group) {
+function Explained({ code, message, count: times, places }: DifferenceGroup) {
   return (
     <li class="box">
       <p class="finding">
@@ -173,7 +145,7 @@ const codePoint = (character: string) =>
 const showBlanks = (text: string) =>
   text.replace(/[\p{Z}\p{Cc}\p{Cf}]/gu, (blank) => VISIBLE[blank] ?? codePoint(blank));
 
-function Diff({ message_index, line, before, after, ...sides }: Place) {
+function Diff({ message_index, line, before, after, ...sides }: DifferingPlace) {
   return (
     <div class="diff">
       {(["ours", "theirs"] as const).map((side) => (

@@ -2,40 +2,34 @@ import { computed, useSignal } from "@preact/signals";
 import { ArrowLeftToLine, ScanText } from "lucide-preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { count } from "../../format";
+import type { ParsedText } from "../../runtime/messages";
 import { Doc } from "../state/documents";
-import { toMessage } from "../state/draft";
-import { draftOfRead, type Read } from "../state/files";
-import { recipientsIn } from "../state/messages";
+import { toMessage, type Message } from "../state/draft";
+import { draftOfRead } from "../state/files";
 import { python, useQuery } from "../state/python";
 import { announce, cards, draft, edit, insertCards, open, options } from "../state/store";
 import { revealCard, showsConversation } from "../state/view";
 import { Alert, Button, Empty, Segmented, Select, Verdict } from "../ui/controls";
 import { TextBox } from "../ui/editors";
 import type { TokenView } from "../ui/TokenFlow";
-import type { Reading } from "./reading";
 import { Messages, RawTokens } from "./ReadingView";
-import { Replay, type Moment } from "./Replay";
-import { Unwrapping, type Wrapped } from "./Unwrapping";
+import { Replay } from "./Replay";
+import { Unwrapping } from "./Unwrapping";
 
-/** See `parse` in harmony/browser/page/reading.py. */
-interface Parsed extends Reading, Wrapped {
-  /** The name of each output, where the text holds several. */
-  labels: string[];
-  choice: number;
-  /** For a whole prompt: its conversation, and how that fails to render to the same tokens. */
-  prompt: { draft: Read; differences: string[] } | null;
-}
-
+const MAX_FAULTS_SHOWN = 50;
 const ENDINGS = { stop: "complete", tool_calls: "waits for a tool", length: "ends mid-turn" };
 
 const output = computed(() => draft.value.output);
-// As text, so that an edit which leaves the tools alone does not parse again.
-const toolNames = computed(() => JSON.stringify(recipientsIn(cards.value)));
+// As text, so that an edit of any other message does not parse again.
+const declarations = computed(() => {
+  const declaring = cards.value.filter(({ role }) => role === "system" || role === "developer");
+  return JSON.stringify(declaring.map(toMessage));
+});
 const asPasted = computed(() => draft.value.output_as_pasted);
 
 const request = (choice: number) => ({
   text: output.value,
-  tools: JSON.parse(toolNames.value) as string[],
+  declarations: JSON.parse(declarations.value) as Message[],
   as_pasted: asPasted.value,
   choice,
 });
@@ -44,7 +38,7 @@ export function ParsePane() {
   const choice = useSignal(0);
   const { value, failure, pending } = useQuery(
     () => (output.value ? { ...request(choice.value), options: options.value } : null),
-    (params) => python.call<Parsed>("reading.parse", params),
+    (params) => python.call("reading.parse", params),
   );
   const parsed = failure ? undefined : value;
   const readAsText = (
@@ -92,7 +86,7 @@ export function ParsePane() {
   );
 }
 
-function Result({ parsed, pending }: { parsed: Parsed; pending: boolean }) {
+function Result({ parsed, pending }: { parsed: ParsedText; pending: boolean }) {
   const view = useSignal<TokenView>("text");
   /** How many tokens the replay has fed, or null for the whole result. */
   const position = useSignal<number | null>(null);
@@ -104,10 +98,12 @@ function Result({ parsed, pending }: { parsed: Parsed; pending: boolean }) {
       position.value === null
         ? null
         : { ...request(latest.current.choice), position: position.value },
-    (params) => python.call<Moment>("reading.replay", params),
+    (params) => python.call("reading.replay", params),
   ).value;
 
-  const { messages, repairs, tokens, prompt } = parsed;
+  const { messages, repairs, faults, tokens, prompt } = parsed;
+  const wrong = faults.filter(({ is_certain }) => is_certain).length;
+  const unchecked = faults.length - wrong;
   const cut = !prompt && !parsed.closed;
   const moment = position.value === null ? undefined : replayed;
   const soFar = moment && repairs.filter(({ place }) => place[0] < moment.position);
@@ -146,9 +142,10 @@ function Result({ parsed, pending }: { parsed: Parsed; pending: boolean }) {
       </div>
       <div class="section-title">
         <h3>Messages</h3>
-        <span class={repairs.length ? "pill warning" : "pill good"}>
-          {repairs.length ? count(repairs.length, "repair") : "well formed"}
-        </span>
+        {wrong > 0 && <span class="pill error">{count(wrong, "fault")}</span>}
+        {unchecked > 0 && <span class="pill warning">{count(unchecked, "call")} not checked</span>}
+        {repairs.length > 0 && <span class="pill warning">{count(repairs.length, "repair")}</span>}
+        {!repairs.length && !faults.length && <span class="pill good">well formed</span>}
         <span class="muted spare">{prompt ? "a whole prompt" : ENDINGS[parsed.finish_reason]}</span>
         <span class="spacer" />
         <Button
@@ -160,6 +157,17 @@ function Result({ parsed, pending }: { parsed: Parsed; pending: boolean }) {
           {prompt ? "Use as the conversation" : "Add to the conversation"}
         </Button>
       </div>
+      {faults.length > 0 && (
+        <Verdict tone="warning">
+          <ul aria-label="Faults of the calls" tabIndex={0}>
+            {faults.slice(0, MAX_FAULTS_SHOWN).map(({ code, message, message_index }) => (
+              <li key={message_index}>
+                Message {message_index + 1}: {message} <code>{code}</code>
+              </li>
+            ))}
+          </ul>
+        </Verdict>
+      )}
       {prompt && prompt.differences.length > 0 && (
         <Verdict tone="warning">
           <b>As a conversation, it does not render to quite these tokens</b>

@@ -105,7 +105,7 @@ const Reply = memo(({ message, index, repairs, complete, cut }: ReplyProps) => {
             ))}
           </div>
           <Repairs repairs={repairs} />
-          {complete && <Speak message={message} kind={kind} />}
+          {complete && message.is_final_answer && <Speak message={message} />}
         </article>
       )}
     </Lazy>

@@ -4,23 +4,15 @@ import type { Signal } from "@preact/signals";
 import { Pause, Play } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
 import { formatNumber } from "../../format";
+import type { ReplayMoment } from "../../runtime/messages";
 import { Button } from "../ui/controls";
-import type { Sorted } from "./reading";
-
-/** The parser after `position` tokens. */
-export interface Moment {
-  position: number;
-  /** Its properties by name: state, role, channel and so on. */
-  parser: Record<string, string | null>;
-  messages: Sorted[];
-}
 
 const STEP_MS = 120;
 
 interface Props {
   length: number;
   position: Signal<number | null>;
-  moment: Moment | undefined;
+  moment: ReplayMoment | undefined;
 }
 
 export function Replay({ length, position, moment }: Props) {

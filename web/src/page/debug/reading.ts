@@ -1,4 +1,4 @@
-// What the parser made of some output. See harmony/browser/page/reading.py.
+// What the parser made of some output, as a run stores it. Python sends it as `ParsedTokens`.
 
 import * as v from "valibot";
 import { Message } from "../state/draft";
@@ -8,6 +8,7 @@ import { KINDS, type Kind } from "../state/messages";
 const Sorted = v.object({
   ...Message.entries,
   kind: v.nullish(v.picklist(Object.keys(KINDS) as Kind[])),
+  is_final_answer: v.optional(v.boolean()),
 });
 
 const Repair = v.object({

@@ -9,7 +9,7 @@ import { useQuery } from "../state/python";
 import { Alert, Button, Checkbox, Segmented, Select } from "../ui/controls";
 import type { Log } from "./log";
 import { Markdown } from "./Markdown";
-import { Focus, RowView, type Shown } from "./RowView";
+import { Focus, RowView } from "./RowView";
 import { focusConversation, openRow } from "./Table";
 
 const PAGE = 12;
@@ -41,7 +41,7 @@ export function Reading({ log }: { log: Log }) {
       query.value && known.value
         ? { query: query.value, start: start.value, count: PAGE, form: form.value }
         : null,
-    (params) => log.ask<(Shown & { row: number })[]>("conversations", params),
+    (params) => log.ask("conversations", params),
   );
   const matches = log.progress.value?.matches ?? 0;
   const end = Math.min(matches, start.value + PAGE);

@@ -4,23 +4,15 @@ import { signal } from "@preact/signals";
 import type { ComponentChildren, FunctionComponent } from "preact";
 import { useState } from "preact/hooks";
 import { count, formatNumber } from "../../format";
+import type { LossMask, NumberedRow } from "../../runtime/messages";
 import type { Message, Part } from "../state/draft";
-import type { Metadata } from "../state/files";
 import type { Kind } from "../state/messages";
 import { Alert, Button } from "../ui/controls";
 
 type Said = Message & { kind?: Kind | null };
 type TextView = FunctionComponent<{ text: string }>;
-type Mask = { title: string; tokens: number; learnt: number; runs: [string, boolean][] };
 
-/** See harmony/browser/page/row_forms.py. */
-export interface Shown {
-  metadata: Metadata;
-  messages?: Said[];
-  masks?: Mask[];
-  source?: string;
-  failure?: string;
-}
+type ShownRow = Omit<NumberedRow, "row" | "messages"> & { messages?: Said[] };
 
 const SHOWN_LENGTH = 6000;
 const SHOWN_MESSAGES = 60;
@@ -59,7 +51,7 @@ export function Focus({ messages }: { messages: Message[] }) {
 }
 
 /** `Text` draws what people and the model say; without it, that is plain text. */
-export function RowView(props: Shown & { Text?: TextView }) {
+export function RowView(props: ShownRow & { Text?: TextView }) {
   const { metadata, messages, masks, source, failure, Text } = props;
   return (
     <>
@@ -152,7 +144,7 @@ function Long({ text, draw }: { text: string; draw: (text: string) => ComponentC
   );
 }
 
-function LossMask({ title, tokens, learnt, runs }: Mask) {
+function LossMask({ title, tokens, learnt, runs }: LossMask) {
   function draw({ length }: string) {
     const parts = runs.map(([text, isLearnt]) => {
       const part = text.slice(0, Math.max(0, length));

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import { count, formatNumber } from "../../format";
+import type { SummaryBar } from "../../runtime/messages";
 import { describeFault, readNumber } from "../state/numbers";
 import { CONTEXT_LENGTHS } from "../state/prompt";
 import { DEFAULT_OPTIONS } from "../state/draft";
@@ -9,22 +10,6 @@ import { Alert, Button, SettledInput } from "../ui/controls";
 import type { Log } from "./log";
 
 /** See `summary` in harmony/browser/page/logs.py. */
-interface Bar {
-  name: string;
-  value: number;
-  where: string;
-  is_bad?: boolean;
-  calls?: number;
-}
-
-interface Figures extends Record<"lengths" | "channels" | "tools" | "faults", Bar[]> {
-  rows: number;
-  rows_with_faults: number;
-  turns: number;
-  length: Record<string, number>;
-  context_length: number;
-}
-
 type OnFilter = (where: string) => void;
 
 const BARS_SHOWN = 12;
@@ -33,7 +18,7 @@ const MAX_BARS = 500;
 export function Summary({ log, onFilter }: { log: Log; onFilter: OnFilter }) {
   const { value, failure } = useQuery(
     () => log.progress.value,
-    async ({ is_done }) => ({ is_done, ...(await log.ask<Figures>("summary", {})) }),
+    async ({ is_done }) => ({ is_done, ...(await log.ask("summary", {})) }),
   );
   if (failure) return <Alert>{failure.message}</Alert>;
   if (!value) return null;
@@ -84,11 +69,11 @@ export function Summary({ log, onFilter }: { log: Log; onFilter: OnFilter }) {
 }
 
 /** With a `limit`, a line parts the bars within it from the bad ones. */
-function Plot(props: { title: string; bars: Bar[]; limit?: number; onFilter: OnFilter }) {
+function Plot(props: { title: string; bars: SummaryBar[]; limit?: number; onFilter: OnFilter }) {
   const { title, bars, limit, onFilter } = props;
   const [most, setMost] = useState(limit ? MAX_BARS : BARS_SHOWN);
   const largest = bars.reduce((high, bar) => Math.max(high, bar.value), 1);
-  const draw = ({ name, value, where, is_bad, calls }: Bar) => (
+  const draw = ({ name, value, where, is_bad, calls }: SummaryBar) => (
     <button
       key={name}
       type="button"

@@ -4,28 +4,13 @@ import { useComputed, useSignal, useSignalEffect } from "@preact/signals";
 import { ArrowDown, ArrowUp } from "lucide-preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { formatNumber } from "../../format";
+import type { TableEntry } from "../../runtime/messages";
 import { place, showRow, stepRow } from "../state/files";
 import { useQuery } from "../state/python";
 import { complain, showPanes, showsConversation } from "../state/view";
 import type { Log, Sort } from "./log";
 
 /** See `entry_of` in harmony/files/log.py. */
-interface Figures {
-  tokens: number | null;
-  turns: number;
-  calls: number;
-  problems: number;
-  repairs: number;
-  tools: string[];
-  faults: string[];
-}
-
-interface Entry {
-  row: number;
-  opening: string;
-  figures: Figures | null;
-}
-
 /** As in logs.css. */
 const ROW_HEIGHT = 30;
 /** Browsers draw no element that is much taller. Beyond it, a pixel of scrolling goes further. */
@@ -65,7 +50,7 @@ export function Table({ log }: { log: Log }) {
       return query && height.value && asked.value ? { query, start: start.value, count } : null;
     },
     async (params) => {
-      const page = await log.ask<{ entries: Entry[]; is_cut: boolean }>("page", params);
+      const page = await log.ask("page", params);
       if (page.is_cut) asked.value++;
       return { ...params, ...page };
     },
@@ -109,7 +94,7 @@ export function Table({ log }: { log: Log }) {
     log.tick([row], on);
     if (!isRange) return;
     const range = { start: Math.min(from, position), count: Math.abs(from - position) + 1 };
-    log.tick(await log.ask<number[]>("numbers", { query: log.query.value, ...range }), on);
+    log.tick(await log.ask("numbers", { query: log.query.value, ...range }), on);
   }
 
   return (
@@ -207,7 +192,7 @@ function Header({ log }: { log: Log }) {
   );
 }
 
-function Cells({ entry: { row, opening, figures }, log }: { entry: Entry; log: Log }) {
+function Cells({ entry: { row, opening, figures }, log }: { entry: TableEntry; log: Log }) {
   const marked = (value: number | undefined, tone: string) =>
     value ? <span class={`pill ${tone}`}>{formatNumber(value)}</span> : "";
   const { tokens = null, turns, calls, tools = [], faults = [] } = figures ?? {};

@@ -6,7 +6,7 @@ import { closeDialog } from "../state/view";
 import { Alert } from "../ui/controls";
 import { Dialog } from "../ui/overlays";
 import { Markdown } from "./Markdown";
-import { Focus, RowView, type Shown } from "./RowView";
+import { Focus, RowView } from "./RowView";
 
 export function ReadDialog() {
   const doc = current.value;
@@ -24,7 +24,7 @@ export function ReadDialog() {
 export function MaskDialog() {
   const { value, failure } = useQuery(
     () => place.value ?? null,
-    ({ log, row }) => log.ask<Shown>("shown", { row, form: "mask" }),
+    ({ log, row }) => log.ask("shown", { row, form: "mask" }),
   );
   return (
     <Dialog title="Loss mask" wide onClose={closeDialog}>

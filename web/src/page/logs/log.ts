@@ -4,7 +4,14 @@
 // so that no row, however long, holds up typing.
 
 import { batch, computed, effect, signal } from "@preact/signals";
-import { PythonClient, type CallOptions } from "../../runtime/client";
+import type { LogProgress, TableQuery } from "../../runtime/messages";
+import {
+  PythonClient,
+  type CallOptions,
+  type EventOf,
+  type Method,
+  type Params,
+} from "../../runtime/client";
 import type { Doc } from "../state/documents";
 import { toMessage, type Options } from "../state/draft";
 import { generation, python, site, toFailure } from "../state/python";
@@ -13,33 +20,13 @@ import { receive } from "./transfer";
 
 export type Sort = "line" | "tokens" | "turns" | "calls" | "problems" | "repairs";
 
-export interface Query {
-  search: string;
-  where: string;
-  sort: Sort;
-  descending: boolean;
-}
+export type Query = TableQuery & { sort: Sort };
 
-export interface Progress {
-  query: Query;
-  /** How many rows have been found, and whether that is all. */
-  rows: number;
-  is_whole: boolean;
-  /** How many of them match the query, and whether that is all. */
-  matches: number;
-  is_listed: boolean;
-  /** Fractions of the file. */
-  listed: number;
-  measured: number;
-  is_done: boolean;
-  /** How many of the measured rows cannot be read. */
-  bad: number;
-  /** What ended the reading before the file's end. */
-  fault: string | null;
-}
+/** How far the work is, on this query. */
+export type Progress = LogProgress & { query: Query };
 
-/** A row, and its place in the table. */
-export type Step = { row: number; position: number };
+/** The methods that are about one log, by the second half of their names. */
+type LogMethod = { [Name in Method]: Name extends `logs.${infer Short}` ? Short : never }[Method];
 
 const EVERY_ROW: Query = { search: "", where: "", sort: "line", descending: false };
 const SHARED_SLICE_SECONDS = 0.01;
@@ -79,15 +66,19 @@ export class Log {
     this.source = signal({ id: this.id, dialect, schemas, context_length });
   }
 
-  ask<Result, Event = never>(method: string, params: object, options?: CallOptions<Event>) {
+  ask<Name extends LogMethod>(
+    method: Name,
+    params: Omit<Params<`logs.${Name}`>, "source">,
+    options?: CallOptions<EventOf<`logs.${Name}`>>,
+  ) {
     const files = new Map([[this.file.name, this.file]]);
-    const all = { source: this.source.peek(), ...params };
-    return this.client.peek().call<Result, Event>(`logs.${method}`, all, { ...options, files });
+    const all = { source: this.source.peek(), ...params } as unknown as Params<`logs.${Name}`>;
+    return this.client.peek().call(`logs.${method}`, all, { ...options, files });
   }
 
   /** Whether the file is a log. */
   async open(): Promise<boolean> {
-    const found = await this.ask<{ is_small: boolean } | null>("open", {});
+    const found = await this.ask("open", {});
     this.shares.value = found?.is_small ?? false;
     return found !== null;
   }
@@ -144,7 +135,7 @@ export class Log {
     let drawn = -Infinity;
     try {
       for (let isLast = false; !isLast;) {
-        const found = await this.ask<Progress>("work", { query, seconds });
+        const found = await this.ask("work", { query, seconds });
         if (stopped.aborted) return;
         isLast = found.is_done || !seconds;
         const hasEnded = isLast || found.is_listed !== this.progress.peek()?.is_listed;
@@ -167,7 +158,7 @@ export class Log {
   /** Scrolls the table to a row, if it is listed. */
   async reveal(row: number): Promise<void> {
     const params = { query: this.query.value, row, by: 0 };
-    const found = await this.ask<Step | null>("step", params).catch(() => null);
+    const found = await this.ask("step", params).catch(() => null);
     if (found?.row === row) this.position.value = found.position;
   }
 

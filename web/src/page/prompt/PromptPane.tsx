@@ -40,7 +40,7 @@ async function copyPrompt(): Promise<void> {
     void copyText(`[${segments.flatMap(({ ids }) => ids).join(", ")}]`, "the token ids");
   } else {
     const params = { messages: cards.map(toMessage), options };
-    const text = await python.call<string>("exports.prompt_text", params);
+    const text = await python.call("exports.prompt_text", params);
     void copyText(text, "the prompt");
   }
 }

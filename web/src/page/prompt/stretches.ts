@@ -1,8 +1,8 @@
 // Cuts a long message's tokens into stretches that outlive an edit, so that only one is redrawn.
 
-import type { Tokens } from "../state/prompt";
+import type { DecodedTokens } from "../../runtime/messages";
 
-export interface Stretch extends Tokens {
+export interface Stretch extends DecodedTokens {
   key: number;
 }
 
@@ -13,7 +13,7 @@ const MAX_TOKENS = 8000;
 let lastKey = 0;
 
 /** Those of `before` that `tokens` still starts or ends with, and new ones between them. */
-export function stretchesOf(tokens: Tokens, before: Stretch[]): Stretch[] {
+export function stretchesOf(tokens: DecodedTokens, before: Stretch[]): Stretch[] {
   const holds = ({ ids, pieces }: Stretch, at: number) =>
     ids.every((id, n) => id === tokens.ids[at + n] && pieces[n] === tokens.pieces[at + n]);
   let [start, end] = [0, tokens.ids.length];

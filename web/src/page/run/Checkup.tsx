@@ -4,20 +4,12 @@ import { signal } from "@preact/signals";
 import { CircleAlert, CircleCheck, CircleHelp } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
 import { count } from "../../format";
+import type { ProbeOutcome } from "../../runtime/messages";
 import { describe } from "../../runtime/protocol";
 import { callWithin } from "../state/python";
 import { Alert, Verdict, Waiting, withCode } from "../ui/controls";
 import { Dialog } from "../ui/overlays";
 import { LOADING_SECONDS, target } from "./worker";
-
-/** See harmony/doctor. `ok` is null where the probe could not tell. */
-interface Finding {
-  name: string;
-  ok: boolean | null;
-  did: string;
-  right: string;
-  fix: string;
-}
 
 const MARKS = {
   true: { Icon: CircleCheck, tone: "good", label: "Right" },
@@ -29,14 +21,14 @@ export const checking = signal(false);
 const close = () => (checking.value = false);
 
 export function Checkup() {
-  const [findings, setFindings] = useState<Finding[]>([]);
+  const [findings, setFindings] = useState<ProbeOutcome[]>([]);
   const [end, setEnd] = useState<{ failure?: string }>();
   const [worker] = useState(target.peek());
   useEffect(() => {
     const request = new AbortController();
-    const onEvent = (finding: Finding) => setFindings((earlier) => [...earlier, finding]);
+    const onEvent = (finding: ProbeOutcome) => setFindings((earlier) => [...earlier, finding]);
     const patience = { seconds: LOADING_SECONDS, subject: worker.url, signal: request.signal };
-    callWithin("worker.examine", { worker }, { ...patience, onEvent }).then(
+    callWithin("servers.examine", { worker }, { ...patience, onEvent }).then(
       () => setEnd({}),
       (error: unknown) => setEnd({ failure: describe(error) }),
     );

@@ -4,6 +4,7 @@ import { computed, signal } from "@preact/signals";
 import { Plug, Radar, Stethoscope } from "lucide-preact";
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { count } from "../../format";
+import type { BlockedServer, ModelListing, ServerKind } from "../../runtime/messages";
 import { describe } from "../../runtime/protocol";
 import { callWithin } from "../state/python";
 import { Alert, Button, Field, Input, Select, Waiting, withCode } from "../ui/controls";
@@ -120,16 +121,10 @@ function Status() {
   );
 }
 
-interface Manner {
-  name: string | null;
-  takes: keyof typeof SENT;
-  harmony: boolean;
-}
-
 const target = computed(() => (worker.target.value.model ? worker.target.value : null));
 
-function Connected({ language, speech }: worker.Listing) {
-  const [{ manner, failure }, setState] = useState<{ manner?: Manner; failure?: string }>({});
+function Connected({ language, speech }: ModelListing) {
+  const [{ manner, failure }, setState] = useState<{ manner?: ServerKind; failure?: string }>({});
   const asked = target.value;
   useEffect(() => {
     setState({});
@@ -140,7 +135,7 @@ function Connected({ language, speech }: worker.Listing) {
       subject: asked.url,
       signal: request.signal,
     };
-    callWithin<Manner>("worker.describe", { worker: asked }, patience).then(
+    callWithin("servers.describe", { worker: asked }, patience).then(
       (manner) => setState({ manner }),
       (error: unknown) => request.signal.aborted || setState({ failure: describe(error) }),
     );
@@ -186,7 +181,7 @@ function Connected({ language, speech }: worker.Listing) {
   );
 }
 
-type Found = { url: string; usually: string } & (worker.Listing | { obstacle: string });
+type Found = { usually: string } & (ModelListing | BlockedServer);
 
 const found = signal<Found[] | null>(null);
 const search = signal<AbortController | null>(null);
@@ -200,9 +195,7 @@ export async function lookForServers(): Promise<void> {
     [...USUAL_PORTS].map(async ([port, usually]) => {
       const url = `http://127.0.0.1:${port}`;
       const patience = { seconds: worker.PATIENCE_SECONDS, subject: url, signal };
-      const answer = await callWithin<Found | null>("worker.look", { url }, patience).catch(
-        () => null,
-      );
+      const answer = await callWithin("servers.look", { url }, patience).catch(() => null);
       return answer && { ...answer, usually };
     }),
   );

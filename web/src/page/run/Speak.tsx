@@ -6,7 +6,7 @@ import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import * as v from "valibot";
 import { describe } from "../../runtime/protocol";
 import { toMessage, type Message } from "../state/draft";
-import { textOf, type Kind } from "../state/messages";
+import { textOf } from "../state/messages";
 import { preference } from "../state/preferences";
 import { callWithin } from "../state/python";
 import { toast } from "../state/view";
@@ -24,9 +24,9 @@ const voice = signal("default");
 const clip = signal<File | null>(null);
 const transcript = preference("transcript", v.string(), "", "sessionStorage");
 
-export function Speak({ message, kind }: { message: Message; kind?: Kind | null }) {
-  const isFinalAnswer = kind === "answer" && message.channel === "final";
-  const shows = isFinalAnswer && (speechModel.value || hasAudio(textOf(message)));
+/** For a message that Python has found to be a final answer. */
+export function Speak({ message }: { message: Message }) {
+  const shows = speechModel.value ?? hasAudio(textOf(message));
   return shows ? <Speaker message={message} /> : null;
 }
 
@@ -66,7 +66,7 @@ function Speaker({ message }: { message: Message }) {
     const file = voice.value === UPLOADED ? clip.value : null;
     const files = file ? new Map([[file.name, file]]) : undefined;
     const params = {
-      worker: address.value,
+      worker: { ...address.value, model: null },
       message: toMessage(message),
       voice: voice.value,
       transcript: transcript.value,
@@ -74,7 +74,7 @@ function Speaker({ message }: { message: Message }) {
     setState({ busy: true });
     try {
       const patience = { files, signal, seconds: PATIENCE_SECONDS, subject: "The worker" };
-      const wav = await callWithin<string>("worker.speak", params, patience);
+      const wav = await callWithin("servers.speak", params, patience);
       keepAudio(text, wav);
       setAudio({ wav, isNew: true });
       setState({});

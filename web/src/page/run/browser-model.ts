@@ -1,6 +1,7 @@
 // The model in this browser: asking before a large download, its progress, and the cache.
 
 import { computed, effect, signal } from "@preact/signals";
+import type { InspectedModel } from "../../runtime/messages";
 import { cachedModels, deleteModel, type CachedModel } from "../../bridge/model-cache";
 import type { Files } from "../../runtime/protocol";
 import { callWithin, generation, python, site, unlessAborted } from "../state/python";
@@ -12,21 +13,11 @@ const INSPECT_SECONDS = 30;
 /** With no progress. Starting 13 GB of weights reports none, and takes minutes. */
 const LOAD_SECONDS = 600;
 
-export interface ModelPlan {
-  name: string;
-  device: "webgpu" | "wasm";
-  dtype: string;
-  harmony: boolean;
-  size: number;
-  download_size: number | null;
-  obstacle: string | null;
-}
-
 export type ModelState =
   | { step: "none" | "checking" }
-  | { step: "asking"; plan: ModelPlan; answer: (yes: boolean) => void }
-  | { step: "loading"; plan: ModelPlan; done: number }
-  | { step: "ready"; plan: ModelPlan; source: string | Folder };
+  | { step: "asking"; plan: InspectedModel; answer: (yes: boolean) => void }
+  | { step: "loading"; plan: InspectedModel; done: number }
+  | { step: "ready"; plan: InspectedModel; source: string | Folder };
 
 interface Folder {
   name: string;
@@ -72,7 +63,7 @@ export async function ensureModel(signal: AbortSignal): Promise<string | null> {
   try {
     modelState.value = { step: "checking" };
     const patience = { files, signal, seconds: INSPECT_SECONDS, subject: name };
-    const inspect = () => callWithin<ModelPlan>("models.inspect", { name, site }, patience);
+    const inspect = () => callWithin("models.inspect", { name, site: site.href }, patience);
     let plan = await inspect();
     // Firefox grants 10 GiB, and more once the user has agreed to persistent storage.
     const lacksRoom = plan.obstacle?.includes("room to store");
@@ -101,7 +92,7 @@ export async function ensureModel(signal: AbortSignal): Promise<string | null> {
 /** Storage is missing over plain HTTP. */
 const persist = async () => isSecureContext && navigator.storage.persist().catch(() => false);
 
-function ask(plan: ModelPlan, signal: AbortSignal): Promise<boolean> {
+function ask(plan: InspectedModel, signal: AbortSignal): Promise<boolean> {
   return new Promise((answer) => {
     modelState.value = { step: "asking", plan, answer };
     signal.addEventListener("abort", () => answer(false));

@@ -5,7 +5,7 @@ import * as v from "valibot";
 import { Reading } from "../debug/reading";
 import * as database from "../state/database";
 import { Message, Options } from "../state/draft";
-import { headerOf, type Place } from "../state/outline";
+import { headerOf } from "../state/outline";
 import { python } from "../state/python";
 import { Sampling } from "./settings";
 
@@ -29,6 +29,8 @@ export type Scored = v.InferOutput<typeof Scored>;
 const Run = v.object({
   version: v.literal(1),
   time: v.number(),
+  /** The id of the conversation that it was asked of. */
+  document: v.optional(v.string()),
   backend: v.picklist(["browser", "worker"]),
   /** The name of the model that answered. */
   model: v.string(),
@@ -74,11 +76,15 @@ export function forgetRuns(unwanted: Run[]): void {
   database.remove(unwanted.map(keyOf)).catch(() => undefined);
 }
 
-/** Text with no channel streams in without a kind, and release 0.1 saved none at all. */
+/** Text with no channel streams in without a kind, and a run stored by an earlier release may have none. */
 export async function withKinds(run: Run): Promise<Run> {
   const { messages } = run.reading;
-  if (messages.every(({ kind }) => kind)) return run;
-  const places = await python.call<Place[]>("outline.outline", { headers: messages.map(headerOf) });
-  const sorted = messages.map((message, at) => ({ ...message, kind: places[at]?.kind }));
+  if (messages.every(({ kind, is_final_answer }) => kind && is_final_answer !== undefined))
+    return run;
+  const places = await python.call("outline.outline", { headers: messages.map(headerOf) });
+  const sorted = messages.map((message, at) => {
+    const { kind, is_final_answer } = places[at] ?? {};
+    return { ...message, kind, is_final_answer };
+  });
   return { ...run, reading: { ...run.reading, messages: sorted } };
 }

@@ -55,9 +55,12 @@ export function join({ doc, before, replaced }: Start, run: Run): Card[] {
 
   const added = reply.map(toCard);
   const others = (part: Card[]) => part.filter((card) => !old.includes(card));
+  // Where it is more than the assistant's last turn, putting it back needs its place.
+  const place = old.some(({ role }) => role !== "assistant") && { at: end };
   doc.edit({
     messages: [...others(messages.slice(0, end)), ...added, ...others(messages.slice(end))],
-    aside: old.length && !continues ? [...aside, { reply: old.map(toStoredCard) }] : aside,
+    aside:
+      old.length && !continues ? [...aside, { reply: old.map(toStoredCard), ...place }] : aside,
     options: prefill && options.mode === "prefill" ? { ...options, mode: "completion" } : options,
   });
   return added;

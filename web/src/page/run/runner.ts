@@ -1,14 +1,16 @@
 // One run: from the conversation to a model, and its reply back into the conversation.
 
 import { batch, computed, signal } from "@preact/signals";
+import type { Params } from "../../runtime/client";
+import type { Branch, RunProgress, ServerAddress } from "../../runtime/messages";
 import { describe } from "../../runtime/protocol";
-import type { Reading, Sorted } from "../debug/reading";
+import { withResults } from "../state/calls";
 import { onLeaving } from "../state/database";
 import { Doc } from "../state/documents";
 import { newDraft, toMessage, type Card } from "../state/draft";
 import { message, textOf } from "../state/messages";
-import { outlined, waitingCalls, withResults } from "../state/outline";
-import { currentPrompt } from "../state/prompt";
+import { waitingCallsOf } from "../state/outline";
+import { checkedDraft } from "../state/prompt";
 import { python, unlessAborted } from "../state/python";
 import * as store from "../state/store";
 import { showPane, toast, wanted } from "../state/view";
@@ -17,20 +19,6 @@ import { keepRun, saveRun, withKinds, type Run } from "./history";
 import { join, replyOf, type Start } from "./joining";
 import * as settings from "./settings";
 import { cancelConnecting, connect, connection, listing, switchTo, target } from "./worker";
-
-type Timing = Pick<Run, "first_token_seconds" | "tokens_per_second">;
-
-/** What a batch of tokens added. See harmony/browser/page/runs.py. */
-interface Progress extends Timing {
-  tokens: Reading["tokens"];
-  changes: ({ index: number; message: Sorted } | { index: number; text: string })[];
-  model?: string | null;
-}
-
-interface Ending extends Timing, Pick<Run, "outcome" | "failure" | "notes" | "probabilities"> {
-  reading: Reading;
-  model?: string | null;
-}
 
 const DRAW_MS = 80;
 const SAVE_MS = 1000;
@@ -58,10 +46,15 @@ export const canRunAgain = computed(
   () => store.cards.value.at(-1)?.role === "assistant" && store.options.value.mode !== "prefill",
 );
 
-/** Does the one piece of work that may use the model, until it ends or Stop is pressed. */
+/**
+ * Does the one piece of work that may use the model, until it ends, Stop is pressed or its document
+ * is deleted. The work reads and changes only `doc`: by its first `await`, another may be on show.
+ */
 export async function exclusively(work: (doc: Doc, signal: AbortSignal) => Promise<unknown>) {
   if (running.value) return;
-  const [doc, controller] = [store.current.value, new AbortController()];
+  const doc = store.current.value;
+  const controller = new AbortController();
+  const stopWatching = doc.deleted.subscribe((time) => time && controller.abort());
   batch(() => {
     active.value = { doc, controller };
     shown.value = refusal.value = progress.value = null;
@@ -70,8 +63,11 @@ export async function exclusively(work: (doc: Doc, signal: AbortSignal) => Promi
   try {
     await work(doc, controller.signal);
   } catch (error) {
-    if (!controller.signal.aborted) refusal.value = describe(error);
+    if (controller.signal.aborted) return;
+    if (doc === store.current.value) refusal.value = describe(error);
+    else tellOfFailure(doc, describe(error));
   } finally {
+    stopWatching();
     controller.abort(); // After a failure, the sandbox may still be at work.
     active.value = null;
   }
@@ -84,50 +80,70 @@ export const start: typeof exclusively = (work) =>
   });
 
 /** Runs the conversation, with the tools' results that have been typed. */
-export const run = () => start((doc, signal) => takeTurn(doc, signal, "typed"));
+export const run = () => start((doc, signal) => takeTurn(doc, signal, { results: "typed" }));
 /** The same, where a result that was left empty is sent as empty. */
-export const sendResults = () => start((doc, signal) => takeTurn(doc, signal, "all"));
+export const sendResults = () => start((doc, signal) => takeTurn(doc, signal, { results: "all" }));
 /** Runs without the assistant's last turn. The new one takes its place. */
-export const runAgain = () => start((doc, signal) => takeTurn(doc, signal, "again"));
+export const runAgain = () =>
+  start((doc, signal) => takeTurn(doc, signal, { promptOf: withoutLastTurn }));
+
+const withoutLastTurn = (cards: Card[]) => cards.slice(0, store.lastTurnOf(cards));
 
 /** Another choice of token, after so many bytes of an earlier reply. */
-export interface Branch {
-  at: number;
-  hex: string;
+export type Choice = Omit<Branch, "tokens">;
+
+interface Turn {
+  /** Which waiting calls first get a result: those up to the last that has one typed, or all. */
+  results?: "typed" | "all";
+  /** The cards to send, if not all. The reply takes the place of the rest, once it is whole. */
+  promptOf?: (cards: Card[]) => Card[];
+  branch?: Branch;
 }
 
+/** Undefined if no model was found to ask. */
 export async function takeTurn(
   doc: Doc,
   signal: AbortSignal,
-  how: "typed" | "all" | "again",
-  branch?: Branch & { tokens: number[] },
+  turn: Turn,
 ): Promise<Run | undefined> {
-  const sampling = await settings.currentSampling(signal);
-  await Promise.all([currentPrompt(signal), outlined(signal)]);
-  if (store.current.value !== doc) return;
-  if (how !== "again") addResults(how);
-  if (store.options.value.mode === "training") {
-    store.setOptions({ mode: "completion" });
-    toast.value = { text: "Mode is now Completion, which is the prompt that a model is sent." };
-  }
-  const { cards, options } = await currentPrompt(signal);
-  const prompt = how === "again" ? cards.slice(0, store.lastTurnOf(cards)) : cards;
+  const probabilities = settings.probabilities.value;
+  const sampling = await settings.samplingOf(doc, signal);
+  await checkedDraft(doc, signal);
+  if (turn.results) await addResults(doc, turn.results, signal);
+  leaveTrainingMode(doc);
+
+  const { messages: cards, options } = doc.draft.peek();
+  const prompt = turn.promptOf?.(cards) ?? cards;
   if (!prompt.length) throw new Error("There is nothing to run yet. Add a message first.");
   const before = options.mode === "prefill" ? prompt.slice(0, -1) : prompt;
   const origin = { doc, before, replaced: cards.slice(before.length) };
-  const model = await findModel(signal);
-  if (!model) return;
-  return stream(origin, newRun(prompt, { ...model, options, sampling }), signal, branch);
+
+  const found = await findModel(signal);
+  if (!found) return;
+  const { server: worker, ...model } = found;
+  const initial = newRun(prompt, { document: doc.id, ...model, options, sampling });
+  const params = { messages: initial.prompt, options, sampling, worker, probabilities };
+  return stream(origin, initial, { ...params, branch: turn.branch }, signal);
 }
 
-function addResults(which: "typed" | "all"): void {
-  const calls = waitingCalls.value.filter(({ call }) => !call.cut || call.result);
+async function addResults(doc: Doc, which: "typed" | "all", signal: AbortSignal): Promise<void> {
+  const waiting = await waitingCallsOf(doc, signal);
+  const calls = waiting.filter(({ call }) => !call.cut || call.result);
   // Results are told apart by their order, so none is left out before one that was typed.
   const end = which === "all" ? calls.length : calls.findLastIndex(({ call }) => call.result) + 1;
-  if (end) store.edit({ messages: withResults(calls.slice(0, end)).messages });
+  if (!end) return;
+  doc.edit({ messages: withResults(doc.draft.peek().messages, calls.slice(0, end)).messages });
 }
 
-type Target = Pick<Run, "backend" | "model" | "source">;
+function leaveTrainingMode(doc: Doc): void {
+  const { options } = doc.draft.peek();
+  if (options.mode !== "training") return;
+  doc.edit({ options: { ...options, mode: "completion" } });
+  toast.value = { text: "Mode is now Completion, which is the prompt that a model is sent." };
+}
+
+/** `server` has the key, and so is no part of a run. */
+type Target = Pick<Run, "backend" | "model" | "source"> & { server: ServerAddress | null };
 
 /** Null if the user declined or cancelled, or if the view itself says what is missing. */
 export async function findModel(signal: AbortSignal): Promise<Target | null> {
@@ -138,19 +154,22 @@ export async function findModel(signal: AbortSignal): Promise<Target | null> {
     }
     const source = typeof chosenModel.value === "string" ? chosenModel.value : null;
     const model = await ensureModel(signal);
-    return model === null ? null : { backend: "browser", model, source };
+    return model === null ? null : { backend: "browser", model, source, server: null };
   }
   const quietly = connection.value.state === "connected";
   await unlessAborted(connect({ quietly }), signal).catch(() => quietly || cancelConnecting());
   const served = listing.value;
   if (signal.aborted || !served) return null;
-  const { model } = target.value;
-  if (model) return { backend: "worker", model, source: served.url };
+  const server = target.value;
+  if (server.model) return { backend: "worker", model: server.model, source: served.url, server };
   if (served.language.length) throw new Error("The server has several models. Choose one.");
   throw new Error("This server has no language model. Start it with one, or load one into it.");
 }
 
-function newRun(prompt: Card[], facts: Target & Pick<Run, "options" | "sampling">): Run {
+function newRun(
+  prompt: Card[],
+  facts: Pick<Run, "document" | "backend" | "model" | "source" | "options" | "sampling">,
+): Run {
   const tokens = { ids: [], pieces: [], controls: [], fragments: {} };
   return {
     version: 1,
@@ -169,9 +188,14 @@ function newRun(prompt: Card[], facts: Target & Pick<Run, "options" | "sampling"
 let interrupt: (() => void) | undefined;
 onLeaving(() => interrupt?.());
 
-async function stream(origin: Start, initial: Run, signal: AbortSignal, branch?: Branch) {
+async function stream(
+  origin: Start,
+  initial: Run,
+  params: Params<"runs.run">,
+  signal: AbortSignal,
+) {
   let current = (shown.value = initial);
-  let waiting: Progress[] = [];
+  let waiting: RunProgress[] = [];
   let saved = 0;
   function catchUp(): Run {
     if (!waiting.length) return current;
@@ -195,32 +219,17 @@ async function stream(origin: Start, initial: Run, signal: AbortSignal, branch?:
     stop();
   };
 
-  const { prompt: messages, options, sampling, backend } = initial;
-  const worker = backend === "worker" ? target.value : null;
   const giveUp = new AbortController();
   signal.addEventListener("abort", () => setTimeout(() => giveUp.abort(), STOP_MS));
   try {
-    const onEvent = (progress: Progress) => waiting.push(progress);
-    const probabilities = settings.probabilities.value;
-    const params = { messages, options, sampling, worker, probabilities, branch };
-    const call = python.call<Ending, Progress>("runs.run", params, { signal, onEvent });
-    const { outcome, failure, reading, notes, ...rest } = await unlessAborted(call, giveUp.signal);
-    const { first_token_seconds, tokens_per_second } = rest;
-    const model = rest.model ?? current.model;
-    end({
-      ...initial,
-      outcome,
-      failure,
-      reading,
-      notes,
-      probabilities: rest.probabilities,
-      model,
-      first_token_seconds,
-      tokens_per_second,
-    });
-    if (outcome !== "failed") return current;
+    const onEvent = (progress: RunProgress) => waiting.push(progress);
+    const call = python.call("runs.run", params, { signal, onEvent });
+    const ending = await unlessAborted(call, giveUp.signal);
+    const model = ending.model ?? current.model;
+    end({ ...initial, ...ending, model, probabilities: ending.probabilities ?? undefined });
+    if (ending.outcome !== "failed") return current;
     // A model that has failed may be past use, so the next run loads it anew.
-    if (!worker) await unloadModel();
+    if (!params.worker) await unloadModel();
     else void connect({ quietly: true });
   } catch (error) {
     const outcome = signal.aborted ? "stopped" : "failed";
@@ -230,17 +239,22 @@ async function stream(origin: Start, initial: Run, signal: AbortSignal, branch?:
 }
 
 function conclude(origin: Start, result: Run): void {
-  void showRun(result);
+  if (origin.doc === store.current.value) void showRun(result);
+  else shown.value = null;
   if (result.reading.tokens.ids.length) keepRun(result);
-  if (!result.reading.messages.length) return;
   const { doc } = origin;
+  if (doc.deleted.value) return;
+  if (doc !== store.current.value && result.failure) {
+    if (result.reading.messages.length) join(origin, result);
+    tellOfFailure(doc, result.failure);
+    return;
+  }
+  if (!result.reading.messages.length) return;
   const asked = [...origin.before, ...origin.replaced];
   const untouched = doc.draft.value.messages.every((card, at) => card === asked[at]);
   const last = join(origin, result).at(-1);
   if (doc !== store.current.value) {
-    const action = { label: "Show", run: () => (store.current.value = doc) };
-    toast.value = { text: `The reply went to “${doc.title.value}”.`, action };
-    shown.value = null;
+    toast.value = { text: `The reply went to “${doc.title.value}”.`, action: showing(doc) };
   } else if (!last) {
     toast.value = { text: "The conversation is as it was. This reply is set aside, below it." };
   } else if (untouched) {
@@ -249,7 +263,15 @@ function conclude(origin: Start, result: Run): void {
   }
 }
 
-function advance(before: Run, steps: Progress[]): Run {
+const showing = (doc: Doc) => ({ label: "Show", run: () => (store.current.value = doc) });
+
+/** For a document that is not on show. */
+function tellOfFailure(doc: Doc, reason: string): void {
+  const text = `The run of “${doc.title.value}” failed. ${reason}`;
+  toast.value = { text, problem: true, action: showing(doc) };
+}
+
+function advance(before: Run, steps: RunProgress[]): Run {
   const all = [before.reading.tokens, ...steps.map((step) => step.tokens)];
   const tokens = {
     ids: all.flatMap(({ ids }) => ids),

@@ -4,7 +4,8 @@ import { computed, signal } from "@preact/signals";
 import { useEffect } from "preact/hooks";
 import * as v from "valibot";
 import { forgetStoredKeys, withoutCredentials } from "../../keys";
-import { describeFault, readNumber, type Range } from "../state/numbers";
+import type { Doc } from "../state/documents";
+import { describeFault, readNumber } from "../state/numbers";
 import { preference } from "../state/preferences";
 import { python, query, site, until } from "../state/python";
 import { draft, edit } from "../state/store";
@@ -59,7 +60,7 @@ export const samplingText = computed(() => ownSampling.value ?? samplingAsText(l
 // The library declares the settings and their ranges.
 const ranges = query(
   () => ({}),
-  (params) => python.call<Record<string, Range>>("settings.sampling_ranges", params),
+  (params) => python.call("requests.sampling_ranges", params),
 );
 export const samplingRanges = computed(() => ranges.answer.value.value);
 
@@ -67,27 +68,24 @@ let stopAsking: (() => void) | undefined;
 const askForRanges = () => void (stopAsking ??= ranges.start());
 export const useSamplingRanges = () => useEffect(askForRanges, []);
 
-const readings = computed(() =>
-  Object.entries(samplingRanges.value ?? {}).flatMap(([name, range]) => {
-    const text = samplingText.value[name]?.trim();
-    return text ? [{ name, text, range, value: readNumber(text, range) }] : [];
-  }),
-);
+/** The settings that can be used, and for each of the others why it cannot. */
+function readSampling(texts: Record<string, string>) {
+  const values: Record<string, number> = {};
+  const faults: Record<string, string> = {};
+  for (const [name, range] of Object.entries(samplingRanges.value ?? {})) {
+    const text = texts[name]?.trim();
+    if (!text) continue;
+    const value = readNumber(text, range);
+    if (value === undefined) faults[name] = describeFault(labelOf(name), text, range);
+    else values[name] = value;
+  }
+  return { values, faults };
+}
 
-/** Why each setting that cannot be used cannot, by its name. */
-export const samplingFaults = computed(() =>
-  Object.fromEntries(
-    readings.value
-      .filter(({ value }) => value === undefined)
-      .map(({ name, text, range }) => [name, describeFault(labelOf(name), text, range)]),
-  ),
-);
-
+const shownSampling = computed(() => readSampling(samplingText.value));
+export const samplingFaults = computed(() => shownSampling.value.faults);
 /** Undefined until the ranges are known. */
-export const samplingValues = computed(
-  (): Sampling | undefined =>
-    samplingRanges.value && Object.fromEntries(readings.value.map((r) => [r.name, r.value])),
-);
+export const samplingValues = computed(() => samplingRanges.value && shownSampling.value.values);
 
 export function setSampling(name: string, text: string): void {
   edit({ sampling: { ...samplingText.value, [name]: text } }, `sampling ${name}`);
@@ -95,11 +93,13 @@ export function setSampling(name: string, text: string): void {
   lastSampling.value = samplingValues.value ?? lastSampling.value;
 }
 
-/** Exactly the settings on the screen, or the reason why they cannot be used. */
-export async function currentSampling(signal: AbortSignal): Promise<Sampling> {
+/** A document's settings as they are at this call. Throws why they cannot be used. */
+export async function samplingOf(doc: Doc, signal: AbortSignal): Promise<Record<string, number>> {
+  const texts = doc.draft.peek().sampling ?? samplingAsText(lastSampling.value);
   askForRanges();
   await until(() => !ranges.pending.value, signal);
-  const [fault = ranges.answer.value.failure?.message] = Object.values(samplingFaults.value);
+  const { values, faults } = readSampling(texts);
+  const fault = Object.values(faults)[0] ?? ranges.answer.value.failure?.message;
   if (fault) throw new Error(fault);
-  return samplingValues.value ?? {};
+  return values;
 }

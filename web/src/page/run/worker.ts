@@ -2,6 +2,7 @@
 
 import { computed, effect, signal } from "@preact/signals";
 import * as v from "valibot";
+import type { ListedModel, ModelListing } from "../../runtime/messages";
 import { isSameServer, withoutCredentials } from "../../keys";
 import { describe } from "../../runtime/protocol";
 import { preference } from "../state/preferences";
@@ -16,29 +17,9 @@ const CHECK_NEARBY_MS = 2000;
 /** A provider's list of models is long, and it counts requests. */
 const CHECK_FAR_AWAY_MS = 30_000;
 
-interface Served {
-  id: string;
-  /** These are told only by our worker. `command` is what started it. */
-  engine?: string;
-  voices?: string[];
-  command?: string;
-}
-
-/** See harmony/browser/page/worker.py. */
-export interface Listing {
-  /** The address in its plain form, which holds no key. */
-  url: string;
-  language: Served[];
-  suggested: string | null;
-  speech: Served | null;
-  is_ours: boolean;
-  /** The server lists no models, so this one is as the user named it. */
-  is_unlisted?: boolean;
-}
-
 export type Connection =
   | { state: "none" | "connecting" }
-  | { state: "connected"; listing: Listing; time: number }
+  | { state: "connected"; listing: ModelListing; time: number }
   /** `lost` if it had answered before. */
   | { state: "failed"; reason: string; lost: boolean };
 
@@ -97,7 +78,7 @@ export const restartCommand = computed(() =>
   lastStart.value?.url === withoutCredentials(serverUrl.value) ? lastStart.value.command : null,
 );
 
-function commandOf({ language, speech }: Listing, key: string): string | null {
+function commandOf({ language, speech }: ModelListing, key: string): string | null {
   const command = (language[0] ?? speech)?.command;
   if (!command) return null;
   // A worker does not tell its key, and started without one it would be open.
@@ -120,7 +101,7 @@ export async function connect({ quietly = false } = {}): Promise<void> {
   if (!quietly) connection.value = { state: "connecting" };
   try {
     const patience = { seconds: PATIENCE_SECONDS, subject: worker.url, signal };
-    const listing = await callWithin<Listing>("worker.models", { worker }, patience);
+    const listing = await callWithin("servers.models", { worker }, patience);
     connection.value = { state: "connected", listing, time: Date.now() };
     const start = { url: withoutCredentials(worker.url), command: commandOf(listing, worker.key) };
     if (JSON.stringify(start) !== JSON.stringify(lastStart.peek())) lastStart.value = start;
@@ -169,7 +150,7 @@ export function startDiscovery(): void {
 }
 
 /** It stays through a check of the connection, so that a spoken answer goes on playing. */
-export const speechModel = signal<Served | undefined>(undefined);
+export const speechModel = signal<ListedModel | undefined>(undefined);
 effect(() => {
   if (connection.value.state === "connecting") return;
   const speech = listing.value?.speech ?? undefined;

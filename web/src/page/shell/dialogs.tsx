@@ -209,7 +209,7 @@ function Export() {
   useSamplingRanges();
   const { value, failure, pending } = useQuery(exportParams, async (params) => ({
     format: params.format,
-    ...(await python.call<{ text: string; losses: string[] }>("exports.write", params)),
+    ...(await python.call("exports.write", params)),
   }));
   const { label, file } = FORMATS[format.value];
   const written = value?.format === format.value && !failure ? value : undefined;

@@ -12,7 +12,7 @@ export const openNotebooks = () => window.open(LAB, "_blank", "noopener");
 
 async function writeNotebook(): Promise<string> {
   const { cards, options } = await currentPrompt();
-  return python.call<string>("exports.notebook", { messages: cards.map(toMessage), options });
+  return python.call("exports.notebook", { messages: cards.map(toMessage), options });
 }
 
 export async function openInNotebook(): Promise<void> {

@@ -6,6 +6,7 @@
 // harmony/browser/page/cards.py turns cards into messages and back.
 
 import * as v from "valibot";
+import { DEFAULT_SWITCHES } from "../../runtime/messages";
 
 export const DRAFT_VERSION = 1;
 export const ROLES = ["system", "developer", "user", "assistant", "tool"] as const;
@@ -174,9 +175,7 @@ export type Card = StoredCard & { id: number };
 export type Draft = Omit<StoredDraft, "version" | "messages"> & { messages: Card[] };
 
 export const DEFAULT_OPTIONS: Options = {
-  mode: "completion",
-  dialect: "reference",
-  schemas: "full",
+  ...DEFAULT_SWITCHES,
   context_length: 131_072,
 };
 

@@ -116,7 +116,8 @@ export const EXAMPLES: [Example, ...Example[]] = [
   {
     title: "What a schema loses",
     lesson:
-      "These tools keep their anyOf and const. Set Schemas to Reference to see them become “any”.",
+      "The reference renderer writes anyOf and const as “any”. Set Schemas to Full to keep them.",
+    options: { schemas: "reference" },
     messages: [
       system,
       message(

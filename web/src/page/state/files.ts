@@ -2,25 +2,24 @@
 
 import { batch, computed } from "@preact/signals";
 import { formatBytes } from "../../format";
-import { closeLog, Log, log, showLog, type Step } from "../logs/log";
+import type {
+  OpenedConversation,
+  OpenedDraft,
+  OpenedRow,
+  UnreadableRow,
+} from "../../runtime/messages";
+import { closeLog, Log, log, showLog } from "../logs/log";
 import { receive } from "../logs/transfer";
 import { importAll, isBackup } from "./backup";
 import { Doc } from "./documents";
-import { DEFAULT_OPTIONS, newDraft, type Draft, type Message } from "./draft";
+import { DEFAULT_OPTIONS, newDraft } from "./draft";
 import { python, toFailure, unlessAborted } from "./python";
 import { anyDocument } from "./start";
 import { announce, current, draft, edit, open, options, origin, undo } from "./store";
 import { dialog, showPane, showPanes, showsConversation, toast, type Toast } from "./view";
 
-/** A conversation as Python read it. See harmony/browser/page/files.py. */
-export type Read = Partial<
-  Pick<Draft, "options" | "notes" | "sampling" | "model" | "strict" | "theirs">
-> & {
-  messages: Message[];
-};
-export type Metadata = [place: string, value: string][];
-type Opened = { draft: Read; read_as: string; metadata: Metadata };
-type Row = { line: number } & (Opened | { failure: string });
+export type Metadata = OpenedConversation["metadata"];
+type Row = OpenedRow | UnreadableRow;
 
 export interface Place {
   log: Log;
@@ -46,7 +45,7 @@ export const place = computed(() => {
 
 let reading: AbortController | undefined;
 
-export const draftOfRead = ({ messages, ...rest }: Read) => newDraft(messages, rest);
+export const draftOfRead = ({ messages, ...rest }: OpenedDraft) => newDraft(messages, rest);
 
 /** Undefined if it was cancelled, or if something else was opened meanwhile. */
 async function opening<T>(
@@ -86,7 +85,7 @@ export async function openFile(file: File, url?: string, row = 0): Promise<void>
   const opened = await opening(file.name, async () => {
     if (!(await many.open())) {
       const files = new Map([[file.name, file]]);
-      return python.call<Opened | { output: string }>("files.open", params, { files });
+      return python.call("files.open", params, { files });
     }
     const first = await readRow(many, row);
     if (!first) throw new Error(`${file.name} has no row ${row + 1}.`);
@@ -153,7 +152,7 @@ function openOutput(output: string, source: string, name: string): void {
 function readRow(from: Log, row: number) {
   // From one row of a log to the next, all the switches stay.
   const isStepping = place.value?.log === from;
-  return from.ask<Row | null>("row", {
+  return from.ask("row", {
     row,
     options: isStepping ? options.value : optionsToOpenWith(),
   });
@@ -204,7 +203,7 @@ export async function stepRow(by: number): Promise<void> {
         by: steps,
       };
       steps = 0;
-      const next = await from.ask<Step | null>("step", params);
+      const next = await from.ask("step", params);
       if (!next) return;
       from.position.value = next.position;
       await showRow(next.row);

@@ -3,14 +3,13 @@
 import { computed } from "@preact/signals";
 import type { Doc } from "./documents";
 import { matchCards, unreadJson } from "./draft";
-import type { Read } from "./files";
 import { python, query } from "./python";
 import { current, draft } from "./store";
 
 const unread = computed(() => unreadJson(draft.value));
 
-async function read({ doc, text }: { doc: Doc; text: string }): Promise<void> {
-  const { messages, ...rest } = await python.call<Read>("files.read", { text });
+export async function readJson({ doc, text }: { doc: Doc; text: string }): Promise<void> {
+  const { messages, ...rest } = await python.call("files.read", { text });
   const before = doc.draft.peek();
   if (unreadJson(before) !== text) return;
   // Messages that did not change keep their cards, so that only the rest is rendered again.
@@ -22,7 +21,7 @@ async function read({ doc, text }: { doc: Doc; text: string }): Promise<void> {
 
 const reading = query(
   () => (unread.value === null ? null : { doc: current.value, text: unread.value }),
-  read,
+  readJson,
 );
 
 export const startJsonReader = reading.start;

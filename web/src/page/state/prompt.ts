@@ -5,33 +5,17 @@
 // See harmony/browser/page/prompt.py.
 
 import { computed } from "@preact/signals";
+import type { EditedCard, LintProblem, PromptSegment } from "../../runtime/messages";
 import type { Failure } from "../../runtime/protocol";
 import type { Doc } from "./documents";
-import { toMessage, type Card, type Options } from "./draft";
-import { jsonFailure, jsonPending } from "./json";
+import { toMessage, unreadJson, type Card, type Draft, type Options } from "./draft";
+import { jsonFailure, jsonPending, readJson } from "./json";
 import { describeFault, readNumber } from "./numbers";
-import { generation, python, query, until } from "./python";
+import { generation, python, query, toFailure, unlessAborted, until } from "./python";
 import { cards, current, draft, options } from "./store";
 
-export interface Tokens {
-  ids: number[];
-  /** Each token's text. A character belongs to the token that completes it. */
-  pieces: string[];
-  /** Which of the ids are control tokens. */
-  controls: number[];
-  /** Hex bytes by id, for tokens that are not whole characters. */
-  fragments: Record<number, string>;
-}
-
 /** One message's part of the prompt, or the open header at its end. */
-export interface Segment extends Tokens {
-  body_start: number;
-  /** The first token on which the loss mask is 1. */
-  learned_from: number | null;
-  /** How many of the tokens declare tools. */
-  tool_tokens: number;
-  dropped: boolean;
-}
+export type Segment = Omit<PromptSegment, "kept">;
 
 export interface Prompt {
   doc: Doc;
@@ -42,22 +26,14 @@ export interface Prompt {
   total: number;
 }
 
-export interface Finding {
-  /** The linter's code, if it is the linter's finding. */
-  code?: string;
-  severity: "error" | "warning";
-  message: string;
-  message_index: number | null;
-}
+/** Only the linter's own have a code. */
+export type Finding = Omit<LintProblem, "code"> & { code?: string };
 
 const LINT_DELAY_MS = 250;
 export const CONTEXT_LENGTHS = { low: 1, high: 1_000_000_000, whole: true };
 
 let sent = { generation: -1, cards: [] as Card[] };
 let received: Segment[] = [];
-
-/** A segment with only the tokens that changed, and how many stay before and after those. */
-type Change = Segment & { kept?: [head: number, tail: number] };
 
 /** The start and end of what was replaced, and what stands there now. */
 function spliceOf(old: string, text: string): [number, number, string] {
@@ -72,7 +48,7 @@ function spliceOf(old: string, text: string): [number, number, string] {
   return [head, old.length - tail, text.slice(head, text.length - tail)];
 }
 
-function toEdit(card: Card, before: Card, was: number) {
+function toEdit(card: Card, before: Card, was: number): EditedCard {
   const content = card.content.map((part, at) => {
     const old = before.content[at];
     const areTexts = part.type === "text" && old?.type === "text";
@@ -81,7 +57,7 @@ function toEdit(card: Card, before: Card, was: number) {
   return { ...toMessage(card), content, was };
 }
 
-function applied({ kept, ...change }: Change, old: Segment | undefined): Segment {
+function applied({ kept, ...change }: PromptSegment, old: Segment | undefined): Segment {
   if (!kept || !old) return change;
   const [head, end] = [kept[0], old.ids.length - kept[1]];
   return {
@@ -105,7 +81,7 @@ async function render(input: Pick<Prompt, "doc" | "cards" | "options">): Promise
   });
   const previous = received;
   const started = generation.peek();
-  const reply = await python.call<(Change | number)[]>("prompt.render", {
+  const reply = await python.call("prompt.render", {
     messages,
     options: input.options,
   });
@@ -134,11 +110,12 @@ const jsonFault = computed((): Fault | undefined => {
 });
 
 const typedLimit = computed(() => draft.value.limit);
-export const limitFault = computed((): Fault | undefined => {
-  const text = typedLimit.value;
+export const limitFault = computed(() => faultInLimit(typedLimit.value));
+
+function faultInLimit(text: string | null): Fault | undefined {
   if (text === null || readNumber(text, CONTEXT_LENGTHS) !== undefined) return undefined;
   return { field: "limit", message: describeFault("The context length", text, CONTEXT_LENGTHS) };
-});
+}
 
 /** With a failure, the value is the last prompt of this document that could be rendered. */
 export const prompt = computed((): { value?: Prompt; failure?: Fault } => {
@@ -157,17 +134,41 @@ export const explain = ({ message, message_index: at }: Fault) =>
   typeof at === "number" ? `Message ${at + 1}: ${message}` : message;
 
 /** The prompt for exactly what is on the screen, or the reason why there is none. */
-export async function currentPrompt(signal?: AbortSignal): Promise<Prompt> {
-  await until(() => !promptPending.value, signal);
+export async function currentPrompt(): Promise<Prompt> {
+  await until(() => !promptPending.value);
   if (fault.value) throw new Error(explain(fault.value));
   return prompt.value.value as Prompt;
+}
+
+/**
+ * The draft of any document, on show or not, once all that was typed in it has been read and can be
+ * rendered. Throws what is wrong with it.
+ */
+export async function checkedDraft(doc: Doc, signal: AbortSignal): Promise<Draft> {
+  for (;;) {
+    const checked = doc.draft.peek();
+    const text = unreadJson(checked);
+    const params = () => ({ messages: checked.messages.map(toMessage), options: checked.options });
+    try {
+      if (text === null) await unlessAborted(python.call("prompt.check", params()), signal);
+      else await unlessAborted(readJson({ doc, text }), signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      const failure = toFailure(error);
+      throw new Error(text === null ? explain(failure) : failure.message, { cause: error });
+    }
+    if (doc.draft.peek() !== checked) continue;
+    const wrongLimit = faultInLimit(checked.limit);
+    if (wrongLimit) throw new Error(wrongLimit.message);
+    return checked;
+  }
 }
 
 const linting = query(
   () => (fault.value ? null : (prompt.value.value ?? null)),
   async () => {
     // Python lints what it rendered last, and answers in order: `sent` is that conversation.
-    const findings = await python.call<Finding[]>("prompt.lint", {});
+    const findings = await python.call("prompt.lint", {});
     return findings.map((finding) => ({
       ...finding,
       card: sent.cards[finding.message_index ?? -1],

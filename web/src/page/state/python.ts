@@ -2,7 +2,8 @@
 
 import { batch, computed, effect, signal, untracked, type ReadonlySignal } from "@preact/signals";
 import { useEffect, useMemo } from "preact/hooks";
-import { HarmonyError, PythonClient, type CallOptions } from "../../runtime/client";
+import { HarmonyError, PythonClient } from "../../runtime/client";
+import type { CallOptions, EventOf, Method, Params, ResultOf } from "../../runtime/client";
 import { describe, type Failure, type Status } from "../../runtime/protocol";
 
 export const site = new URL("..", import.meta.url);
@@ -128,21 +129,21 @@ interface Patience<Event> extends CallOptions<Event> {
 }
 
 /** A call that waits on something outside the page, and so must not wait for ever. */
-export async function callWithin<Result, Event = never>(
-  method: string,
-  params: object,
-  { seconds, subject, onEvent, files, signal: cancelled }: Patience<Event>,
-): Promise<Result> {
+export async function callWithin<Name extends Method>(
+  method: Name,
+  params: Params<Name>,
+  { seconds, subject, onEvent, files, signal: cancelled }: Patience<EventOf<Name>>,
+): Promise<ResultOf<Name>> {
   await untilReady(cancelled);
   const late = new AbortController();
   const signal = AbortSignal.any(cancelled ? [late.signal, cancelled] : [late.signal]);
   const giveUp = () => late.abort(new Error(`${subject} did not answer for ${seconds} seconds.`));
   let timer = setTimeout(giveUp, seconds * 1000);
-  function hear(event: Event): void {
+  function hear(event: EventOf<Name>): void {
     clearTimeout(timer);
     timer = setTimeout(giveUp, seconds * 1000);
     if (!signal.aborted) onEvent?.(event);
   }
-  const call = python.call<Result, Event>(method, params, { files, signal, onEvent: hear });
+  const call = python.call(method, params, { files, signal, onEvent: hear });
   return unlessAborted(call, signal).finally(() => clearTimeout(timer));
 }

@@ -2,7 +2,15 @@
 
 import { batch, computed, effect, signal } from "@preact/signals";
 import { Doc } from "./documents";
-import { newDraft, toCard, type Card, type Draft, type Options, type StoredCard } from "./draft";
+import {
+  newDraft,
+  toCard,
+  type Card,
+  type Draft,
+  type Options,
+  type StoredCard,
+  type Workbench,
+} from "./draft";
 import { toast, type Toast } from "./view";
 
 export const current = signal(new Doc(newDraft([])));
@@ -95,3 +103,9 @@ export function moveCard(id: number, to: number): void {
 /** Where the assistant's last turn starts, or the length if the messages do not end with one. */
 export const lastTurnOf = (messages: Card[]) =>
   messages.findLastIndex(({ role }) => role !== "assistant") + 1;
+
+export const workbench = computed(() => draft.value.workbench);
+
+/** Typing that goes on in one `field` is one step to undo. */
+export const setWorkbench = (change: Partial<Workbench>, field?: string) =>
+  edit({ workbench: { ...workbench.value, ...change } }, field);

@@ -2,7 +2,7 @@
 
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
-import type { Tokens } from "../state/prompt";
+import type { DecodedTokens } from "../../runtime/messages";
 import { guessHeight, Lazy } from "./Lazy";
 
 export type TokenView = "text" | "tokens" | "ids";
@@ -11,7 +11,7 @@ export type TokenView = "text" | "tokens" | "ids";
 export type Marker = (index: number) => { class: string; note?: string };
 
 interface Props {
-  tokens: Tokens;
+  tokens: DecodedTokens;
   view: TokenView;
   marker?: Marker;
   eager?: boolean;

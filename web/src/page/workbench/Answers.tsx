@@ -4,12 +4,13 @@ import { computed, signal } from "@preact/signals";
 import { count } from "../../format";
 import { PYTHON_TOOL, type Answer } from "../state/draft";
 import { recipientsIn } from "../state/messages";
+import { readNumber } from "../state/numbers";
 import { openCalls } from "../state/outline";
-import { cards } from "../state/store";
+import { cards, setWorkbench, workbench } from "../state/store";
 import { Field, Input, Segmented } from "../ui/controls";
 import { TextBox } from "../ui/editors";
 import { Lazy } from "../ui/Lazy";
-import { NUMBERS, readField, setWorkbench, workbench, type NumberName } from "./plan";
+import { NUMBERS, type NumberName } from "./plan";
 
 const KINDS = { typed: "I type it", fixed: "Fixed result", python: "Python" };
 
@@ -71,7 +72,7 @@ export function NumberField({ name }: { name: NumberName }) {
       <Input
         class="short"
         inputMode="numeric"
-        aria-invalid={readField(name) === undefined}
+        aria-invalid={readNumber(workbench.value[name], NUMBERS[name]) === undefined}
         value={workbench.value[name]}
         onChange={(text) => setWorkbench({ [name]: text ?? "" }, name)}
       />

@@ -3,6 +3,7 @@
 import { Download, FlaskConical, FolderOpen, Plus, Square, Table, Trash2, X } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
 import { count } from "../../format";
+import type { ExportedSuite } from "../../runtime/messages";
 import { log } from "../logs/log";
 import { refusal, running, stop } from "../run/runner";
 import { backend } from "../run/settings";
@@ -10,14 +11,14 @@ import { target } from "../run/worker";
 import type { CHECK_KINDS, Variant } from "../state/draft";
 import { chosenRows } from "../state/files";
 import { toFailure } from "../state/python";
-import { announce, cards, current } from "../state/store";
+import { announce, cards, current, setWorkbench, workbench } from "../state/store";
 import { complain } from "../state/view";
 import { Alert, Button, Field, Input, Select, Verdict, withCode } from "../ui/controls";
 import { TextBox } from "../ui/editors";
 import { pickFiles } from "../ui/transfer";
 import { NumberField } from "./Answers";
 import * as state from "./evaluation";
-import { setWorkbench, workbench } from "./plan";
+import { startOf } from "./plan";
 import { Results } from "./Results";
 
 const EFFORTS = { "": "As shown", low: "Low", medium: "Medium", high: "High" };
@@ -71,7 +72,7 @@ function Rows() {
             Runs each row of <b>{file.name}</b>, in this conversation's place.
           </>
         ) : (
-          `Each run starts after message ${state.startOf(cards.value).length}, and goes on while its tools answer.`
+          `Each run starts after message ${startOf(cards.value).length}, and goes on while its tools answer.`
         )}
       </p>
       {file ? (
@@ -226,7 +227,7 @@ function Heading(props: { title: string; hint: string; action: string; run: () =
 const quoted = (word: string) =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 
-function commandFor({ runs_code }: state.Exported): string {
+function commandFor({ runs_code }: ExportedSuite): string {
   const { url, model } = target.value;
   const where = backend.value === "worker" && model ? [url, "--remote-model", model] : ["MODEL"];
   const flags = ["--model", ...where, ...(runs_code ? ["--allow-python"] : [])];
@@ -234,7 +235,7 @@ function commandFor({ runs_code }: state.Exported): string {
 }
 
 function Actions() {
-  const [exported, setExported] = useState<state.Exported | null>(null);
+  const [exported, setExported] = useState<ExportedSuite | null>(null);
   const shown = state.evaluation.value;
   const isUnfinished = shown && shown.results.length < shown.total;
   function exportIt(): void {

@@ -4,8 +4,8 @@ import { useSignal } from "@preact/signals";
 import { Check, ChevronLeft, ChevronRight, Download, X } from "lucide-preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { count, formatNumber, formatTime } from "../../format";
+import type { MarkedCard } from "../../runtime/messages";
 import { HeaderFields } from "../debug/ReadingView";
-import type { Sorted } from "../debug/reading";
 import { python, useQuery } from "../state/python";
 import { Alert, Button, Checkbox, Verdict } from "../ui/controls";
 import { downloadResults, isEvaluating, madeWith } from "./evaluation";
@@ -186,8 +186,6 @@ function Replies({ evaluation }: { evaluation: Evaluation }) {
   );
 }
 
-type Marked = Sorted & { marked: [text: string, differs: boolean][] };
-
 function Columns({ group }: { group: Result[] }) {
   const asked = useSignal(group);
   useLayoutEffect(() => void (asked.value = group), [group.map(({ key }) => key).join()]);
@@ -195,7 +193,7 @@ function Columns({ group }: { group: Result[] }) {
     () => asked.value,
     async (results) => ({
       results,
-      replies: await python.call<Marked[][]>("workbench.side_by_side", { results }),
+      replies: await python.call("workbench.side_by_side", { results }),
     }),
   );
   if (failure) return <Alert>{failure.message}</Alert>;
@@ -208,7 +206,7 @@ function Columns({ group }: { group: Result[] }) {
   );
 }
 
-function Column({ result, reply }: { result: Result; reply: Marked[] }) {
+function Column({ result, reply }: { result: Result; reply: MarkedCard[] }) {
   const title = `${result.variant}, run ${result.run + 1}`;
   const checks = Object.entries(result.checks);
   const ending = result.error ?? ENDINGS[result.finish_reason];

@@ -2,20 +2,21 @@
 
 import { computed, signal } from "@preact/signals";
 import * as v from "valibot";
+import type { EventOf } from "../../runtime/client";
+import type { CodeInFile, EvaluationPlan, ExportedSuite } from "../../runtime/messages";
 import { describe } from "../../runtime/protocol";
 import { exclusively, findModel } from "../run/runner";
-import { currentSampling } from "../run/settings";
-import { target } from "../run/worker";
+import { samplingOf } from "../run/settings";
 import * as database from "../state/database";
 import { evaluationKey, type Doc } from "../state/documents";
-import { toMessage, type Card } from "../state/draft";
-import { currentPrompt } from "../state/prompt";
+import { toMessage, type Draft } from "../state/draft";
+import { checkedDraft } from "../state/prompt";
 import { python, unlessAborted } from "../state/python";
-import { cards, current, draft } from "../state/store";
+import { current, draft } from "../state/store";
 import { toast } from "../state/view";
 import { download } from "../ui/transfer";
-import { numberIn, toolsPlan, variantsPlan, workbench } from "./plan";
-import { jobRunner, type Job } from "./sandbox";
+import { numberIn, startOf, toolsPlan, variantsPlan } from "./plan";
+import { jobRunner } from "./sandbox";
 
 const DRAW_MS = 200;
 const SAVE_MS = 5000;
@@ -66,9 +67,6 @@ export type Rate = v.InferOutput<typeof Rate>;
 export type Result = v.InferOutput<typeof Result>;
 export type Evaluation = v.InferOutput<typeof Evaluation>;
 
-type Progress =
-  Job | Pick<Evaluation, "total" | "notes"> | (Pick<Evaluation, "totals"> & { result: Result });
-
 /** The last evaluation of each document that has been on show. */
 const evaluations = signal(new Map<string, Evaluation>());
 export const evaluation = computed(() => evaluations.value.get(current.value.id));
@@ -77,7 +75,7 @@ export const isEvaluating = signal(false);
 interface FileOfRows {
   file: File;
   /** All the Python that running its rows would execute. The form shows it. */
-  code: { place: string; source: string }[];
+  code: CodeInFile[];
 }
 
 /** With a file, its rows are run in the place of the conversation for which it was chosen. */
@@ -88,7 +86,7 @@ export async function chooseFile(rows: File | Promise<File>): Promise<void> {
   const doc = current.value;
   const file = await rows;
   const files = new Map([[file.name, file]]);
-  const code = await python.call<FileOfRows["code"]>("workbench.code_in_file", {}, { files });
+  const code = await python.call("workbench.code_in_file", {}, { files });
   filesOfRows.value = new Map(filesOfRows.value).set(doc, { file, code });
 }
 
@@ -106,38 +104,46 @@ export async function loadEvaluation(id: string): Promise<void> {
   if (v.is(Evaluation, stored) && !evaluations.peek().has(id)) show(id, stored);
 }
 
-/** If the assistant has had its turn, each run takes that whole turn anew. */
-export function startOf(messages: Card[]): Card[] {
-  if (messages.at(-1)?.role !== "assistant") return messages;
-  return messages.slice(0, messages.findLastIndex(({ role }) => role === "user") + 1);
+/** The messages and settings of a draft that decide an evaluation's results. */
+function fingerprintOf({ messages, options, sampling, workbench }: Draft): string {
+  return JSON.stringify([startOf(messages).map(toMessage), options, sampling, workbench]);
 }
 
-export const madeWith = computed(() => {
-  const { options, sampling } = draft.value;
-  const messages = startOf(cards.value).map(toMessage);
-  return JSON.stringify([messages, options, sampling, workbench.value]);
-});
+export const madeWith = computed(() => fingerprintOf(draft.value));
 
-/** Exactly what is on the screen, as harmony/browser/page/workbench.py takes it. */
-async function currentPlan(signal: AbortSignal) {
-  const sampling = await currentSampling(signal);
-  const { cards, options } = await currentPrompt(signal);
-  const [messages, file] = [startOf(cards).map(toMessage), chosenFile.value?.file];
-  if (!file && !messages.length)
+/** What Python is to run for a document, and the fingerprint of that. */
+async function planOf(doc: Doc, signal: AbortSignal) {
+  const file = filesOfRows.value.get(doc)?.file;
+  const sampling = await samplingOf(doc, signal);
+  const checked = await checkedDraft(doc, signal);
+  const { options, workbench } = checked;
+  const messages = startOf(checked.messages).map(toMessage);
+  if (!file && !messages.length) {
     throw new Error("There is nothing to run yet. Add a message first.");
-  const plan = {
-    ...{ messages, options, sampling, tools: toolsPlan(), variants: variantsPlan() },
-    ...{ checks: workbench.value.checks, runs: numberIn("runs"), max_steps: numberIn("max_steps") },
+  }
+  const plan: EvaluationPlan = {
+    messages,
+    options,
+    sampling,
+    tools: toolsPlan(workbench),
+    variants: variantsPlan(workbench),
+    checks: workbench.checks,
+    runs: numberIn(workbench, "runs"),
+    max_steps: numberIn(workbench, "max_steps"),
   };
-  return { plan, files: file ? new Map([[file.name, file]]) : undefined };
+  const files = file && new Map([[file.name, file]]);
+  return { plan, files, file: file?.name ?? null, made_with: fingerprintOf(checked) };
 }
 
 /** `resume` takes over each finished run whose row, variant and model are still the same. */
 export const evaluate = (resume: boolean) =>
   exclusively(async (doc, signal) => {
-    const { plan, files } = await currentPlan(signal);
-    const [made_with, file] = [madeWith.value, chosenFile.value?.file.name ?? null];
-    const earlier = evaluation.value;
+    const earlier = evaluations.value.get(doc.id);
+    const { plan, files, file, made_with } = await planOf(doc, signal);
+    if (resume && earlier && earlier.file !== file) {
+      const subject = earlier.file ? `the rows of ${earlier.file}` : "the conversation itself";
+      throw new Error(`These runs were made on ${subject}. Choose that again to go on.`);
+    }
     const done = resume ? (earlier?.results ?? []) : [];
     const found = await findModel(signal);
     if (!found) return;
@@ -156,11 +162,11 @@ export const evaluate = (resume: boolean) =>
       database.save(evaluationKey(doc.id), () => now);
     }
     const runJob = jobRunner(doc, signal);
-    function onEvent(event: Progress): void {
+    function onEvent(event: EventOf<"workbench.evaluate">): void {
       if ("ticket" in event) runJob(event);
       else if ("total" in event) Object.assign(state, event);
       else {
-        state.results.push(event.result);
+        state.results.push({ ...event.result });
         state.totals = event.totals;
       }
     }
@@ -168,7 +174,7 @@ export const evaluate = (resume: boolean) =>
     isEvaluating.value = true;
     doc.keep();
     try {
-      const params = { plan, done, worker: found.backend === "worker" ? target.value : null };
+      const params = { plan, done, worker: found.server };
       const call = python.call("workbench.evaluate", params, { files, signal, onEvent });
       await unlessAborted(call, signal);
     } catch (error) {
@@ -191,15 +197,9 @@ function offerBack(id: string, earlier: Evaluation): void {
   toast.value = { text: "These results replace the last ones.", action: { label: "Undo", run } };
 }
 
-export interface Exported {
-  text: string;
-  runs_code: boolean;
-  notes: string[];
-}
-
-export async function exportSuite(): Promise<Exported> {
-  const { plan, files } = await currentPlan(new AbortController().signal);
-  const exported = await python.call<Exported>("workbench.export", { plan }, { files });
+export async function exportSuite(): Promise<ExportedSuite> {
+  const { plan, files } = await planOf(current.value, new AbortController().signal);
+  const exported = await python.call("workbench.export", { plan }, { files });
   download(exported.text, "evaluation.json");
   return exported;
 }

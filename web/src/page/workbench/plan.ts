@@ -1,15 +1,8 @@
-// The workbench's fields, which are kept as they were typed, and what Python is told of them.
+// What Python is told of the workbench's fields, which are kept as they were typed.
 
-import { computed } from "@preact/signals";
-import type { Workbench } from "../state/draft";
+import type { ToolsPlan, VariantPlan } from "../../runtime/messages";
+import type { Card, Workbench } from "../state/draft";
 import { describeFault, readNumber } from "../state/numbers";
-import { draft, edit } from "../state/store";
-
-export const workbench = computed(() => draft.value.workbench);
-
-/** Typing that goes on in one `field` is one step to undo. */
-export const setWorkbench = (change: Partial<Workbench>, field?: string) =>
-  edit({ workbench: { ...workbench.value, ...change } }, field);
 
 export const NUMBERS = {
   max_steps: { label: "Step limit", low: 1, high: 200, whole: true },
@@ -18,40 +11,40 @@ export const NUMBERS = {
 };
 export type NumberName = keyof typeof NUMBERS;
 
-export const readField = (name: NumberName) => readNumber(workbench.value[name], NUMBERS[name]);
+const BASELINE = { name: "As shown", effort: "", instructions: "", model: "", server: "" };
 
 /** Throws what is wrong with it. */
-export function numberIn(name: NumberName): number {
-  const value = readField(name);
+export function numberIn(workbench: Workbench, name: NumberName): number {
+  const value = readNumber(workbench[name], NUMBERS[name]);
   if (value !== undefined) return value;
-  throw new Error(describeFault(NUMBERS[name].label, workbench.value[name], NUMBERS[name]));
+  throw new Error(describeFault(NUMBERS[name].label, workbench[name], NUMBERS[name]));
 }
 
-/** The fields of Python's `Tools`. */
-export function toolsPlan() {
-  const textsOf = (kind: string) =>
-    Object.fromEntries(
-      Object.entries(workbench.value.answers).flatMap(([name, answer]) =>
-        answer.kind === kind ? [[name, answer.text]] : [],
-      ),
-    );
-  const seconds = numberIn("seconds");
+export function toolsPlan(workbench: Workbench): ToolsPlan {
+  function textsOf(kind: string): Record<string, string> {
+    const answers = Object.entries(workbench.answers).filter(([, answer]) => answer.kind === kind);
+    return Object.fromEntries(answers.map(([name, answer]) => [name, answer.text]));
+  }
+  const seconds = numberIn(workbench, "seconds");
   return { results: textsOf("fixed"), code: textsOf("python"), python: true, seconds };
 }
 
-export const BASELINE = "As shown";
-
-/** The fields of Python's `Variant`, with the conversation as it stands first. */
-export function variantsPlan() {
-  const variants = workbench.value.variants.map((variant) => ({
+/** The conversation as it stands comes first. Throws if two have one name. */
+export function variantsPlan(workbench: Workbench): VariantPlan[] {
+  const variants = [BASELINE, ...workbench.variants].map((variant) => ({
     name: variant.name.trim(),
     reasoning_effort: variant.effort || null,
     instructions: variant.instructions || null,
     model: variant.model.trim() || null,
     server: variant.server.trim() || null,
   }));
-  const all = [{ name: BASELINE }, ...variants];
-  const names = new Set(all.map(({ name }) => name).filter(Boolean));
-  if (names.size < all.length) throw new Error("Give each variant a name of its own.");
-  return all;
+  const names = new Set(variants.map(({ name }) => name).filter(Boolean));
+  if (names.size < variants.length) throw new Error("Give each variant a name of its own.");
+  return variants;
+}
+
+/** What each run starts from. If the assistant has had its turn, each takes that whole turn anew. */
+export function startOf(messages: Card[]): Card[] {
+  if (messages.at(-1)?.role !== "assistant") return messages;
+  return messages.slice(0, messages.findLastIndex(({ role }) => role === "user") + 1);
 }

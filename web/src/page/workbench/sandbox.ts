@@ -6,6 +6,7 @@
 
 import { signal } from "@preact/signals";
 import * as v from "valibot";
+import type { SandboxJob, SandboxOutcome } from "../../runtime/messages";
 import type { ToSandbox } from "../../sandbox/protocol";
 import type { Doc } from "../state/documents";
 import { python, site, unlessAborted } from "../state/python";
@@ -27,16 +28,7 @@ const FILES = new Set([
 export const activity = signal<string | null>(null);
 
 /** Checks have a sandbox of their own, so that the model's code cannot make them pass. */
-type Purpose = "tools" | "checks";
-
-/** See `Sandbox` in harmony/browser/page/sandbox.py. */
-export interface Job {
-  ticket: number;
-  sandbox: Purpose;
-  job: string;
-  seconds: number;
-}
-type Outcome = { result: string } | { late: true } | { crashed: string } | { unstarted: string };
+type Purpose = SandboxJob["sandbox"];
 
 const Received = v.union([
   v.object({ ready: v.literal(true) }),
@@ -56,11 +48,11 @@ class Sandbox {
   private readonly channel = new MessageChannel();
   /** Each file is handed over once, so that asking for files can carry no message to the host. */
   private readonly unsent = new Set(FILES);
-  private settle: (outcome: Outcome) => void = () => undefined;
+  private settle: (outcome: SandboxOutcome) => void = () => undefined;
   /** When the time limit of its latest call runs out, as `performance.now` counts. */
   deadline = 0;
 
-  start(): Promise<Outcome> {
+  start(): Promise<SandboxOutcome> {
     const { frame, channel } = this;
     frame.hidden = true;
     frame.setAttribute("sandbox", "allow-scripts");
@@ -75,7 +67,7 @@ class Sandbox {
     return this.next(START_SECONDS);
   }
 
-  perform({ job, seconds }: Job): Promise<Outcome> {
+  perform({ job, seconds }: SandboxJob): Promise<SandboxOutcome> {
     this.deadline = performance.now() + seconds * 1000;
     this.send({ job });
     return this.next(seconds);
@@ -91,9 +83,9 @@ class Sandbox {
     this.channel.port1.postMessage(message);
   }
 
-  private next(seconds: number): Promise<Outcome> {
+  private next(seconds: number): Promise<SandboxOutcome> {
     let timer: ReturnType<typeof setTimeout>;
-    return new Promise<Outcome>((resolve) => {
+    return new Promise<SandboxOutcome>((resolve) => {
       this.settle = resolve;
       timer = setTimeout(resolve, seconds * 1000, { late: true });
     }).finally(() => clearTimeout(timer));
@@ -137,7 +129,7 @@ function closeAtDeadline(): void {
   expiry = setTimeout(closeAll, deadline - performance.now());
 }
 
-async function perform(job: Job): Promise<Outcome> {
+async function perform(job: SandboxJob): Promise<SandboxOutcome> {
   let sandbox = sandboxes.get(job.sandbox);
   if (!sandbox) {
     activity.value = "Starting the sandbox…";
@@ -153,7 +145,7 @@ async function perform(job: Job): Promise<Outcome> {
 }
 
 /** Runs the jobs that a call to Python emits for `doc`. `signal` is aborted when that work ends. */
-export function jobRunner(doc: Doc, signal: AbortSignal): (job: Job) => void {
+export function jobRunner(doc: Doc, signal: AbortSignal): (job: SandboxJob) => void {
   clearTimeout(expiry);
   if (owner !== doc) closeAll();
   owner = doc;

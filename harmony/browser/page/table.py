@@ -1,0 +1,166 @@
+"""The table of an open log: its rows as they are found, filtered, sorted and measured."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import TypedDict, cast
+
+from harmony.browser.page import blobs
+from harmony.browser.page.session import Call, EncodingSwitches
+from harmony.chat import Role
+from harmony.errors import InputError
+from harmony.files import FileError, Log, Row
+from harmony.files.log import NUMBERS, Progress, Selection, entry_of
+
+# A row of fewer characters is measured as soon as it is on the screen, ahead of its turn.
+_SHORT_ROW = 50_000
+_ENTRIES_KEPT = 2000
+_OPENING_LENGTH = 160
+
+
+class LogSource(EncodingSwitches):
+    """Which of the page's logs a request is about, and how its rows are measured."""
+
+    id: int
+    context_length: int
+
+
+class TableQuery(TypedDict):
+    """`search` is text to find, `where` a filter, and `sort` a column or "line"."""
+
+    search: str
+    where: str
+    sort: str
+    descending: bool
+
+
+class EntryFigures(TypedDict):
+    tokens: int | None
+    turns: int
+    calls: int
+    problems: int
+    repairs: int
+    tools: list[str]
+    faults: list[str]
+
+
+class TableEntry(TypedDict):
+    """A row's line in the table. It has no `figures` until it has been measured."""
+
+    row: int
+    opening: str
+    figures: EntryFigures | None
+
+
+class LogTable:
+    def __init__(self, call: Call, source: LogSource) -> None:
+        name, blob = call.only_file()
+        self.source = source
+        self.log = Log(
+            call.session.encoding_for(source),
+            blobs.open_blob(blob),
+            name=name,
+            context_length=source["context_length"],
+            spool=blobs.new_spool,
+        )
+        self.progress = Progress(self.log)
+        self.index = self.progress.index
+        # None while every row is listed in the file's order, which takes no look at the rows.
+        self.selection: Selection | None = None
+        self._filter = ("", "", False)
+        self._sort = ("line", False)
+        self._order: list[int] = []
+        self._entries: dict[int, TableEntry] = {}
+
+    def set_query(self, query: TableQuery) -> None:
+        """The matches found so far stay, unless the query needs other ones."""
+        new_filter = _filter_of(query)
+        new_sort = (query["sort"], query["descending"])
+        if new_filter != self._filter:
+            self.selection = self.select(query) if any(new_filter) else None
+        if new_filter != self._filter or new_sort != self._sort:
+            self._filter = new_filter
+            self._sort = new_sort
+            self._order = []
+
+    def select(self, query: TableQuery) -> Selection:
+        """A new selection, which has looked at no row yet."""
+        return Selection(self.log, *_filter_of(query))
+
+    def order(self) -> Sequence[int]:
+        """The numbers of the rows that are known to match, as the table lists them."""
+        column, is_descending = self._sort
+        if self.selection is None:
+            numbers = range(len(self.index))
+            return numbers[::-1] if is_descending else numbers
+        if len(self._order) != len(self.selection.matches):
+            self._order = self.selection.sorted(column, is_descending)
+        return self._order
+
+    def work(self, seconds: float) -> None:
+        """Filter, find and measure rows for a while. The user is waiting for them in that order."""
+        if self.selection and repeat_for(seconds, self.selection.check_next):
+            return
+        is_finding = repeat_for(seconds / 2, self.index.find_next)
+        repeat_for(seconds / 2 if is_finding else seconds, self.progress.measure_next)
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether all the rows that match are known."""
+        if not self.index.is_whole:
+            return False
+        return self.selection is None or self.selection.checked == len(self.index)
+
+    def has_entry(self, number: int) -> bool:
+        """Whether `entry` would take no work."""
+        return number in self._entries
+
+    def entry(self, number: int) -> TableEntry:
+        if number not in self._entries:
+            if len(self._entries) > _ENTRIES_KEPT:
+                self._entries.clear()
+            self._entries[number] = self._new_entry(number)
+        entry = self._entries[number]
+        measured = self.progress.entry(number)
+        if measured:
+            return {**entry, "figures": cast(EntryFigures, measured)}
+        return entry
+
+    def _new_entry(self, number: int) -> TableEntry:
+        row = self.log[number]
+        is_measured = number < self.progress.summary.rows
+        figures = None
+        if not is_measured and len(row.text) < _SHORT_ROW:
+            figures = cast(EntryFigures, entry_of(self.log.figures(number)))
+        return {"row": number, "opening": _opening_of(row), "figures": figures}
+
+
+def repeat_for(seconds: float, step: Callable[[], bool]) -> bool:
+    """Call `step` until it returns False or the time is up. Returns whether there is more to do."""
+    deadline = perf_counter() + seconds
+    while step():
+        if perf_counter() > deadline:
+            return True
+    return False
+
+
+def _filter_of(query: TableQuery) -> tuple[str, str, bool]:
+    """The search, the filter, and whether sorting needs each row to be measured."""
+    return query["search"], query["where"].strip(), query["sort"] in NUMBERS
+
+
+def _opening_of(row: Row) -> str:
+    """The first words of a row's first user message, or else why it cannot be read."""
+    try:
+        messages = row.read().conversation.messages
+    except FileError as error:
+        return error.problem[:_OPENING_LENGTH]  # The table has the place in its own column.
+    except InputError as error:
+        return str(error)[:_OPENING_LENGTH]
+    if not messages:
+        return ""
+    from_user = (message for message in messages if message.author.role == Role.USER)
+    text = next(from_user, messages[-1]).text
+    words = text[: 2 * _OPENING_LENGTH].split()
+    return " ".join(words)[:_OPENING_LENGTH]
