@@ -84,7 +84,7 @@ def test_lint_exits_with_1_on_findings_and_compares_prompts(encoding, tmp_path):
         (
             ["render"],
             b'[{"role": "tool", "channel": "a", "content": ""}]',
-            "line 1: Tools should have a name",
+            "line 1: messages[0]: Tools should have a name",
         ),
         (["render"], b'[{"role": "\\u001b[2J", "content": ""}]', '"\\x1b[2J" is no role'),
         (["parse"], b"[1, 999999]", "999999, at position 1"),

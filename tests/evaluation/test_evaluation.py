@@ -47,7 +47,7 @@ def run(encoding, suite, backend=None, **options):
         ("calls=open_pantry", "{}", "it calls count_jars"),
         ("not_calls", "{}", "calls holds"),
         ("arguments_fit", '{"shelf":2}', None),
-        ("arguments_fit", '{"shelf":"top"}', "in count_jars, shelf"),
+        ("arguments_fit", '{"shelf":"top"}', "break its schema: shelf"),
         ("arguments_fit", "{", "not JSON"),
         ("arguments_fit=open_pantry", "{}", "does not call"),
         ("contains=Three", "{}", None),

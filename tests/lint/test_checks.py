@@ -52,7 +52,7 @@ def test_a_schemas_loss_is_named_unless_the_full_mode_keeps_it(encoding, case):
     conversation = chat(developer(case["parameters"]))
     (finding,) = lint(encoding, conversation)
     assert f"at {case['parameters']['required'][0]}" in finding.message
-    assert 'schemas="full"' in finding.message
+    assert 'schemas to "full"' in finding.message
     assert lint(encoding.with_options(schemas="full"), conversation) == []
 
 
