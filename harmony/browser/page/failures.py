@@ -23,11 +23,11 @@ _REMEDIES = {
 }
 
 
-class _Message(TypedDict):
+class _FailureText(TypedDict):
     message: str
 
 
-class Failure(_Message, total=False):
+class Failure(_FailureText, total=False):
     """`line` and `column` count from 1, in code points. `message_index` counts from 0."""
 
     code: str | None

@@ -1,4 +1,4 @@
-// Written by `python -m harmony.site.messages` from harmony/browser/page/. Do not edit.
+// Written by `python -m scripts.generate_page_types`. Do not edit.
 
 export const DEFAULT_SWITCHES = {"mode": "completion", "dialect": "reference", "schemas": "full"} as const;
 

@@ -1,6 +1,6 @@
 """Writes the TypeScript of the messages between the page and Python, from Python's own types.
 
-Run `python -m harmony.site.messages` after changing a method of `harmony.browser.page`.
+Run `python -m scripts.generate_page_types` after changing a method of `harmony.browser.page`.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from harmony.site.build import WEB
 
 GENERATED = WEB / "src" / "runtime" / "messages.ts"
 
-_HEADER = "// Written by `python -m harmony.site.messages` from harmony/browser/page/. Do not edit."
+_HEADER = "// Written by `python -m scripts.generate_page_types`. Do not edit."
 _PLAIN_TYPES: dict[Any, str] = {
     str: "string",
     int: "number",
