@@ -26,7 +26,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The page shows its first prompt before these modules have been downloaded."""
+    """Import a name at its first use: the page's first prompt comes before these modules do."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = "bridge" if name == "BridgeError" else "model"

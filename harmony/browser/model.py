@@ -11,18 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from harmony.browser.backend import BridgeBackend
-from harmony.browser.bridge import Bridge, BridgeError, blobs
+from harmony.browser.bridge import Bridge, BridgeError, to_blobs
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError, check_choice
 from harmony.inference.model import BackendModel
 from harmony.loading import load_harmony_encoding_async
 
+# Gets the bytes downloaded, and the bytes in all or None.
 Progress = Callable[[int, int | None], object]
 
 DEVICES = ("webgpu", "wasm")
 DTYPES = ("q4f16", "q4", "q8", "int8", "uint8", "fp16", "fp32")
 
 _HUB_ID = re.compile(r"([\w-][\w.-]*/)?[\w-][\w.-]*", re.ASCII)
+_URL = re.compile(r"https?://[^\s/@]+(/|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -81,29 +83,40 @@ class PlannedModel:
         dtype: str | None = None,
         site: str | None = None,
     ) -> PlannedModel:
-        """`files` is a JavaScript Map of a picked folder's files; `source` is then its name."""
+        """Start a bridge, and have it find the model's files and choose among them.
+
+        `files` is a JavaScript Map of a folder that the user picked. `source` is then its name.
+        """
         name = os.fspath(source).strip()
-        wishes = {
-            "name": name,
-            "device": device and check_choice("device", device, DEVICES),
-            "dtype": dtype and check_choice("dtype", dtype, DTYPES),
-        }
+        if device:
+            check_choice("device", device, DEVICES)
+        if dtype:
+            check_choice("dtype", dtype, DTYPES)
         bridge = await Bridge.start(site)
         try:
-            found = await bridge.call("plan", wishes, _files_of(name) if files is None else files)
-        except BaseException:
+            if files is None:
+                files = _files_of(name)
+            found = await bridge.call(
+                "plan", {"name": name, "device": device, "dtype": dtype}, files
+            )
+        except BaseException:  # Cancelling, too, must end the worker.
             bridge.close()
             raise
         found["name"] = name
-        return cls(bridge, ModelPlan(**{f.name: found[f.name] for f in fields(ModelPlan)}))
+        plan = ModelPlan(**{field.name: found[field.name] for field in fields(ModelPlan)})
+        return cls(bridge, plan)
 
     async def load(self, encoding: HarmonyEncoding, on_progress: Progress | None) -> BrowserModel:
-        total = self.plan.download_size
+        """Download the model and start it. If that fails or is cancelled, this is closed."""
+
+        def report(done: int) -> None:
+            if on_progress:
+                on_progress(done, self.plan.download_size)
+
         try:
             if self.plan.obstacle:
                 raise BridgeError(self.plan.obstacle)
-            report = on_progress or (lambda done, total: None)
-            await self._bridge.call("load", {}, on_event=lambda done: report(done, total))
+            await self._bridge.call("load", {}, on_event=report)
         except BaseException:
             self.close()
             raise
@@ -114,11 +127,12 @@ class PlannedModel:
 
 
 def _files_of(name: str) -> Any:
-    """A folder in Pyodide's file system, or None for a model on a server."""
+    """The files of a folder in Pyodide's file system, or None for a hub id or a URL."""
     if name and os.path.isdir(name):
         paths = [path for path in Path(name).rglob("*") if path.is_file()]
-        return blobs({path.relative_to(name).as_posix(): path.read_bytes() for path in paths})
-    if _HUB_ID.fullmatch(name) or re.match(r"(?i)https?://[^\s/@]+(/|$)", name):
+        files = {path.relative_to(name).as_posix(): path.read_bytes() for path in paths}
+        return to_blobs(files)
+    if _HUB_ID.fullmatch(name) or _URL.match(name):
         return None
     raise InputError(
         f"{name!r} is not a model. Give a hub id such as onnx-community/gpt-oss-20b-ONNX, "

@@ -1,4 +1,4 @@
-"""Where a `Kernel` runs."""
+"""Where a `Kernel` runs: in a child process or, in Pyodide, in this one."""
 
 from __future__ import annotations
 
@@ -11,11 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from harmony.evaluation.kernel import Json, Kernel
+from harmony.evaluation.kernel import Kernel
 from harmony.host import IN_BROWSER
+from harmony.nesting import Json
 
+# A result is one line, and may hold several plots.
 _LINE_BYTES = 2**27
 _START_SECONDS = 120
+# The child finds this very package, even where that is not installed.
 _SERVE = (
     f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); "
     "import harmony.evaluation.kernel as kernel; kernel.serve()"
@@ -54,7 +57,7 @@ def local_interpreter(purpose: Purpose) -> Interpreter:
 
 
 class _ThisProcess:
-    """Pyodide has no processes, and so no time limit."""
+    """A kernel in the caller's own Python, with no time limit. Pyodide has no processes."""
 
     def __init__(self) -> None:
         self._kernel = Kernel()
@@ -67,7 +70,10 @@ class _ThisProcess:
 
 
 class _ChildProcess:
-    """It has the user's rights. Being apart only lets it be stopped, and keeps its files apart."""
+    """A kernel in a process that can be stopped, in a folder of its own.
+
+    It is no sandbox: the code has the user's rights. The next job after a failure starts a new one.
+    """
 
     _process: asyncio.subprocess.Process | None = None
 
@@ -75,11 +81,11 @@ class _ChildProcess:
         try:
             if self._process is None:
                 await self._start()
-            return await asyncio.wait_for(self._ask(job), seconds)
+            return await asyncio.wait_for(self._exchange(job), seconds)
         except asyncio.TimeoutError:
             await self.close()
             raise KernelLost.late(seconds) from None
-        except (OSError, ValueError):
+        except (OSError, ValueError):  # A broken pipe, or no JSON where the result should be.
             await self.close()
             raise KernelLost.died() from None
         except asyncio.CancelledError:
@@ -88,19 +94,20 @@ class _ChildProcess:
 
     async def _start(self) -> None:
         self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        pipe = asyncio.subprocess.PIPE
         self._process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-c", _SERVE),
-            stdin=pipe,
-            stdout=pipe,
+            sys.executable,
+            "-c",
+            _SERVE,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
             cwd=self._folder.name,
             limit=_LINE_BYTES,
         )
         # Starting does not count against a job's time.
         nothing = {"method": "cell", "code": "", "state": ""}
-        await asyncio.wait_for(self._ask(nothing), _START_SECONDS)
+        await asyncio.wait_for(self._exchange(nothing), _START_SECONDS)
 
-    async def _ask(self, job: Json) -> Any:
+    async def _exchange(self, job: Json) -> Any:
         process = self._process
         assert process
         assert process.stdin
@@ -110,9 +117,11 @@ class _ChildProcess:
         return json.loads(await process.stdout.readline())
 
     async def close(self) -> None:
-        if process := self._process:
-            self._process = None
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
-            self._folder.cleanup()
+        process = self._process
+        if process is None:
+            return
+        self._process = None
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+        self._folder.cleanup()

@@ -5,18 +5,19 @@ from __future__ import annotations
 import ast
 import asyncio
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from harmony.calls import declared_tools
 from harmony.chat import Message, Role
 from harmony.chat.message import is_call, plain_message
 from harmony.errors import InputError
 from harmony.evaluation.checks import Check, arguments_of
 from harmony.evaluation.interpreters import InterpreterFactory, KernelLost, local_interpreter
-from harmony.evaluation.kernel import Json, state_after
+from harmony.evaluation.kernel import state_after
+from harmony.events import ends_turn
+from harmony.nesting import Json
 from harmony.parse.recipients import PREFIX
-from harmony.render.history import namespaces_of
 from harmony.wire.requests.export import calls_answered
 
 PYTHON = "python"
@@ -47,18 +48,24 @@ class Tools:
                 raise InputError(f'the code for "{name}" is not valid Python: {error}.') from None
 
     def can_answer(self, recipient: str) -> bool:
-        is_given = any(_entry(table, recipient) is not None for table in (self.results, self.code))
-        return is_given or (self.python and recipient == PYTHON)
+        if recipient == PYTHON and self.python:
+            return True
+        return any(_look_up(table, recipient) is not None for table in (self.results, self.code))
 
 
 class ToolResult(NamedTuple):
-    """`images` are data URLs of its plots, which the model does not see."""
+    """A tool's answer. `images` are data URLs of its plots, which the model does not see."""
 
     message: Message
     images: Sequence[str] = ()
     has_failed: bool = False
     # How many earlier `python` calls were run again, to bring back their variables.
     repeated: int = 0
+
+
+class _EarlierCell(NamedTuple):
+    code: str
+    result: str
 
 
 class Toolbox:
@@ -78,17 +85,18 @@ class Toolbox:
         """The result of the call at that index, which `tools` can answer."""
         call = messages[at]
         name = call.recipient or ""
-        outcome: Json = {"text": _entry(tools.results, name)}
-        if outcome["text"] is None:
+        fixed_result = _look_up(tools.results, name)
+        outcome: Json
+        if fixed_result is not None:
+            outcome = {"text": fixed_result}
+        else:
             try:
                 async with self._turn:
-                    outcome = await self._run(tools, messages, at)
+                    outcome = await self._run_code(tools, messages, at)
             except KernelLost as lost:
                 outcome = {"text": str(lost), "has_failed": True}
-        text = outcome.pop("text")
-        return ToolResult(
-            plain_message(Role.TOOL, text, name, call.channel, "assistant"), **outcome
-        )
+        message = plain_message(Role.TOOL, outcome.pop("text"), name, call.channel, "assistant")
+        return ToolResult(message, **outcome)
 
     async def fault_in(self, check: Check, reply: Sequence[Message], seconds: float) -> str | None:
         """Why a reply fails a check that runs code or a pattern, or None if it passes."""
@@ -102,16 +110,26 @@ class Toolbox:
             return str(lost)
         return outcome["text"] or None
 
-    async def _run(self, tools: Tools, messages: Sequence[Message], at: int) -> Any:
+    async def _run_code(self, tools: Tools, messages: Sequence[Message], at: int) -> Any:
+        """Run the code that was given for the tool, or else the model's own."""
         call = messages[at]
-        if (code := _entry(tools.code, call.recipient or "")) is None:
+        recipient = call.recipient or ""
+        code = _look_up(tools.code, recipient)
+        if code is None:
             return await self._run_cell(_cell_of(call), _cells_before(messages, at), tools.seconds)
-        arguments, defaults = arguments_of(call), _defaults(messages, call.recipient)
-        job = {"method": "function", "code": code, "arguments": arguments, "defaults": defaults}
+        job = {
+            "method": "function",
+            "code": code,
+            "arguments": arguments_of(call),
+            "defaults": _default_arguments(messages, recipient),
+        }
         return await self._interpreter.perform(job, tools.seconds)
 
-    async def _run_cell(self, code: str, earlier: list[tuple[str, str]], seconds: float) -> Any:
-        """Variables follow from the conversation: after an edit, earlier cells are run again."""
+    async def _run_cell(self, code: str, earlier: list[_EarlierCell], seconds: float) -> Any:
+        """Run a cell on the variables that the conversation's `earlier` cells leave.
+
+        The kernel lacks those after an edit, a reload or a timeout. They are then run again first.
+        """
 
         async def run(code: str, state: str, shown: str | None = None) -> Any:
             job = {"method": "cell", "code": code, "state": state, "shown": shown}
@@ -119,60 +137,67 @@ class Toolbox:
 
         states = [""]
         for cell in earlier:
-            states.append(state_after(states[-1], *cell))
-        if outcome := await run(code, states[-1]):
+            states.append(state_after(states[-1], cell.code, cell.result))
+        outcome = await run(code, states[-1])
+        if outcome is not None:
             return outcome
-        for (old_code, shown), state in zip(earlier, states, strict=False):
-            await run(old_code, state, shown)
-        if outcome := await run(code, states[-1]):
-            return outcome | {"repeated": len(earlier)}
-        raise KernelLost.died()
+
+        for cell, state in zip(earlier, states, strict=False):
+            await run(cell.code, state, cell.result)
+        outcome = await run(code, states[-1])
+        if outcome is None:
+            raise KernelLost.died()
+        return outcome | {"repeated": len(earlier)}
 
 
 def open_calls(messages: Sequence[Message]) -> list[int]:
     """The indices of the calls that wait for a result at the conversation's end."""
-    answered, waiting = set(calls_answered(messages).values()), []
-    for at, message in reversed(list(enumerate(messages))):
-        if is_call(message.author.role, message.recipient):
-            if at not in answered:
-                waiting.append(at)
-        elif message.author.role == Role.USER or message.channel == "final":
+    answered = set(calls_answered(messages).values())
+    waiting = []
+    for at in reversed(range(len(messages))):
+        message = messages[at]
+        if message.author.role == Role.USER or ends_turn(message):
             break
+        if is_call(message.author.role, message.recipient) and at not in answered:
+            waiting.append(at)
     return waiting[::-1]
 
 
-def _entry(table: Mapping[str, str], recipient: str) -> str | None:
-    return table.get(recipient, table.get(recipient.removeprefix(PREFIX)))
+def _look_up(table: Mapping[str, str], recipient: str) -> str | None:
+    """A tool's entry, whether the table names it with `functions.` or without."""
+    if recipient in table:
+        return table[recipient]
+    return table.get(recipient.removeprefix(PREFIX))
 
 
-def _cells_before(messages: Sequence[Message], at: int) -> list[tuple[str, str]]:
-    """Each earlier cell with its result, but for those that took the kernel down."""
-    pairs = sorted((call, result) for result, call in calls_answered(messages).items())
-    return [
-        (_cell_of(messages[call]), messages[result].text)
-        for call, result in pairs
-        if call < at
-        and messages[call].recipient == PYTHON
-        and not messages[result].text.startswith(KernelLost.PREFIX)
-    ]
+def _cells_before(messages: Sequence[Message], at: int) -> list[_EarlierCell]:
+    """The `python` calls before that index, in order, but for those that took the kernel down."""
+    results_by_call = {call: result for result, call in calls_answered(messages).items()}
+    cells = []
+    for index in sorted(results_by_call):
+        call = messages[index]
+        result = messages[results_by_call[index]].text
+        if index < at and call.recipient == PYTHON and not result.startswith(KernelLost.PREFIX):
+            cells.append(_EarlierCell(_cell_of(call), result))
+    return cells
 
 
 def _cell_of(call: Message) -> str:
-    """The model sometimes calls `python` as it would a function, with `{"code": ...}`."""
-    with suppress(TypeError, KeyError):
-        if len(arguments := arguments_of(call)) == 1 and isinstance(arguments["code"], str):
-            return arguments["code"]
+    """A `python` call's code. The model sometimes wraps it as a function's: `{"code": ...}`."""
+    arguments = arguments_of(call)
+    is_wrapped = isinstance(arguments, dict) and arguments.keys() == {"code"}
+    if is_wrapped and isinstance(arguments["code"], str):
+        return arguments["code"]
     return call.text
 
 
-def _defaults(messages: Sequence[Message], recipient: str | None) -> Json:
-    """An argument that the model leaves out is its schema's default, or None."""
-    for _, namespace in namespaces_of(messages):
-        for tool in namespace.tools:
-            properties = (tool.parameters or {}).get("properties")
-            if f"{namespace.name}.{tool.name}" == recipient and isinstance(properties, dict):
-                return {
-                    name: schema.get("default") if isinstance(schema, dict) else None
-                    for name, schema in properties.items()
-                }
-    return {}
+def _default_arguments(messages: Sequence[Message], recipient: str) -> Json:
+    """What each of a tool's arguments is if the model leaves it out: its default, or None."""
+    tool = declared_tools(messages).get(recipient)
+    properties = tool.parameters.get("properties") if tool and tool.parameters else None
+    if not isinstance(properties, dict):
+        return {}
+    return {
+        name: schema.get("default") if isinstance(schema, dict) else None
+        for name, schema in properties.items()
+    }

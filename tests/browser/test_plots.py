@@ -52,3 +52,16 @@ def test_the_stand_in_refuses_what_it_would_draw_wrongly(stand_in, code):
     text, images = stand_in(code)
     assert "matplotlib is not installed" in text
     assert images == []
+
+
+def test_the_stand_in_refuses_labels_that_it_cannot_put_on_their_bars(stand_in):
+    text, _ = stand_in("plt.bar([-0.2, 0.8], [1, 2]); plt.xticks([0, 1], ['a', 'b'])")
+    assert "has no tick labels" in text
+
+
+def test_the_stand_in_keeps_labels_and_a_plot_that_is_saved_and_closed(stand_in):
+    code = """plt.bar([0, 1], [1, 2]); plt.bar([0, 1], [1, 1])
+plt.xticks([0, 1], ["Oslo", "Rome"]); plt.legend(["May", "June"])
+plt.savefig("plot.png"); plt.close()"""
+    _, (image,) = stand_in(code)
+    assert {"Oslo", "Rome", "May", "June"} <= set(ElementTree.fromstring(image).itertext())

@@ -164,3 +164,10 @@ def test_the_models_code_cannot_make_a_check_pass_and_a_pattern_has_a_time_limit
         "it is false",
         "[ERROR] Execution timed out after 0.2 seconds.",
     ]
+
+
+def test_a_checks_answer_is_what_the_api_shows_of_the_last_turn():
+    result = harmony.Message.from_author_and_content(harmony.Author.new("tool", "python"), "3")
+    first_turn = [assistant("Let me count.", "commentary"), python_call("1 + 2"), result]
+    reply = [*first_turn, assistant("Hm.", "analysis"), assistant("Three.", "commentary")]
+    assert Check("matches", r"\AThree\.\Z").fault_in(reply, CHAT) is None

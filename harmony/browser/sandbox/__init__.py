@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 import os
 import sys
 from types import ModuleType
 
+from harmony.browser.sandbox import pyplot
 from harmony.evaluation.kernel import Kernel
 
 _FILES = "/mnt/data"  # The tool's description promises it.
@@ -23,11 +23,17 @@ class _SandboxKernel(Kernel):
 
 
 def start(has_matplotlib: bool) -> Kernel:
+    """Set up the sandbox's Python, and return the kernel that performs its jobs."""
     os.makedirs(_FILES, exist_ok=True)
     os.chdir(_FILES)
     if not has_matplotlib:
-        pyplot = importlib.import_module(f"{__name__}.pyplot")
-        package = ModuleType("matplotlib")
-        vars(package).update(__version__="0", __path__=[], pyplot=pyplot, use=lambda *_: None)
-        sys.modules.update({"matplotlib": package, "matplotlib.pyplot": pyplot})
+        _install_stand_in_for_matplotlib()
     return _SandboxKernel()
+
+
+def _install_stand_in_for_matplotlib() -> None:
+    package = ModuleType("matplotlib")
+    # Code often calls `matplotlib.use("agg")` first. `__path__` makes the module a package.
+    vars(package).update(__version__="0", __path__=[], pyplot=pyplot, use=lambda *_: None)
+    sys.modules["matplotlib"] = package
+    sys.modules["matplotlib.pyplot"] = pyplot

@@ -10,10 +10,16 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-_STYLING = {"grid", "legend", "tight_layout", "show", "savefig", "xticks", "yticks", "tick_params"}
+# Calls that change only how a plot looks.
+_STYLING = {"grid", "tight_layout", "tick_params"}
+# Arguments that change what a plot means.
 _MEANINGS = {"bottom", "density", "weights", "log", "cumulative", "range", "data", "yerr", "xerr"}
+_WIDTH = 560
+_HEIGHT = 380
 
 
 def _lacks(what: str) -> str:
@@ -23,24 +29,39 @@ def _lacks(what: str) -> str:
     )
 
 
+@dataclass
+class _Series:
+    # leather's name for it: "line", "dots", "columns" or "bars".
+    shape: str
+    points: list[tuple[Any, Any]]
+    label: str | None
+
+
 class Axes:
     """One chart, which is also its own figure."""
 
     def __init__(self) -> None:
-        self._series: list[tuple[str, list[tuple[Any, Any]], str | None]] = []
+        self.series: list[_Series] = []
+        # Whether the code has asked to see it, so that closing it must not take it away.
+        self.is_wanted = False
         self._labels: dict[str, str] = {}
 
     def __repr__(self) -> str:
         return "<Figure with 1 Axes>"
 
     def __getattr__(self, name: str) -> Callable[..., None]:
-        if (label := name.removeprefix("set_")) in ("title", "xlabel", "ylabel"):
-            return lambda text, **_: self._labels.update({label: str(text)})
-        if label in _STYLING:
+        """Where pyplot has `title`, an Axes has `set_title`. This class stands in for both."""
+        plain_name = name.removeprefix("set_")
+        if plain_name in ("title", "xlabel", "ylabel"):
+            return lambda text, **_: self._labels.update({plain_name: str(text)})
+        if plain_name in ("xticks", "yticks"):
+            return partial(self._set_ticks, plain_name[0])
+        if plain_name in _STYLING:
             return lambda *_, **__: None
         raise AttributeError(_lacks(name))
 
     def plot(self, *arguments: Any, **options: Any) -> None:
+        # A string among the arguments is a style, such as "r--".
         columns = [column for column in arguments if not isinstance(column, str)]
         if len(columns) == 1:
             columns.insert(0, range(len(columns[0])))
@@ -57,48 +78,100 @@ class Axes:
         self._add("bars", width, map(str, y), options)
 
     def hist(self, x: Any, bins: Any = 10, **options: Any) -> None:
-        values = list(map(float, x))
+        values = [float(value) for value in x]
         if isinstance(bins, int):
-            low, width = min(values), (max(values) - min(values)) / bins or 1
-            bins = [low + width * at for at in range(bins)] + [math.inf]
-        edges = list(map(float, bins))
-        inside = (value for value in values if edges[0] <= value <= edges[-1])
-        counts = Counter(bisect_right(edges, value, hi=len(edges) - 1) - 1 for value in inside)
-        heights = [counts[at] for at in range(len(edges) - 1)]
-        self.bar([f"{edge:.4g}" for edge in edges[:-1]], heights, **options)
+            low = min(values)
+            width = (max(values) - low) / bins or 1
+            # The last edge is open, so that rounding cannot leave out the largest value.
+            edges = [low + width * index for index in range(bins)] + [math.inf]
+        else:
+            edges = [float(edge) for edge in bins]
+
+        bin_count = len(edges) - 1
+        counts: Counter[int] = Counter()
+        for value in values:
+            if edges[0] <= value <= edges[-1]:
+                counts[bisect_right(edges, value, hi=bin_count) - 1] += 1
+        names = [f"{edge:.4g}" for edge in edges[:-1]]
+        self.bar(names, [counts[index] for index in range(bin_count)], **options)
+
+    def legend(self, *arguments: Any, labels: Any = None, **_: Any) -> None:
+        """Labels that are given name the series in order. leather draws the legend by itself."""
+        if len(arguments) > 1:
+            raise TypeError(_lacks("legend with handles"))
+        given = arguments[0] if arguments else labels
+        if given is not None:
+            for series, label in zip(self.series, given, strict=False):
+                series.label = str(label)
+
+    def show(self, *_: Any, **__: Any) -> None:
+        self.is_wanted = True
+
+    savefig = show
+
+    def _set_ticks(self, axis: str, ticks: Any = None, labels: Any = None, **_: Any) -> None:
+        """Labels can name the bars that stand at `ticks`. Without labels, ticks are styling."""
+        if labels is None:
+            return
+        names = {str(tick): str(label) for tick, label in zip(ticks, labels, strict=True)}
+        for series in self.series:
+            shape, column = ("columns", 0) if axis == "x" else ("bars", 1)
+            if series.shape != shape or any(point[column] not in names for point in series.points):
+                raise TypeError(_lacks("tick labels, other than one for each bar"))
+            if axis == "x":
+                series.points = [(names[x], y) for x, y in series.points]
+            else:
+                series.points = [(x, names[y]) for x, y in series.points]
 
     def _add(self, shape: str, x: Any, y: Any, options: dict[str, Any]) -> None:
-        if unknown := _MEANINGS.intersection(options):
+        unknown = _MEANINGS.intersection(options)
+        if unknown:
             raise TypeError(_lacks(f"argument {min(unknown)}"))
-        points = list(zip(map(_value, x), map(_value, y), strict=True))
-        self._series.append((shape, points, options.get("label")))
+        points = list(zip(map(_plain_value, x), map(_plain_value, y), strict=True))
+        self.series.append(_Series(shape, points, options.get("label")))
 
     def _repr_svg_(self) -> str:
-        import leather
+        import leather  # The sandbox loads it only for code that names matplotlib.
 
         chart = leather.Chart(self._labels.get("title"))
         chart.add_x_axis(name=self._labels.get("xlabel"))
         chart.add_y_axis(name=self._labels.get("ylabel"))
-        for shape, points, label in self._series:
-            getattr(chart, f"add_{shape}")(points, name=label)
-        chart.to_svg(svg := io.StringIO(), 560, 380)
+        for series in self.series:
+            add_series = getattr(chart, f"add_{series.shape}")
+            add_series(series.points, name=series.label)
+        svg = io.StringIO()
+        chart.to_svg(svg, _WIDTH, _HEIGHT)
         return svg.getvalue()
 
 
-def _value(value: Any) -> str | float | None:
+def _plain_value(value: Any) -> str | float | None:
+    """A value as leather takes it: none of numpy's types, and None for a gap."""
     if isinstance(value, str):
         return str(value)
-    return float(value) if value is not None and math.isfinite(value) else None
+    if value is None or not math.isfinite(value):
+        return None
+    return float(value)
 
 
-_charts: list[Axes] = []
+# The last one is current.
+_open_charts: list[Axes] = []
+# Those that were shown or saved and then closed. The kernel has yet to take their pictures.
+_closed_charts: list[Axes] = []
+
+
+def take_charts() -> list[Axes]:
+    """All the charts that the code has drawn and not thrown away. They are then forgotten."""
+    charts = [chart for chart in _closed_charts + _open_charts if chart.series]
+    _closed_charts.clear()
+    _open_charts.clear()
+    return charts
 
 
 def figure(number: int | None = None, **_: Any) -> Axes:
-    if number is None or number >= len(_charts):
-        _charts.append(Axes())
-        return _charts[-1]
-    return _charts[number]
+    if number is not None and number < len(_open_charts):
+        return _open_charts[number]
+    _open_charts.append(Axes())
+    return _open_charts[-1]
 
 
 def subplot(*_: Any, **__: Any) -> Axes:
@@ -106,23 +179,34 @@ def subplot(*_: Any, **__: Any) -> Axes:
 
 
 def subplots(nrows: int = 1, ncols: int = 1, **_: Any) -> tuple[Axes, Any]:
-    rows = [[figure() for _ in range(ncols)] for _ in range(nrows)]
-    charts = [chart for row in rows for chart in row]
-    return charts[0], charts[0] if len(charts) == 1 else charts if 1 in (nrows, ncols) else rows
+    """A figure and its axes: one, a list or a grid. Each is drawn as a chart of its own."""
+    grid = [[figure() for _ in range(ncols)] for _ in range(nrows)]
+    charts = [chart for row in grid for chart in row]
+    if len(charts) == 1:
+        return charts[0], charts[0]
+    if nrows == 1 or ncols == 1:
+        return charts[0], charts
+    return charts[0], grid
 
 
 def gca() -> Axes:
-    return _charts[-1] if _charts else figure()
-
-
-def get_fignums() -> list[int]:
-    return [at for at, chart in enumerate(_charts) if chart._series]
+    return _open_charts[-1] if _open_charts else figure()
 
 
 def close(which: object = None) -> None:
-    del _charts[0 if which == "all" else -1 :]
+    if which == "all":
+        closing = list(_open_charts)
+    elif which in _open_charts:
+        closing = [chart for chart in _open_charts if chart is which]
+    else:
+        closing = _open_charts[-1:]
+    for chart in closing:
+        _open_charts.remove(chart)
+        if chart.is_wanted:
+            _closed_charts.append(chart)
 
 
 def __getattr__(name: str) -> Any:
+    """Any other function of pyplot is that method of the current chart."""
     getattr(Axes(), name)  # What is lacking fails here, and starts no chart.
     return lambda *arguments, **options: getattr(gca(), name)(*arguments, **options)
