@@ -33,6 +33,11 @@ def test_the_json_editor_gives_back_the_cards_that_it_was_given(ask, conversatio
     assert ask("files.read", text=ask("files.write_json", messages=cards))["messages"] == cards
 
 
+def test_a_request_in_the_json_editor_is_read_as_open_reads_it(ask):
+    text = json.dumps({"model": "m", "messages": [{"role": "system", "content": "Be terse"}]})
+    assert ask("files.read", text=text)["messages"] == ask.open(text)["draft"]["messages"]
+
+
 def test_an_exported_notebook_awaits_the_loader(ask):
     notebook = json.loads(ask("exports.notebook", messages=[], options=OPTIONS))
     install, *code = (cell["source"] for cell in notebook["cells"])

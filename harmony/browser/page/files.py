@@ -38,17 +38,21 @@ class OpenedOutput(TypedDict):
 
 @method
 def read(call: Call, text: str) -> OpenedDraft:
-    """Read the JSON editor's text. It shows Harmony JSON, so that shape is tried first."""
+    """Read the JSON editor's text: as Harmony JSON, which it shows, or else as Open would."""
     first, *others = read_rows(text, "The JSON")
     if others:
         # A slip in the JSON can look like a second row. Reading both tells of the slip instead.
         first.read()
         others[0].read()
         raise FileError("a second conversation starts here.", first.name, others[0].line)
-    with suppress(HarmonyError):
-        reading = first.read("harmony")
-        if not reading.warnings:
-            return _to_draft(first, reading)
+    value = first.value()
+    # Plain messages fit both Harmony JSON and a request. A field beside them tells a request.
+    has_other_fields = isinstance(value, dict) and value.keys() != {"messages"}
+    if not has_other_fields:
+        with suppress(HarmonyError):
+            reading = first.read("harmony")
+            if not reading.warnings:
+                return _to_draft(first, reading)
     return _to_draft(first, first.read())
 
 

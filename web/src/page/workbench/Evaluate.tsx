@@ -100,7 +100,7 @@ function CodeOfFile() {
   if (!code.length) return null;
   return (
     <Verdict tone="warning">
-      <b>This file brings Python, which the runs execute in the sandbox and an export holds</b>
+      <b>This file brings Python. The runs execute it in the sandbox, and an export includes it.</b>
       <ul class="file-code" aria-label="Python in the file" tabIndex={0}>
         {code.map(({ place, source }, at) => (
           <li key={at}>
