@@ -70,10 +70,13 @@ class Rollout:
         """Add tools' results or the user's next message. Returns the prompt to sample from."""
         tokens = self.encoding.render_next_turn(self.tokens, messages)
         # A last `<|return|>` has become `<|end|>`, which the model did not sample.
-        kept = len(self.tokens) - (self.tokens[-1] == RETURN)
+        kept = len(self.tokens)
+        if self.tokens[-1] == RETURN:
+            kept -= 1
         self.mask = self.mask[:kept] + [0] * (len(tokens) - kept)
         self.logprobs = self.logprobs[:kept] + [0.0] * (len(tokens) - kept)
-        self.tokens, self._turn_start = tokens, len(tokens)
+        self.tokens = tokens
+        self._turn_start = len(tokens)
         return tokens
 
     def __repr__(self) -> str:

@@ -252,7 +252,8 @@ def _select(data: Any, include: Any, exclude: Any) -> Any:
         return data
     kept = {}
     for key, value in data.items() if isinstance(data, dict) else enumerate(data):
-        included, excluded = _rule(include, key), _rule(exclude, key)
+        included = _rule(include, key)
+        excluded = _rule(exclude, key)
         if excluded is not True and (include is None or included is not None):
             kept[key] = _select(value, None if included is True else included, excluded)
     return kept if isinstance(data, dict) else list(kept.values())

@@ -4,6 +4,7 @@ import argparse
 import json
 from collections import Counter
 
+from harmony.calls import Tool, declared_tools
 from harmony.chat import Message, Role, TextContent
 from harmony.cli.options import add_encoding_options, encoding_from
 from harmony.cli.streams import (
@@ -20,8 +21,10 @@ from harmony.cli.streams import (
 from harmony.files import FileError, Output, decode_text, read_outputs
 from harmony.files.output import OUTPUT_FORMATS
 from harmony.files.paths import files_at, name_of
+from harmony.lint.checks import call_findings
 from harmony.openai import to_chat_completion, to_response
 from harmony.parse import Diagnostic, ParseResult
+from harmony.parse.recipients import DeclaredTools
 
 _OPENAI_SHAPES = {"chat": to_chat_completion, "responses": to_response}
 
@@ -46,7 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="assistant",
         help="whose message the output continues (default: assistant)",
     )
-    parser.add_argument("--strict", action="store_true", help="exit with 1 if there was a repair")
+    parser.add_argument(
+        "--strict", action="store_true", help="exit with 1 if there was a repair or a bad call"
+    )
     parser.add_argument(
         "--raw", action="store_true", help="take the text as it stands, escapes and all"
     )
@@ -56,29 +61,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    encoding, tools = encoding_from(args), names_in(args.tools)
+    encoding = encoding_from(args)
+    tool_names = names_in(args.tools)
     files = files_at(args.file)
-    outputs = [(name_of(file), output) for file in files for output in _outputs_in(file, args)]
-    note_shapes(name_of(args.file), Counter(o.shape for _, o in outputs if not o.error))
+    outputs = []
+    for file in files:
+        for output in _outputs_in(file, args):
+            places = [name_of(file), output.label] if len(files) > 1 else [output.label]
+            outputs.append(output._replace(label=", ".join(filter(None, places))))
     has_findings = False
-    for name, output in outputs:
+    for output in outputs:
         if output.error:
             note(str(output.error))
             has_findings = True
             continue
-        label = ", ".join(filter(None, (name * (len(files) > 1), output.label)))
         for warning in output.warnings:
-            note(f"warning: {label}: {warning}" if label else f"warning: {warning}")
-        result = encoding.parse(output.value, Role(args.role), tools=tools)
-        has_findings |= args.strict and bool(result.diagnostics)
-        if args.openai:
-            write_json(_OPENAI_SHAPES[args.openai](result))
-        elif args.json:
-            write_json(result.to_dict() | ({"source": label} if label else {}))
-        else:
-            write(f"{paint(f'== {label}', 'cyan')}\n" * bool(label))
-            _show(result)
+            note(f"warning: {output.label}: {warning}" if output.label else f"warning: {warning}")
+        result = encoding.parse(output.value, Role(args.role), tools=tool_names)
+        result.diagnostics += _call_faults(result, tool_names)
+        if args.strict and result.diagnostics:
+            has_findings = True
+        _print(result, output.label, args)
+    note_shapes(name_of(args.file), Counter(o.shape for o in outputs if not o.error))
     return int(has_findings)
+
+
+def _call_faults(result: ParseResult, tool_names: tuple[str, ...]) -> list[Diagnostic]:
+    """The calls that no client could run, judged as `lint` and the worker judge them."""
+    tools = {name: Tool(name) for name in DeclaredTools(tool_names).recipients}
+    if "python" in tool_names:
+        tools["python"] = Tool("python", is_built_in=True)
+    tools |= declared_tools(result.messages)
+    # A whole prompt says which tools there are, even if none. Output alone does not.
+    is_prompt = any(message.author.role == Role.SYSTEM for message in result.messages)
+    faults = []
+    for finding in call_findings(result.messages, tools if tools or is_prompt else None):
+        start, end = result.spans[finding.message_index or 0]
+        faults.append(Diagnostic(finding.code, finding.message, start, end, finding.message_index))
+    return faults
+
+
+def _print(result: ParseResult, label: str, args: argparse.Namespace) -> None:
+    if args.openai:
+        write_json(_OPENAI_SHAPES[args.openai](result))
+    elif args.json:
+        source = {"source": label} if label else {}
+        write_json(result.to_dict() | source)
+    else:
+        if label:
+            write(paint(f"== {label}", "cyan") + "\n")
+        _show(result)
 
 
 def _outputs_in(file: str, args: argparse.Namespace) -> list[Output]:
@@ -113,7 +145,8 @@ def _message(message: Message) -> str:
         for part in message.content
     )
     heading = paint(f"[{' '.join(filter(None, labels))}]", "bold")
-    return f"{heading}\n{paint(body, 'dim' * (message.channel == 'analysis'))}\n"
+    shown = paint(body, "dim") if message.channel == "analysis" else paint(body)
+    return f"{heading}\n{shown}\n"
 
 
 def _diagnostic(diagnostic: Diagnostic) -> str:

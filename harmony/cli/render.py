@@ -59,8 +59,6 @@ def run(args: argparse.Namespace) -> int:
             write("\n")
     if not shapes:
         raise InputError("No row could be read.")
-    if sys.stdout.isatty():
-        sys.stdout.buffer.flush()
     note_shapes(name_of(args.file), shapes)
     return int(bad_rows > 0)
 

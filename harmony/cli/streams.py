@@ -92,4 +92,6 @@ def write_json(value: object) -> None:
 
 
 def note(text: str) -> None:
+    if sys.stdout.isatty():  # Both streams are on one screen, and must keep their order there.
+        sys.stdout.buffer.flush()
     print(printable(text), file=sys.stderr)

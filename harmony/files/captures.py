@@ -8,11 +8,8 @@ from typing import Any
 
 from harmony.files.errors import FileError
 from harmony.files.printed import unescaped
-from harmony.files.records import Record, record_of, value_or_none
-from harmony.files.replies import is_reply
-from harmony.files.streams import is_chunk, stream_records
-from harmony.wire.framing import EVENT_STREAM
-from harmony.wire.streams import merge_chunks
+from harmony.files.records import Record, at_path, record_of, value_or_none
+from harmony.files.replies import is_chunk, is_reply, reply_in_text
 
 CURL = re.compile(r"(?m)\A(?:\s*(?:#|export |set |\w+=)[^\n]*\n)*\s*(?:\$ )?curl(?:\.exe)?\s")
 
@@ -24,6 +21,7 @@ _HEREDOC = re.compile(r"""(?ms)<<-? ?['"]?(\w+)['"]?[^\n]*\n(.*?)(?:^[ \t]*\1$|\
 _QUOTED = re.compile(
     r"""(?s)\$'((?:\\.|[^'\\])*)'|'[^']*'|"(?:\\.|[^"\\])*"|\\\n|\\.|(?<!\S)#[^\n]*"""
 )
+_MODEL_ROUTE = re.compile(r"/(?:completions|responses|messages|api/chat)\b")
 _REQUEST_FIELDS = ("messages", "input", "prompt")
 
 
@@ -34,82 +32,80 @@ def is_request(value: object) -> bool:
 def curl_records(text: str, name: str) -> Iterator[Record]:
     """The body of each command. Nothing is run, and no variable or file is filled in."""
     text = text.replace("\r\n", "\n")
-    if documents := list(_HEREDOC.finditer(text)):
-        yield from (Record(d[2], 1 + text.count("\n", 0, d.start(2))) for d in documents)
+    documents = list(_HEREDOC.finditer(text))
+    if documents:
+        for document in documents:
+            yield Record(document[2], 1 + text.count("\n", 0, document.start(2)))
         return
+    position = 0
+    line = 1
+    for body in _curl_bodies(text, name):
+        # `shlex` gives no places, so the body is looked for. If it was escaped, the line stays.
+        start = max(position, text.find(body[:20], position + 1))
+        line += text.count("\n", position, start)
+        position = start
+        fault = ""
+        if body.startswith("@"):
+            fault = f"the curl command sends the file {body[1:]}. Open that file instead."
+        yield Record(body, line, fault)
+
+
+def _curl_bodies(text: str, name: str) -> list[str]:
     try:
         words = iter(shlex.split(_QUOTED.sub(_for_shlex, text)))
     except ValueError as error:
         raise FileError(f"the curl command cannot be read: {error}.", name) from None
-    bodies = [flag[1] or next(words, "") for word in words if (flag := _DATA_FLAG.fullmatch(word))]
+    bodies = []
+    for word in words:
+        flag = _DATA_FLAG.fullmatch(word)
+        if flag:  # The body is part of this word, or else is the next.
+            bodies.append(flag[1] or next(words, ""))
     if not bodies:
         raise FileError("the curl command sends no body: it has no -d or --json.", name)
-    at, line = 0, 1
-    for body in bodies:
-        start = max(at, text.find(body[:20], at + 1))
-        at, line = start, line + text.count("\n", at, start)
-        fault = f"the curl command sends the file {body[1:]}. Open that file instead."
-        yield Record(body, line, fault if body.startswith("@") else "")
+    return bodies
 
 
-def _for_shlex(quoted: re.Match[str]) -> str:
-    if quoted[1] is not None:
-        return shlex.quote(unescaped(quoted[1]))
-    return " " if quoted[0] == "\\\n" or quoted[0].startswith("#") else quoted[0]
+def _for_shlex(found: re.Match[str]) -> str:
+    """What `shlex` needs in the place of a `$'...'` string, a comment or a continued line."""
+    if found[1] is not None:
+        return shlex.quote(unescaped(found[1]))
+    if found[0] == "\\\n" or found[0].startswith("#"):
+        return " "
+    return found[0]
 
 
 def is_har(value: object) -> bool:
-    return isinstance(_at(value, "log", "entries"), list)
+    return isinstance(at_path(value, "log", "entries"), list)
 
 
 def har_records(har: Any, name: str) -> Iterator[Record]:
-    """Each request to a model with its reply; for a line, the number of its entry."""
-    found = False
+    """Each request to a model, with its reply. In the place of a line stands its entry's number."""
+    has_request = False
     for number, entry in enumerate(har["log"]["entries"], 1):
-        body = _at(entry, "request", "postData", "text")
-        if isinstance(body, str) and is_request(request := value_or_none(body)):
-            reply = _reply_in(_at(entry, "response", "content"))
-            found = True
+        body = at_path(entry, "request", "postData", "text")
+        request = value_or_none(body) if isinstance(body, str) else None
+        if is_request(request):
+            reply = _har_reply(at_path(entry, "response", "content"))
             yield record_of({"request": request, "response": reply}, number)
-        elif (
-            re.search(
-                r"/(?:completions|responses|messages|api/chat)\b", str(_at(entry, "request", "url"))
-            )
-            and _at(entry, "request", "method") == "POST"
-        ):
-            found = True
+        elif _goes_to_a_model(at_path(entry, "request")):
             yield Record(str(body or ""), number, "the HAR file lacks this request's whole body.")
-    if not found:
+        else:
+            continue
+        has_request = True
+    if not has_request:
         raise FileError("none of its entries is a request to a model.", name)
 
 
-def reply_in_text(text: str) -> Any:
-    """A reply's body, which may be JSON, server-sent events or JSON Lines."""
-    if EVENT_STREAM.match(text):
-        return next((v for r in stream_records(text) if (v := value_or_none(r.text))), None)
-    if (whole := value_or_none(text)) is not None:
-        return whole
-    chunks = [value_or_none(line) for line in text.split("\n") if line.strip()]
-    is_stream = chunks and is_chunk(chunks[0]) and all(isinstance(c, dict) for c in chunks)
-    return merge_chunks(chunks) if is_stream else text
+def _goes_to_a_model(request: object) -> bool:
+    is_post = at_path(request, "method") == "POST"
+    return is_post and bool(_MODEL_ROUTE.search(str(at_path(request, "url"))))
 
 
-def logged_records(text: str) -> Iterator[Record]:
-    """The requests, replies and chunks that end the lines of a log."""
-    for number, line in enumerate(text.split("\n"), 1):
-        start = line.find('{"')
-        if start >= 0:
-            value = value_or_none(line[start:])
-            is_cut = value is None and re.search('"(?:messages|choices)"', line)
-            if is_cut or is_request(value) or is_reply(value) or is_chunk(value):
-                yield Record(line[start:].rstrip(), number)
-
-
-def _reply_in(content: object) -> Any:
-    text = _at(content, "text")
+def _har_reply(content: object) -> Any:
+    text = at_path(content, "text")
     if not isinstance(text, str) or not text:
         return None
-    if _at(content, "encoding") == "base64":
+    if at_path(content, "encoding") == "base64":
         try:
             text = base64.b64decode(text).decode()
         except ValueError:
@@ -117,7 +113,14 @@ def _reply_in(content: object) -> Any:
     return reply_in_text(text)
 
 
-def _at(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, Mapping) else None
-    return value
+def logged_records(text: str) -> Iterator[Record]:
+    """The requests, replies and chunks that end the lines of a log."""
+    for number, line in enumerate(text.split("\n"), 1):
+        start = line.find('{"')
+        if start < 0:
+            continue
+        value = value_or_none(line[start:])
+        # Loggers cut long lines. Such a record is kept, to be refused with its place.
+        is_cut = value is None and ('"messages"' in line or '"choices"' in line)
+        if is_cut or is_request(value) or is_reply(value) or is_chunk(value):
+            yield Record(line[start:].rstrip(), number)

@@ -43,8 +43,23 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+class _ContentText(str):
+    """A message's content that was saved as parts.
+
+    It is the parts' text, so that one filter finds a word however a row spells its messages. A
+    dot, an index or a `for` still reaches the `parts`.
+    """
+
+    parts: Any
+
+    def __new__(cls, parts: Any) -> "_ContentText":
+        content = super().__new__(cls, _text_of_parts(parts))
+        content.parts = parts
+        return content
+
+
 class Condition:
-    """`names` are those that the text mentions."""
+    """A filter that has been checked and compiled. `names` are those that its text mentions."""
 
     def __init__(self, text: str) -> None:
         if len(text) > _MAX_LENGTH:
@@ -63,6 +78,7 @@ class Condition:
 
 
 def _term(node: ast.AST, depth: int) -> Term:
+    """A function that gives the expression's value, when it is given the values of names."""
     if depth > _MAX_DEPTH:
         raise InputError("The filter nests too deeply.")
 
@@ -94,12 +110,11 @@ def _term(node: ast.AST, depth: int) -> Term:
             return applied(_OPERATORS[type(op)], left, right)
         case ast.Compare(left, ops, others):
             pairs = zip(ops, [left, *others], others, strict=False)
-            return _joined([applied(_OPERATORS[type(op)], a, b) for op, a, b in pairs], False)
+            return _joined(
+                [applied(_OPERATORS[type(op)], a, b) for op, a, b in pairs], stops_at=False
+            )
         case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
-            if len(arguments) != 1 + (name == "matches"):
-                raise InputError(f"In the filter, {name} has the wrong number of arguments.")
-            if name == "matches":
-                _check_pattern(arguments[1])
+            _check_arguments(name, arguments)
             return applied(_FUNCTIONS[name], *arguments)
         case ast.GeneratorExp(item, [loop]) | ast.ListComp(item, [loop]) if isinstance(
             loop.target, ast.Name
@@ -109,6 +124,14 @@ def _term(node: ast.AST, depth: int) -> Term:
     raise InputError(
         f"A filter cannot hold {ast.unparse(node)}. Its functions are {', '.join(_FUNCTIONS)}."
     )
+
+
+def _check_arguments(function: str, arguments: list[ast.expr]) -> None:
+    wanted = 2 if function == "matches" else 1
+    if len(arguments) != wanted:
+        raise InputError(f"In the filter, {function} has the wrong number of arguments.")
+    if function == "matches":
+        _check_pattern(arguments[1])
 
 
 def _check_pattern(node: ast.AST) -> None:
@@ -121,7 +144,10 @@ def _check_pattern(node: ast.AST) -> None:
 
 
 def _or_none(function: Callable[..., Any], values: list[Any]) -> Any:
-    """Rows differ, so one that lacks a field or holds another type there just does not match."""
+    """The function's result, or None if it makes no sense for these values.
+
+    Rows differ, so one that lacks a field or holds another type there just does not match.
+    """
     try:
         return function(*values)
     except (TypeError, ValueError, LookupError, ArithmeticError):
@@ -129,21 +155,49 @@ def _or_none(function: Callable[..., Any], values: list[Any]) -> Any:
 
 
 def _field(value: Any, key: str) -> Any:
+    """The value under a key. Of a list, that of each item, in one flat list."""
+    value = _as_saved(value)
     if isinstance(value, list):
-        found = [_field(item, key) for item in value]
-        return [part for item in found for part in (item if isinstance(item, list) else [item])]
-    return value.get(key) if isinstance(value, Mapping) else None
+        flat = []
+        for item in value:
+            found = _field(item, key)
+            flat += found if isinstance(found, list) else [found]
+        return flat
+    if not isinstance(value, Mapping):
+        return None
+    found = value.get(key)
+    if key == "content" and isinstance(found, list | Mapping):
+        return _ContentText(found)
+    return found
 
 
 def _item(value: Any, index: Any) -> Any:
-    return _field(value, index) if isinstance(index, str) else value[index]
+    if isinstance(index, str):
+        return _field(value, index)
+    return value[index] if isinstance(index, slice) else _as_saved(value)[index]
+
+
+def _as_saved(value: Any) -> Any:
+    return value.parts if isinstance(value, _ContentText) else value
+
+
+def _text_of_parts(content: Any) -> str:
+    if isinstance(content, list):
+        return "".join(map(_text_of_parts, content))
+    if isinstance(content, Mapping):  # A result's block has content of its own.
+        inner = (content.get(key) for key in ("text", "parts", "content", "instructions"))
+        return _text_of_parts(next(filter(None, inner), None))
+    return content if isinstance(content, str) else ""
 
 
 def _joined(terms: list[Term], stops_at: bool) -> Term:
+    """`or` if it `stops_at` true, and `and` if at false. As in Python, it gives an operand."""
+
     def evaluate(names: Names) -> Any:
         value: Any = not stops_at
         for term in terms:
-            if bool(value := term(names)) == stops_at:
+            value = term(names)
+            if bool(value) == stops_at:
                 break
         return value
 
@@ -151,12 +205,15 @@ def _joined(terms: list[Term], stops_at: bool) -> Term:
 
 
 def _each(name: str, source: Term, test: Term, item: Term) -> Term:
+    """`[item for name in source if test]`"""
+
     def evaluate(names: Names) -> list[Any]:
         def scope(value: Any) -> Names:
             return lambda asked: value if asked == name else names(asked)
 
-        values = source(names)
-        scopes = map(scope, values if isinstance(values, list | Mapping) else ())
-        return [item(inside) for inside in scopes if test(inside)]
+        values = _as_saved(source(names))
+        if not isinstance(values, list | Mapping):
+            return []
+        return [item(inside) for inside in map(scope, values) if test(inside)]
 
     return evaluate

@@ -8,7 +8,6 @@ import io
 import tempfile
 from array import array
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, BinaryIO
 
 from harmony.errors import HarmonyError
@@ -23,7 +22,10 @@ def temporary_file() -> BinaryIO:
 
 
 class RowIndex:
-    """`fault` is what ended the reading before the end of the file."""
+    """The rows of a seekable file, by number. They are found only as far as they are asked for.
+
+    `fault` is what ended the reading before the end of the file.
+    """
 
     def __init__(
         self, stream: BinaryIO, name: str, shape: str, new_spool: Callable[[], BinaryIO]
@@ -31,15 +33,19 @@ class RowIndex:
         self.size = stream.seek(0, io.SEEK_END)
         self.is_whole = False
         self.fault: HarmonyError | None = None
+        self.lines = array("I")
         self._scanned = _Cursor(stream, self.size)
         self._rows: Iterator[Row] = stream_rows(io.BufferedReader(self._scanned), name, shape)
         self._file = io.BufferedReader(_Cursor(stream, self.size), BLOCK)
         self._new_spool = new_spool
         self._spool: BinaryIO | None = None
-        self._in_place = self._end = 0
-        self._starts, self._sizes, self.lines = array("q"), array("I"), array("I")
+        # The first rows are in the file. From the first that is not, all are in the spool.
+        self._rows_in_file = 0
+        self._starts = array("q")
+        self._sizes = array("I")
+        self._last_end = 0
         # Rows without their text and line. Nearly all are alike, and so are one object.
-        self._kinds: list[Row] = []
+        self._blanks: list[Row] = []
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -49,26 +55,30 @@ class RowIndex:
         return self.size if self.is_whole else self._scanned.tell()
 
     def find_next(self) -> bool:
-        """Whether there was another row. A file that has none at all raises its fault."""
+        """Find one more row, and say whether there was one. A file with none raises its fault."""
         try:
             row = next(self._rows, None)
         except HarmonyError as error:
-            row, self.fault = None, error
+            self.fault = error
             if not self._starts:
                 raise
+            row = None
         if row is None:
             self.is_whole = True
             return False
         start, size = self._find_in_file(row.text) or self._write_to_spool(row.text)
-        self._end = start + size
+        self._last_end = start + size
         self._starts.append(start)
         self._sizes.append(size)
         self.lines.append(row.line)
-        kind = Row("", 0, *row[2:])
-        self._kinds.append(self._kinds[-1] if self._kinds and self._kinds[-1] == kind else kind)
+        blank = Row("", 0, *row[2:])  # Twice as quick as `_replace`.
+        if self._blanks and self._blanks[-1] == blank:
+            blank = self._blanks[-1]
+        self._blanks.append(blank)
         return True
 
     def has(self, number: int) -> bool:
+        """Whether there is such a row. The file is read as far as it takes to tell."""
         while len(self._starts) <= number and self.find_next():
             pass
         return 0 <= number < len(self._starts)
@@ -76,39 +86,49 @@ class RowIndex:
     def __getitem__(self, number: int) -> Row:
         if not self.has(number):
             raise IndexError(f"There is no row {number}.")
-        file, errors = self._file, "surrogateescape"
-        if self._spool is not None and number >= self._in_place:
-            file, errors = self._spool, "surrogatepass"  # type: ignore[assignment]
-        file.seek(self._starts[number])
-        text = file.read(self._sizes[number]).decode("utf-8", errors)
-        return Row(text, self.lines[number], *self._kinds[number][2:])
+        if self._spool is not None and number >= self._rows_in_file:
+            text = self._read(self._spool, number).decode("utf-8", "surrogatepass")
+        else:
+            text = self._read(self._file, number).decode("utf-8", "surrogateescape")
+        return Row(text, self.lines[number], *self._blanks[number][2:])
 
     def close(self) -> None:
         if self._spool is not None:
             self._spool.close()
 
+    def _read(self, file: BinaryIO, number: int) -> bytes:
+        file.seek(self._starts[number])
+        return file.read(self._sizes[number])
+
     def _find_in_file(self, text: str) -> tuple[int, int] | None:
-        if self._spool is None:
-            with suppress(UnicodeEncodeError):
-                data = text.encode("utf-8", "surrogateescape")
-                self._file.seek(self._end)
-                if (at := self._file.read(len(data) + _PADDING).find(data)) >= 0:
-                    self._in_place += 1
-                    return self._end + at, len(data)
-        return None
+        """The start and size of the text, if the file has it just after the last row."""
+        if self._spool is not None:
+            return None
+        try:
+            data = text.encode("utf-8", "surrogateescape")
+        except UnicodeEncodeError:
+            return None
+        self._file.seek(self._last_end)
+        offset = self._file.read(len(data) + _PADDING).find(data)
+        if offset < 0:
+            return None
+        self._rows_in_file += 1
+        return self._last_end + offset, len(data)
 
     def _write_to_spool(self, text: str) -> tuple[int, int]:
         if self._spool is None:
-            self._spool, self._end = self._new_spool(), 0
-        if self._spool.tell() != self._end:  # Seeking would flush the buffer.
-            self._spool.seek(self._end)
-        return self._end, self._spool.write(text.encode("utf-8", "surrogatepass"))
+            self._spool = self._new_spool()
+            self._last_end = 0
+        if self._spool.tell() != self._last_end:  # Seeking would flush the buffer.
+            self._spool.seek(self._last_end)
+        return self._last_end, self._spool.write(text.encode("utf-8", "surrogatepass"))
 
 
 class Positioned(io.RawIOBase):
     """A raw file of `size` bytes, for a subclass to read at `position`."""
 
-    position = size = 0
+    position = 0
+    size = 0
 
     def readable(self) -> bool:
         return True
@@ -117,7 +137,8 @@ class Positioned(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, self.size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self.position, io.SEEK_END: self.size}
+        self.position = origins[whence] + offset
         return self.position
 
 
@@ -125,7 +146,8 @@ class _Cursor(Positioned):
     """One of several readers of a stream, each with a position of its own."""
 
     def __init__(self, stream: BinaryIO, size: int) -> None:
-        self._stream, self.size = stream, size
+        self._stream = stream
+        self.size = size
 
     def readinto(self, buffer: Any) -> int:
         self._stream.seek(self.position)

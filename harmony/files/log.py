@@ -11,6 +11,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import Any, BinaryIO, NamedTuple
 
 from harmony.encoding import HarmonyEncoding
@@ -18,6 +19,7 @@ from harmony.errors import HarmonyError, check_choice
 from harmony.files.condition import Condition
 from harmony.files.index import RowIndex, temporary_file
 from harmony.files.records import value_or_none
+from harmony.files.replies import is_list_with
 from harmony.files.rows import Row
 from harmony.files.saving import Destination
 from harmony.files.shapes.native import is_prompt
@@ -27,6 +29,7 @@ from harmony.tokens import START
 NUMBERS = ("tokens", "turns", "calls", "problems", "repairs")
 SORTS = ("line", *NUMBERS)
 
+_UNKNOWN = -1  # In an array of figures, which cannot hold None.
 _IDS = str(START)  # A row that has this may be a prompt as token ids.
 
 
@@ -65,10 +68,12 @@ class Log:
         self._summary = Summary(context_length)
         self._numbers = {figure: array("i") for figure in NUMBERS}
         self._labels: list[_Labels] = []
+        # Most rows have the same labels, and share one object for them.
         self._shared_labels: dict[_Labels, _Labels] = {}
         with ExitStack() as stack:
             if isinstance(file, str | os.PathLike):
-                name, file = name or os.fspath(file), stack.enter_context(open(file, "rb"))
+                name = name or os.fspath(file)
+                file = stack.enter_context(open(file, "rb"))
             stream = io.BytesIO(file) if isinstance(file, bytes) else file
             self._index = RowIndex(stream, name or "input", shape, spool)
             stack.callback(self._index.close)
@@ -97,7 +102,7 @@ class Log:
         return measure_row(self.encoding, self[number], self._shape, self._summary.context_length)
 
     def summary(self) -> Summary:
-        """What `harmony lint --summary` prints."""
+        """The figures of all rows, as `harmony lint --summary` prints them."""
         while self._measure_next():
             pass
         self._check_whole()
@@ -121,11 +126,12 @@ class Log:
             file.writelines(line_of(self[number]) for number in numbers)
 
     def _check_whole(self) -> None:
-        """The rows before a damaged place can be read, but never pass for the whole file."""
+        """Raise if the file is damaged: the rows before that must not pass for all of it."""
         if self._index.fault:
             raise self._index.fault
 
     def _measure_next(self) -> bool:
+        """Measure one more row, and say whether there was one."""
         number = len(self._labels)
         if not self._index.has(number):
             return False
@@ -133,7 +139,7 @@ class Log:
         self._summary.add(figures)
         entry = entry_of(figures)
         for name, column in self._numbers.items():
-            column.append(-1 if entry[name] is None else entry[name])
+            column.append(_UNKNOWN if entry[name] is None else entry[name])
         labels = _Labels(*(entry[name] for name in _Labels._fields))
         self._labels.append(self._shared_labels.setdefault(labels, labels))
         return True
@@ -141,7 +147,7 @@ class Log:
     def _figure(self, number: int, name: str) -> Any:
         if name in self._numbers:
             value = self._numbers[name][number]
-            return None if value < 0 else value
+            return None if value == _UNKNOWN else value
         label = getattr(self._labels[number], name)
         return list(label) if isinstance(label, tuple) else label
 
@@ -156,7 +162,7 @@ class Progress:
         self._log = log
 
     def entry(self, number: int) -> dict[str, Any] | None:
-        """As `entry_of`, once the row has been measured."""
+        """A row's figures as `entry_of` gives them, or None if it is not measured yet."""
         if number >= self.summary.rows:
             return None
         return {name: self._log._figure(number, name) for name in _FIGURES}
@@ -170,16 +176,15 @@ class Selection:
         self.checked = 0
         self._log = log
         self._search = search.lower()
-        # Signs that a row may hold the text in another spelling.
-        is_plain = search.isprintable() and set(search).isdisjoint('"\\/')
-        escapes = r"\\u00[2-7]" if search.isascii() else r"\\u"
-        self._disguise = re.compile(escapes if is_plain else r"\\")
+        self._escapes = _escapes_that_may_hide(search)
         self._condition = Condition(where) if where.strip() else None
         names = self._condition.names if self._condition else set()
         self.needs_figures = measured or not _FIGURES.isdisjoint(names)
 
     def check_next(self) -> bool:
-        log, number = self._log, self.checked
+        """Check one more row, and say whether there was one."""
+        log = self._log
+        number = self.checked
         if not log._index.has(number):
             return False
         if self.needs_figures and number == len(log._labels):
@@ -197,31 +202,60 @@ class Selection:
     def _meets(self, number: int) -> bool:
         if self._condition is None:
             return True
-        log = self._log
-        loaded: list[Any] = []
-
-        def names(name: str) -> Any:
-            if name in _FIGURES:
-                return log._figure(number, name)
-            if name == "line":
-                return log._index.lines[number]
-            if not loaded:
-                loaded.append(value_of(log[number]))
-            if name == "row":
-                return loaded[0]
-            fields = loaded[0] if isinstance(loaded[0], Mapping) else {"messages": loaded[0]}
-            return fields.get(name)
-
-        return self._condition.holds(names)
+        return self._condition.holds(_RowNames(self._log, number))
 
     def _holds_text(self, row: Row) -> bool:
         # Parsing is slow, so it is only for rows that may match: as they stand, or once unescaped.
-        search, text = self._search, row.text
-        if search not in text.lower() and _IDS not in text and not self._disguise.search(text):
+        may_match = (
+            self._search in row.text.lower() or _IDS in row.text or self._escapes.search(row.text)
+        )
+        if not may_match:
             return False
         value = value_of(row)
-        texts = _texts_in(text if value is None else value, self._log.encoding)
-        return any(search in found.lower() for found in texts)
+        texts = _texts_in(row.text if value is None else value, self._log.encoding)
+        return any(self._search in text.lower() for text in texts)
+
+
+class _RowNames:
+    """The values of a filter's names for one row. The row is parsed only if they need that."""
+
+    def __init__(self, log: Log, number: int) -> None:
+        self._log = log
+        self._number = number
+
+    def __call__(self, name: str) -> Any:
+        if name in _FIGURES:
+            return self._log._figure(self._number, name)
+        if name == "line":
+            return self._log._index.lines[self._number]
+        if name == "row":
+            return self._value
+        if name == "messages":
+            return self._messages
+        return self._value.get(name) if isinstance(self._value, Mapping) else None
+
+    @cached_property
+    def _value(self) -> Any:
+        return value_of(self._log[self._number])
+
+    @cached_property
+    def _messages(self) -> Any:
+        """The row's own, if they have roles and content. Otherwise those that it is read as."""
+        own = self._value.get("messages") if isinstance(self._value, Mapping) else self._value
+        if is_list_with(own, "role") and is_list_with(own, "content"):
+            return own
+        try:
+            reading = self._log[self._number].read(self._log._shape, keep_reasoning=True)
+        except HarmonyError:
+            return own
+        return reading.conversation.to_dict()["messages"]
+
+
+def _escapes_that_may_hide(search: str) -> re.Pattern[str]:
+    """The escapes with which JSON may spell a text, so that it is not found in a raw row."""
+    if not search.isprintable() or not set(search).isdisjoint('"\\/'):
+        return re.compile(r"\\")
+    return re.compile(r"\\u00[2-7]" if search.isascii() else r"\\u")
 
 
 def _texts_in(value: Any, encoding: HarmonyEncoding) -> Iterator[str]:
@@ -260,7 +294,7 @@ def entry_of(figures: RowFigures) -> dict[str, Any]:
 
 
 def value_of(row: Row) -> Any:
-    """None if the row is not JSON."""
+    """The row's JSON, or None if it is not JSON."""
     try:
         return row.value()
     except HarmonyError:

@@ -1,24 +1,34 @@
 """Model output, or a prompt, out of whatever it was saved in."""
 
+import io
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, BinaryIO, NamedTuple
 
 from harmony.chat import Conversation
 from harmony.encoding import HarmonyEncoding
-from harmony.errors import InputError, InputWarning, check_choice
+from harmony.errors import HarmonyError, InputError, InputWarning, check_choice
 from harmony.files import captures, tables
 from harmony.files.errors import FileError
 from harmony.files.printed import IDS, LOG_LINE, ids_in, read_printed
 from harmony.files.reading import ReadOptions
-from harmony.files.records import value_or_none
-from harmony.files.replies import Choice, choices_of, is_reply
-from harmony.files.rows import SEVERAL_VALUES, Row, read_rows, suffix_of
-from harmony.files.shapes.columns import MESSAGE_COLUMNS
+from harmony.files.records import are_ids, value_or_none
+from harmony.files.replies import (
+    Choice,
+    choices_of,
+    is_raw_output,
+    is_reply,
+    read_choice,
+    reply_in,
+)
+from harmony.files.rows import SEVERAL_VALUES, Row, read_rows, stream_rows, suffix_of
 from harmony.files.shapes.native import is_prompt
-from harmony.files.shapes.table import FORMATS, SHAPES, is_raw_output, read_choice, reply_in
+from harmony.files.shapes.table import FORMATS, SHAPES, shape_of
+from harmony.files.shapes.view import MESSAGE_COLUMNS
 from harmony.files.text import bounded_chunks, check_decoded, decode_text, without_fence
+from harmony.limits import MAX_INPUT_BYTES
 from harmony.parse.recovery import QUOTED
 from harmony.render.options import RenderConversationConfig
 from harmony.wire.framing import EVENT_STREAM
@@ -30,7 +40,9 @@ _ID_KEYS = ("tokens", "token_ids", "output_ids", "input_ids", "prompt_token_ids"
 _TEXT_KEYS = ("output", "text", "completion", "response", "content", "prompt")
 _LOG_KEYS = ("level", "levelname", "severity", "logger")
 _REPLY_SHAPES = ("reply", "stream")
-_LIKE_AN_ANSWER = ("completion", "tools")  # `{"question": ..., "answer": ...}`
+# The shapes that a model's own JSON may have by chance, as in `{"question": ..., "answer": ...}`.
+_LIKE_AN_ANSWER = ("completion", "speakers", "tools")
+_WITH_A_COPY_OF_THE_REPLY = ("inspect", "otel")
 _LIKE_A_REPLY = re.compile(
     r'(?s)\s*(?:(?://|#)[^\n]*\s*)?{\s*".{0,500}?'
     r'(?:"object"\s*:\s*"(?:chat\.|text_)?(?:completion|response)'
@@ -55,14 +67,12 @@ class Output(NamedTuple):
         if "`" not in self.value and "~~~" not in self.value:
             return encoding.encode(self.value, allowed_special="all")
         parsed = encoding.parse(self.value)
-        quoted = (d for d in parsed.diagnostics if d.code == QUOTED.code)
-        tokens, start = [], 0
-        for diagnostic in quoted:
-            tokens += encoding.encode(parsed.text[start : diagnostic.start], allowed_special="all")
-            tokens += encoding.encode(
-                parsed.text[diagnostic.start : diagnostic.end], disallowed_special=()
-            )
-            start = diagnostic.end
+        tokens = []
+        start = 0
+        for quoted in (found for found in parsed.diagnostics if found.code == QUOTED.code):
+            tokens += encoding.encode(parsed.text[start : quoted.start], allowed_special="all")
+            tokens += encoding.encode(parsed.text[quoted.start : quoted.end], disallowed_special=())
+            start = quoted.end
         return tokens + encoding.encode(parsed.text[start:], allowed_special="all")
 
 
@@ -73,32 +83,20 @@ def read_outputs(data: bytes | str, name: str = "input", shape: str = "auto") ->
         text = decode_text(data, name)
         ids = ids_in(text, name)
         return [Output(text, "text") if ids is None else Output(ids, "ids")]
-    is_parquet = isinstance(data, bytes) and data.startswith(tables.PARQUET_MAGIC)
-    text = "" if is_parquet else "".join(bounded_chunks(data, name))
-    is_table = is_parquet or suffix_of(name) in tables.CSV_SUFFIXES
-    # A reply that is cut or damaged must be refused, not read as if the model had written it.
-    must_be_rows = is_table or shape != "auto" or bool(_LIKE_A_REPLY.match(text))
-    if must_be_rows or _may_hold_rows(text):
-        try:
-            rows = read_rows(data if is_parquet else text, name, shape)
-        except FileError:
-            if must_be_rows or not without_fence(text).lstrip().startswith(("{", "[", '"')):
-                raise
-            rows = []
-        if rows and (must_be_rows or _are_wrappers(rows)):
-            return _outputs_of_rows(rows, shape)
+    if isinstance(data, bytes) and data.startswith(tables.PARQUET_MAGIC):
+        return _outputs_of_rows(read_rows(data, name, shape), shape)
+    text = "".join(bounded_chunks(data, name))
+    rows = _wrapping_rows(text, name, shape)
+    if rows:
+        return _outputs_of_rows(rows, shape)
     if isinstance(data, bytes):
         check_decoded(text, name, 1)
-    printed = read_printed(text, name)
-    return [
-        Output(
-            p.value,
-            p.shape,
-            f"line {p.line}" if len(printed) > 1 else "",
-            tuple(map(InputWarning, p.changes)),
-        )
-        for p in printed
-    ]
+    entries = read_printed(text, name)
+    outputs = []
+    for entry in entries:
+        label = f"line {entry.line}" if len(entries) > 1 else ""
+        outputs.append(Output(entry.value, entry.shape, label, _as_warnings(entry.changes)))
+    return outputs
 
 
 def read_output(
@@ -125,67 +123,72 @@ def read_output(
     return first.value
 
 
-def holds_output(data: bytes | str, name: str = "input") -> bool:
-    """Whether a file holds what a model wrote, as against conversations or prompts."""
-    try:
-        row = read_rows(data, name)[0]
-        if row.is_prompt or row.read().shape not in _REPLY_SHAPES:
-            return False
-    except InputError:
-        pass
+def holds_output(data: bytes | str | BinaryIO, name: str = "input") -> bool:
+    """Whether a file holds what a model wrote, as against conversations or prompts.
+
+    It is false of a file that is neither. Of a seekable binary file whose first row is a
+    conversation, only that row is read.
+    """
+    if not isinstance(data, bytes | str):
+        data.seek(0)
+    with suppress(HarmonyError):
+        row = _first_row(data, name)
+        return not row.is_prompt and row.read().shape in _REPLY_SHAPES
+    if not isinstance(data, bytes | str):
+        data.seek(0)
+        data = data.read(MAX_INPUT_BYTES + 1)
     try:
         first = read_outputs(data, name)[0]
-    except InputError:
+    except HarmonyError:
         return False
-    if first.shape in (*_REPLY_SHAPES, "ids", "log"):
-        return first.shape in _REPLY_SHAPES or not is_prompt(first.value)
+    if first.shape in _REPLY_SHAPES:
+        return True
+    if first.shape in ("ids", "log"):
+        return not is_prompt(first.value)
     is_json = str(first.value).lstrip().startswith(("{", "["))
     return first.shape == "text" and not is_json and is_raw_output(first.value)
 
 
+def _first_row(data: bytes | str | BinaryIO, name: str) -> Row:
+    if isinstance(data, str):
+        return read_rows(data, name)[0]
+    return next(stream_rows(io.BytesIO(data) if isinstance(data, bytes) else data, name))
+
+
+def _wrapping_rows(text: str, name: str, shape: str) -> list[Row]:
+    """The rows that the outputs are in. There are none if the text is the output itself."""
+    # A reply that is cut or damaged must be refused, not read as if the model had written it.
+    if shape != "auto" or suffix_of(name) in tables.CSV_SUFFIXES or _LIKE_A_REPLY.match(text):
+        return read_rows(text, name, shape)
+    inside = without_fence(text).lstrip()
+    if not _may_hold_rows(inside):
+        return []
+    try:
+        rows = read_rows(text, name, shape)
+    except FileError:
+        if inside.startswith(("{", "[", '"')):  # A model's own JSON may be damaged.
+            return []
+        raise
+    # A model may write JSON too, so most rows must show that they hold output or a chat.
+    are_wrappers = bool(rows[0].container) or 2 * sum(map(_is_wrapper, rows)) >= len(rows)
+    return rows if are_wrappers else []
+
+
 def _may_hold_rows(text: str) -> bool:
-    text = without_fence(text).lstrip()
     if IDS.fullmatch(text.rstrip()):
         return bool(SEVERAL_VALUES.match(text))
-    if captures.CURL.match(text):
+    if captures.CURL.match(text):  # If a stop token ends it, the model wrote the command.
         return "{" in text and not is_raw_output(text[-40:])
-    return bool(
-        text.startswith(("{", "[", '"'))
-        or (EVENT_STREAM.match(text) and '{"' in text.replace('{ "', '{"'))
-        or (captures.CURL.match(text) and "{" in text and not is_raw_output(text[-40:]))
-        or (LOG_LINE.match(text) and any(captures.logged_records(text)))
-    )
-
-
-def _outputs_of_rows(rows: list[Row], shape: str) -> list[Output]:
-    outputs: list[Output] = []
-    for row in rows:
-        try:
-            found = list(_outputs_of_row(row, shape))
-        except InputError as error:
-            placed = (
-                error if isinstance(error, FileError) else FileError(str(error), row.name, row.line)
-            )
-            found = [Output("", row.container or "text", error=placed)]
-        place = f"line {row.line}" if len(rows) > 1 else ""
-        outputs += [o._replace(label=", ".join(filter(None, (place, o.label)))) for o in found]
-    if outputs[0].error and all(output.error for output in outputs):
-        raise outputs[0].error
-    return outputs
-
-
-def _are_wrappers(rows: list[Row]) -> bool:
-    """A model may write JSON too, so most rows must show that they hold output or a chat."""
-    return bool(rows[0].container) or 2 * sum(map(_is_wrapper, rows)) >= len(rows)
-
-
-def _are_ids(value: object) -> bool:
-    return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)
+    if text.startswith(("{", "[", '"')):
+        return True
+    if EVENT_STREAM.match(text):
+        return '{"' in text or '{ "' in text
+    return bool(LOG_LINE.match(text)) and any(captures.logged_records(text))
 
 
 def _is_wrapper(row: Row) -> bool:
     value = value_or_none(row.text)
-    if isinstance(value, str) or _are_ids(value):
+    if isinstance(value, str) or are_ids(value):
         return is_raw_output(value)
     if isinstance(value, Mapping) and (is_reply(value) or any(_logged(value, row.name))):
         return True
@@ -195,74 +198,117 @@ def _is_wrapper(row: Row) -> bool:
         return isinstance(value, Mapping) and isinstance(value.get("messages"), list)
 
 
-def _outputs_of_row(row: Row, shape: str) -> Iterator[Output]:
+def _outputs_of_rows(rows: list[Row], shape: str) -> list[Output]:
+    outputs: list[Output] = []
+    for row in rows:
+        try:
+            found = _outputs_of_row(row, shape)
+        except FileError as error:
+            found = [Output("", row.container or "text", error=error)]
+        except InputError as error:
+            placed = FileError(str(error), row.name, row.line)
+            found = [Output("", row.container or "text", error=placed)]
+        place = f"line {row.line}" if len(rows) > 1 else ""
+        for output in found:
+            outputs.append(output._replace(label=", ".join(filter(None, (place, output.label)))))
+    if outputs[0].error and all(output.error for output in outputs):
+        raise outputs[0].error
+    return outputs
+
+
+def _outputs_of_row(row: Row, shape: str) -> list[Output]:
     value = row.value()
-    if _are_ids(value):
-        yield Output(ids_in(row.text, row.name) or [], "ids")
-        return
+    if are_ids(value):
+        return [Output(ids_in(row.text, row.name) or [], "ids")]
     if isinstance(value, str) and shape == "auto" and not value.startswith("{"):
-        change = InputWarning("The text was taken from between quotes, and unescaped.")
-        yield Output(value, "text", warnings=() if row.is_prompt else (change,))
-        return
+        changes = (
+            [] if row.is_prompt else ["The text was taken from between quotes, and unescaped."]
+        )
+        return [Output(value, "text", warnings=_as_warnings(changes))]
     if isinstance(value, Mapping) and shape in ("auto", "reply", "exchange", row.container):
-        root = Node(value)
-        if (reply := root if is_reply(value) else reply_in(root)) is not None:
-            yield from _outputs_of_reply(reply, row.container or "reply")
-            return
-        if logged := list(_logged(value, row.name)):
-            for key, held, changes in logged:
-                warnings = tuple(map(InputWarning, (f'The text was taken from "{key}".', *changes)))
-                yield Output(held, "log", key if len(logged) > 1 else "", warnings)
-            return
+        outputs = _outputs_in_object(value, row)
+        if outputs:
+            return outputs
     reading = row.read(shape, keep_reasoning=True)
-    yield Output(_tokens_of(reading.conversation), reading.shape, warnings=tuple(reading.warnings))
+    tokens = _tokens_of(reading.conversation)
+    return [Output(tokens, reading.shape, warnings=tuple(reading.warnings))]
+
+
+def _outputs_in_object(value: Mapping[str, Any], row: Row) -> list[Output]:
+    """The choices of a server's reply, or the texts in a log's entry. Empty for a conversation."""
+    if shape_of(value) in _WITH_A_COPY_OF_THE_REPLY:
+        return []
+    root = Node(value)
+    reply = root if is_reply(value) else reply_in(root)
+    if reply is not None:
+        return _outputs_of_reply(reply, row.container or "reply")
+    logged = list(_logged(value, row.name))
+    outputs = []
+    for found in logged:
+        warnings = _as_warnings([f'The text was taken from "{found.key}".', *found.changes])
+        outputs.append(Output(found.value, "log", found.key if len(logged) > 1 else "", warnings))
+    return outputs
 
 
 def _outputs_of_reply(reply: Node, shape: str) -> list[Output]:
     choices = choices_of(reply)
-    outputs = [
-        _output_of_choice(choice, shape)._replace(label=f"choice {at}" if len(choices) > 1 else "")
-        for at, choice in enumerate(choices)
-    ]
+    outputs = []
+    for number, choice in enumerate(choices):
+        label = f"choice {number}" if len(choices) > 1 else ""
+        outputs.append(_output_of_choice(choice, shape)._replace(label=label))
     first = outputs[0]
     outputs[0] = first._replace(warnings=(*first.warnings, *without_repeats(reply.unread())))
     return outputs
 
 
 def _output_of_choice(choice: Choice, shape: str) -> Output:
-    if choice.raw is not None and is_raw_output(choice.raw):
+    if choice.unparsed is not None:
         choice.node.take()
-        return Output(choice.raw, shape)
+        return Output(choice.unparsed, shape, warnings=tuple(choice.warnings()))
     # The server has parsed it already, so it is written out again.
     reading = read_choice(choice, ReadOptions(keep_reasoning=True))
     tokens = _tokens_of(reading.conversation)
-    return Output(tokens[:-1] if choice.was_cut else tokens, shape, warnings=reading.losses)
+    if choice.unfinished_reason:
+        tokens = tokens[:-1]  # Without its stop token, the parser sees that it was cut.
+    return Output(tokens, shape, warnings=reading.losses)
 
 
 def _tokens_of(conversation: Conversation) -> list[int]:
     return ReadOptions().encoding.render_conversation_for_training(conversation, _KEEP_REASONING)
 
 
-def _logged(
-    entry: Mapping[str, Any], name: str, above: str = ""
-) -> Iterator[tuple[str, str | list[int], tuple[str, ...]]]:
+def _as_warnings(sentences: Iterable[str]) -> tuple[InputWarning, ...]:
+    return tuple(InputWarning(sentence) for sentence in sentences)
+
+
+class _Logged(NamedTuple):
+    """Output in a log's entry: where it stands, and what was done to its text."""
+
+    key: str
+    value: str | list[int]
+    changes: tuple[str, ...] = ()
+
+
+def _logged(entry: Mapping[str, Any], name: str, above: str = "") -> Iterator[_Logged]:
     """The ids, or the texts with tokens, at any depth of a log's JSON entry. Output comes first."""
-    if any(map(entry.get, MESSAGE_COLUMNS)):
+    if any(entry.get(column) for column in MESSAGE_COLUMNS):
         return
     for key in _ID_KEYS:
-        if isinstance(entry.get(key), list) and (ids := ids_in(json.dumps(entry[key]), name)):
-            yield above + key, ids, ()
+        ids = ids_in(json.dumps(entry[key]), name) if isinstance(entry.get(key), list) else None
+        if ids:
+            yield _Logged(above + key, ids)
             return
     is_log = any(key in entry for key in _LOG_KEYS)
     for key in dict.fromkeys((*_TEXT_KEYS, *entry)):
         value = entry.get(key)
         if isinstance(value, list):
             texts = (item for item in value if isinstance(item, str) and is_raw_output(item))
-            yield from ((f"{above}{key}[{at}]", text, ()) for at, text in enumerate(texts))
+            for position, text in enumerate(texts):
+                yield _Logged(f"{above}{key}[{position}]", text)
         elif isinstance(value, Mapping):
             yield from _logged(value, name, f"{above}{key}.")
         elif isinstance(value, str) and key in _TEXT_KEYS and (is_log or is_raw_output(value)):
-            yield above + key, value, ()
+            yield _Logged(above + key, value)
         elif isinstance(value, str) and is_raw_output(value):
             printed = read_printed(value, name)[0]
-            yield above + key, printed.value, printed.changes
+            yield _Logged(above + key, printed.value, printed.changes)

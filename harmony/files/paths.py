@@ -38,16 +38,19 @@ def files_at(path: str) -> list[str]:
     files = []
     for folder, folders, names in os.walk(path):
         folders[:] = [name for name in folders if not name.startswith((".", "__"))]
-        files += [
-            os.path.join(folder, name)
-            for name in names
-            if suffix_of(name) in SHARD_SUFFIXES
-            and not name.startswith((".", "_"))
-            and not _NOT_SHARDS.fullmatch(name)
-        ]
+        files += [os.path.join(folder, name) for name in names if _is_shard(name)]
     if not files:
         raise FileError(f"the folder holds no file that ends in {', '.join(SHARD_SUFFIXES)}.", path)
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file))
+    return sorted(files, key=_with_padded_numbers)
+
+
+def _is_shard(name: str) -> bool:
+    is_hidden = name.startswith((".", "_"))  # Spark marks its own files with an underscore.
+    return suffix_of(name) in SHARD_SUFFIXES and not is_hidden and not _NOT_SHARDS.fullmatch(name)
+
+
+def _with_padded_numbers(path: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), path)
 
 
 class RowSource:
@@ -61,14 +64,16 @@ class RowSource:
 
     @property
     def size(self) -> int | None:
+        """The bytes in all the files, or None if one is a pipe."""
         are_files = all(file != STANDARD_STREAM and os.path.isfile(file) for file in self.files)
         return sum(map(os.path.getsize, self.files)) if are_files else None
 
     @property
     def bytes_read(self) -> int:
         stream = self._stream
-        is_open = stream is not None and not stream.closed and stream.seekable()
-        return self._bytes_before + (stream.tell() if stream and is_open else 0)
+        if stream is None or stream.closed or not stream.seekable():
+            return self._bytes_before
+        return self._bytes_before + stream.tell()
 
     def __iter__(self) -> Iterator[Row]:
         for file in self.files:

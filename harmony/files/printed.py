@@ -35,30 +35,43 @@ _IN_QUOTES = re.compile(r"""\"(?:\\.|[^"\\])*(?:"|\Z)|`[^`]*`|(?<!\w)'[^']*'""")
 
 
 class Printed(NamedTuple):
+    """Output, the line that it starts on, and a sentence on each change made to its text."""
+
     value: str | list[int]
     shape: str  # "text", "ids" or "log".
     line: int
     changes: tuple[str, ...] = ()
 
+    def after(self, *earlier_changes: str) -> "Printed":
+        return self._replace(changes=(*earlier_changes, *self.changes))
+
 
 def read_printed(text: str, name: str) -> list[Printed]:
-    """One item, or one for each entry of a log that holds tokens."""
+    """The output in a text: one item, or one for each entry of a log that holds tokens."""
     text, changes = _without_editors_marks(text, name)
-    if (ids := ids_in(text, name)) is not None:
+    ids = ids_in(text, name)
+    if ids is not None:
         return [Printed(ids, "ids", 1)]
+    entries = _log_entries(text, name)
+    if not entries:
+        labelled = _read_entry(text, name, 1, is_logged=False)
+        entries = [labelled or _unescaped_if_plain(text, name, 1, "text")]
+    return [entry.after(*changes) for entry in entries]
+
+
+def _log_entries(text: str, name: str) -> list[Printed]:
     starts = [found.start() for found in LOG_LINE.finditer(text)]
-    if starts and not _FIRST_TOKEN.search(text, 0, starts[0]):
-        entries, line = [], 1 + text.count("\n", 0, starts[0])
-        for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
-            if entry := _read_entry(text[start:end].rstrip("\n"), name, line, is_logged=True):
-                entries.append(entry._replace(changes=(*changes, *entry.changes)))
-            line += text.count("\n", start, end)
-        if entries:
-            return entries
-    entry = _read_entry(text, name, 1, is_logged=False) or _unescaped_if_plain(
-        text, name, 1, "text"
-    )
-    return [entry._replace(changes=(*changes, *entry.changes))]
+    # After a control token, what looks like a log is something that the model wrote.
+    if not starts or _FIRST_TOKEN.search(text, 0, starts[0]):
+        return []
+    entries = []
+    line = 1 + text.count("\n", 0, starts[0])
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
+        entry = _read_entry(text[start:end].rstrip("\n"), name, line, is_logged=True)
+        if entry:
+            entries.append(entry)
+        line += text.count("\n", start, end)
+    return entries
 
 
 def ids_in(text: str, name: str) -> list[int] | None:
@@ -67,21 +80,24 @@ def ids_in(text: str, name: str) -> list[int] | None:
 
 
 def unescaped(text: str) -> str:
+    """The text with the escapes of JSON, Python or Go undone. An unknown one stays as it is."""
+
     def character(escape: re.Match[str]) -> str:
-        code = escape[0][1:]
-        return chr(int(code[1:], 16)) if len(code) > 1 else _SIMPLE_ESCAPES.get(code, escape[0])
+        code = escape[0].removeprefix("\\")
+        if len(code) > 1:  # A letter, and then the character's number.
+            return chr(int(code[1:], 16))
+        return _SIMPLE_ESCAPES.get(code, escape[0])
 
     return _ESCAPE.sub(character, text)
 
 
-def _without_editors_marks(text: str, name: str) -> tuple[str, tuple[str, ...]]:
+def _without_editors_marks(text: str, name: str) -> tuple[str, list[str]]:
+    """The text without what saving or pasting added, and a sentence on each change."""
     changes = []
-    # A carriage return at every line's end is an editor's doing, not the model's.
-    line_end = "\r\n" if "\n" in text else "\r"
-    if text.count("\n") == text.count("\r\n") and line_end in text.removesuffix("\r\n"):
-        if line_end == "\r\n" or text.endswith("\r"):
-            text = text.replace(line_end, "\n")
-            changes.append(f"Each line of {name} ends with a carriage return, which was dropped.")
+    line_end = _foreign_line_end(text)
+    if line_end:
+        text = text.replace(line_end, "\n")
+        changes.append(f"Each line of {name} ends with a carriage return, which was dropped.")
     elif "\r\n" in text.removesuffix("\r\n"):
         changes.append(
             f"Some lines of {name} end with CRLF and others do not, so all were left as they are."
@@ -90,26 +106,35 @@ def _without_editors_marks(text: str, name: str) -> tuple[str, tuple[str, ...]]:
     if inside != text and (_FIRST_TOKEN.search(inside) or IDS.fullmatch(inside.strip())):
         text = inside
         changes.append(f"The code fence around {name} was dropped.")
-    return text.removesuffix("\r\n").strip("\n"), tuple(changes)
+    return text.removesuffix("\r\n").strip("\n"), changes
+
+
+def _foreign_line_end(text: str) -> str | None:
+    """CRLF or CR, if every line ends so. That is an editor's doing, and not the model's."""
+    if "\n" not in text:
+        return "\r" if text.endswith("\r") else None
+    all_are_crlf = text.count("\n") == text.count("\r\n")
+    return "\r\n" if all_are_crlf and "\r\n" in text.removesuffix("\r\n") else None
 
 
 def _read_entry(entry: str, name: str, line: int, *, is_logged: bool) -> Printed | None:
-    """What follows a logger's prefix, a label such as `output=`, or an opening quote."""
+    """The output that follows a logger's prefix, a label such as `output=`, or an opening quote."""
     entry = entry.strip()
     token = _FIRST_TOKEN.search(entry)
     if token is None:
-        found = (is_logged or _LABEL.match(entry)) and _LOGGED_IDS.search(entry)
+        found = _LOGGED_IDS.search(entry) if is_logged or _LABEL.match(entry) else None
         return Printed(_ids(found["ids"], name), "log", line) if found else None
     prefix = entry[: token.start()]
     has_label = is_logged or bool(_LABEL.fullmatch(prefix))
-    if (has_label or prefix in ("'", '"', "b'")) and (literal := _literal(entry, token.start())):
-        change = f"The text was taken from between quotes in {name}, and unescaped."
-        return Printed(literal, "log", line, (change,))
-    if not (has_label and token[1] in _OPENING_TOKENS):
+    if has_label or prefix in ("'", '"', "b'"):
+        literal = _literal(entry, token.start())
+        if literal:
+            change = f"The text was taken from between quotes in {name}, and unescaped."
+            return Printed(literal, "log", line, (change,))
+    if not has_label or token[1] not in _OPENING_TOKENS:
         return None
-    read = _unescaped_if_plain(entry[token.start() :], name, line, "log")
     change = f'"{prefix[:80].strip()}" was taken for the prefix of a log line, and dropped.'
-    return read._replace(changes=(change, *read.changes))
+    return _unescaped_if_plain(entry[token.start() :], name, line, "log").after(change)
 
 
 def _ids(text: str, name: str) -> list[int]:
@@ -144,13 +169,14 @@ def _unescaped_if_plain(text: str, name: str, line: int, shape: str) -> Printed:
 
 
 def _has_escaped_newlines(line: str) -> bool:
-    """`\\n` inside quotes belongs to JSON or code, and an unknown escape means none is meant."""
-    if any(
-        len(escape) == 2 and escape[1] not in _SIMPLE_ESCAPES for escape in _ESCAPE.findall(line)
-    ):
+    """Whether a line is a text of several lines that was escaped as a whole."""
+    escapes = _ESCAPE.findall(line)
+    # An unknown escape, as in LaTeX's \partial, shows that its backslashes are its own.
+    if any(len(escape) == 2 and escape[1] not in _SIMPLE_ESCAPES for escape in escapes):
         return False
     bodies = SPECIAL_SHAPE.split(line)
     # Had the line been escaped, the escapes of its JSON would have been doubled.
     if any({"\\n", '\\"', "\\t"} & set(_ESCAPE.findall(body)) and is_json(body) for body in bodies):
         return False
+    # Inside quotes, \n belongs to JSON or to code.
     return any("\\n" in _ESCAPE.findall(_IN_QUOTES.sub("", body)) for body in bodies)

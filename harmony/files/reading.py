@@ -1,11 +1,11 @@
 """What a reader is given beside its row, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from harmony.chat import Conversation
 from harmony.encoding import HarmonyEncoding
-from harmony.errors import InputWarning
+from harmony.errors import InputError, InputWarning
 from harmony.loading import restore_encoding
 from harmony.parse import Diagnostic
 from harmony.wire.requests.declarations import Declarations
@@ -20,7 +20,7 @@ class ReadOptions(NamedTuple):
 
     @property
     def encoding(self) -> HarmonyEncoding:
-        """Over the vocabulary that is already loaded, so that a browser need not wait for it."""
+        """An encoding over the vocabulary that is loaded already, so a browser need not wait."""
         return restore_encoding("pure", self.dialect, self.schemas)
 
 
@@ -31,8 +31,12 @@ class Reading(NamedTuple):
     shape: str = ""
     losses: tuple[InputWarning, ...] = ()
     repairs: tuple[Diagnostic, ...] = ()  # Of a rendered prompt.
+    # False for a log or a reply that has calls, but does not say which tools there were.
+    knows_tools: bool = True
     # The rest is for training.
     untaught: frozenset[int] = frozenset()  # The indexes of the messages not to be learnt.
+    cut_short: frozenset[int] = frozenset()  # Those of the messages that are not whole.
+    objections: tuple[InputError, ...] = ()  # Why none of it may be learnt.
     rejected: Conversation | None = None  # The worse of a pair; `conversation` is the chosen.
     label: bool | None = None  # Whether an unpaired answer is a good one.
     is_prompt_only: bool = False
@@ -40,19 +44,35 @@ class Reading(NamedTuple):
     @property
     def warnings(self) -> list[InputWarning]:
         """The losses and the repairs, each as a sentence with its place."""
-        repairs = (
-            InputWarning(f"character {r.start}: {r.message}", message_index=r.message_index)
-            for r in self.repairs
-        )
-        return [*self.losses, *repairs]
+        warnings = list(self.losses)
+        for repair in self.repairs:
+            text = f"character {repair.start}: {repair.message}"
+            warnings.append(InputWarning(text, message_index=repair.message_index))
+        return warnings
+
+    def with_losses(self, losses: Iterable[InputWarning]) -> "Reading":
+        return self._replace(losses=(*self.losses, *losses))
+
+    def with_objections(self, objections: Iterable[InputError]) -> "Reading":
+        return self._replace(objections=(*self.objections, *objections))
+
+    def with_last_message_cut(self) -> "Reading":
+        return self._replace(cut_short=self.cut_short | {len(self.conversation.messages) - 1})
 
 
-def read_with(
-    fill: Callable[[History], object], options: ReadOptions, *, is_log: bool = False
-) -> Reading:
-    history = History(Declarations())
-    history.declared.is_log = is_log
-    fill(history)
-    conversation = history.conversation(options.keep_reasoning)
-    losses = tuple(history.declared.warnings)
-    return Reading(conversation, losses=losses, untaught=history.untaught_in(conversation))
+def new_history(*, is_log: bool = False) -> History:
+    """In a log, what Harmony cannot say is left out with a warning. Elsewhere it is refused."""
+    return History(Declarations(is_log=is_log))
+
+
+def reading_of(history: History, options: ReadOptions) -> Reading:
+    declared = history.declared
+    marked = history.marked_conversation(options.keep_reasoning)
+    return Reading(
+        marked.conversation,
+        losses=tuple(declared.warnings),
+        knows_tools=bool(declared.tools) or not declared.is_log,
+        untaught=marked.untaught,
+        cut_short=marked.cut_short,
+        objections=tuple(history.objections),
+    )

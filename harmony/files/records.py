@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from harmony.files.errors import FileError
 from harmony.files.text import CHUNK, check_decoded
@@ -16,17 +16,24 @@ from harmony.nesting import check_text_depth, is_json, load_json
 
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab or line break in a string is plain enough.
 _PADDING = " \t\r\n\ufeff\x1a\x1e"
-_HOLD_MESSAGES = ("messages", "conversations", "conversation", "prompt", "instruction", "chosen")
+_HOLD_MESSAGES = ("messages", "conversations", "prompt", "instruction", "chosen")
 _ITEM_TYPES = ("reasoning", "_call", "_call_output")
+_LIST_OF_RECORDS = re.compile(r"\[\s*(?=[\[{])")
+# An error this near the end of what has been read may be only a value that is cut, such as `tru`.
+_LONGEST_CUT_TOKEN = 16
 _SKIP = re.compile(f"[{_PADDING},]*")
 
 
 class Record(NamedTuple):
-    """A JSON text with the line that it starts on. One with a `fault` could not be made JSON."""
+    """A JSON text, with the line that it starts on.
+
+    One with a `fault` could not be made JSON. One with a `doubt` may not be what the file meant.
+    """
 
     text: str
     line: int
     fault: str = ""
+    doubt: str = ""
 
 
 def record_of(value: Any, line: int) -> Record:
@@ -40,8 +47,37 @@ def value_or_none(text: str) -> Any:
         return None
 
 
+def at_path(value: Any, *keys: str) -> Any:
+    """What is under these keys, one inside the other. None where the value is of another shape."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def are_ids(value: object) -> TypeGuard[list[int]]:
+    return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)
+
+
+def is_message(value: object) -> bool:
+    """Whether it is a message or an item of Responses, as against a row that holds some."""
+    if not isinstance(value, Mapping) or _holds_a_conversation(value):
+        return False
+    kind = value.get("type")
+    if isinstance(kind, str) and kind.endswith(_ITEM_TYPES):
+        return True
+    has_role = "role" in value or at_path(value, "author", "role") is not None
+    return has_role or ("from" in value and "value" in value)
+
+
+def _holds_a_conversation(record: Mapping[str, Any]) -> bool:
+    # Beside a message, `conversation` is the id of the one that it belongs to.
+    if isinstance(record.get("conversation"), list | Mapping) and record["conversation"]:
+        return True
+    return any(record.get(key) for key in _HOLD_MESSAGES)
+
+
 def parse_record(record: Record, name: str, repeated_keys: list[str] | None = None) -> Any:
-    """`repeated_keys` gains each key whose value a later one of that name replaces."""
+    """The record's value. `repeated_keys` gains each key whose value a later one replaces."""
 
     def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         made = dict(pairs)
@@ -66,79 +102,88 @@ def split_records(chunks: Iterator[str], name: str) -> Iterator[Record]:
         buffer.advance(1)
         yield from _documents(buffer, closing="]")
         buffer.skip()
-        if buffer.text[buffer.at :]:
+        if buffer.text[buffer.position :]:
             raise FileError("more text follows the end of the list.", name, buffer.line)
     elif _is_indented(buffer):
         yield from _documents(buffer, closing="")
     else:
-        yield from _lines(chain([buffer.text[buffer.at :]], chunks), buffer.line)
+        yield from _lines(chain([buffer.text[buffer.position :]], chunks), buffer.line)
 
 
 class _Buffer:
+    """A window on the text. What is before `position` has been read; `line` is the line there."""
+
     def __init__(self, chunks: Iterator[str], name: str) -> None:
-        self.text, self.at, self.line = "", 0, 1
+        self.text = ""
+        self.position = 0
+        self.line = 1
         self.name = name
         self._chunks = chunks
-        self._is_shallow = False
+        self._is_depth_checked = False
 
     def grow(self) -> bool:
-        """Read at least as much again, so that a long record is decoded only a few times."""
-        pieces = [self.text[self.at :]]
-        wanted, added = max(CHUNK, len(pieces[0])), 0
-        while added < wanted and (chunk := next(self._chunks, None)) is not None:
+        """Read more, and say whether there was any.
+
+        It reads at least as much again, so that a long record is decoded only a few times.
+        """
+        pieces = [self.text[self.position :]]
+        wanted = max(CHUNK, len(pieces[0]))
+        added = 0
+        for chunk in self._chunks:
             pieces.append(chunk)
             added += len(chunk)
-        self.text, self.at, self._is_shallow = "".join(pieces), 0, False
+            if added >= wanted:
+                break
+        self.text = "".join(pieces)
+        self.position = 0
+        self._is_depth_checked = False
         return added > 0
 
     def advance(self, length: int) -> None:
-        self.line += self.text.count("\n", self.at, self.at + length)
-        self.at += length
+        self.line += self.text.count("\n", self.position, self.position + length)
+        self.position += length
 
     def skip(self) -> None:
-        while padding := _SKIP.match(self.text, self.at):
+        """Pass over the white space and the comma between two records."""
+        while padding := _SKIP.match(self.text, self.position):
             self.advance(len(padding[0]))
-            if self.at < len(self.text) or not self.grow():
+            if self.position < len(self.text) or not self.grow():
                 return
 
     def peek(self, offset: int = 0) -> tuple[Any, int]:
         """The value that starts `offset` characters ahead, and how far ahead it ends."""
         while True:
             try:
-                if not self._is_shallow:
-                    check_text_depth(self.text[self.at :])
-                    self._is_shallow = True
-                value, end = _DECODER.raw_decode(self.text, self.at + offset)
-                return value, end - self.at
+                if not self._is_depth_checked:
+                    check_text_depth(self.text[self.position :])
+                    self._is_depth_checked = True
+                value, end = _DECODER.raw_decode(self.text, self.position + offset)
+                return value, end - self.position
             except json.JSONDecodeError as error:
-                may_go_on = error.pos > len(self.text) - 16 or error.msg.startswith("Unterminated")
-                lines_before = self.line - self.text.count("\n", 0, self.at)
-                check_input_size(
-                    len(self.text) - self.at, f"{self.name}, line {self.line}: the row"
-                )
-                if not (may_go_on and self.grow()):
-                    raise _not_json(error, self.name, lines_before) from None
+                self._grow_or_raise(error)
             except ValueError as error:
                 raise _not_json(error, self.name, self.line) from None
 
-
-def is_message(value: object) -> bool:
-    """A message or a Responses item, as against a row that holds some."""
-    if not isinstance(value, Mapping) or any(value.get(key) for key in _HOLD_MESSAGES):
-        return False
-    if isinstance(kind := value.get("type"), str) and kind.endswith(_ITEM_TYPES):
-        return True
-    has_role = "role" in value or isinstance(value.get("author"), Mapping)
-    return has_role or ("from" in value and "value" in value)
+    def _grow_or_raise(self, error: json.JSONDecodeError) -> None:
+        """Read on, if the error may only mean that the value goes on past the window."""
+        check_input_size(len(self.text) - self.position, f"{self.name}, line {self.line}: the row")
+        is_at_end = error.pos > len(self.text) - _LONGEST_CUT_TOKEN
+        may_go_on = is_at_end or error.msg.startswith("Unterminated")
+        first_line = self.line - self.text.count("\n", 0, self.position)
+        if not (may_go_on and self.grow()):
+            raise _not_json(error, self.name, first_line) from None
 
 
 def _is_array_of_records(buffer: _Buffer) -> bool:
     """A list may also be one conversation's messages, and so the first of many lines."""
-    opening = re.compile(r"\[\s*(?=[\[{])").match(buffer.text, buffer.at)
+    opening = _LIST_OF_RECORDS.match(buffer.text, buffer.position)
+    if opening is None:
+        return False
     try:
-        return opening is not None and not is_message(buffer.peek(len(opening[0]))[0])
+        first, _ = buffer.peek(len(opening[0]))
     except FileError:
         return False
+    return not is_message(first)
 
 
 def _is_indented(buffer: _Buffer) -> bool:
@@ -157,7 +202,7 @@ def _is_indented(buffer: _Buffer) -> bool:
 def _first_lines(buffer: _Buffer, count: int) -> list[str]:
     """The first lines that are not blank; empty ones where the text has fewer."""
     while True:
-        lines = re.split(r"\n(?:[ \t\r]*\n)*", buffer.text[buffer.at :], maxsplit=count)
+        lines = re.split(r"\n(?:[ \t\r]*\n)*", buffer.text[buffer.position :], maxsplit=count)
         if len(lines) > count or len(buffer.text) > MAX_INPUT_BYTES or not buffer.grow():
             return [line.strip("\ufeff").rstrip(_PADDING) for line in (*lines, "", "")][:count]
 
@@ -165,14 +210,14 @@ def _first_lines(buffer: _Buffer, count: int) -> list[str]:
 def _documents(buffer: _Buffer, closing: str) -> Iterator[Record]:
     while True:
         buffer.skip()
-        following = buffer.text[buffer.at : buffer.at + 1]
+        following = buffer.text[buffer.position : buffer.position + 1]
         if following == closing:
             buffer.advance(len(closing))
             return
         if not following:
             raise FileError('the file ends before its closing "]".', buffer.name, buffer.line)
         _, length = buffer.peek()
-        yield Record(buffer.text[buffer.at : buffer.at + length], buffer.line)
+        yield Record(buffer.text[buffer.position : buffer.position + length], buffer.line)
         buffer.advance(length)
 
 
@@ -183,22 +228,32 @@ def _lines(chunks: Iterator[str], line: int) -> Iterator[Record]:
     for chunk in chain(chunks, ["\n"]):
         *ends, rest = chunk.split("\n")
         for end in ends:
-            if text := "".join([*pieces, end]).strip(_PADDING).removesuffix(","):
+            text = "".join([*pieces, end]).strip(_PADDING).removesuffix(",")
+            if text:
                 yield Record(text, line)
-            pieces, size, line = [], 0, line + 1
+            pieces = []
+            size = 0
+            line += 1
         if size <= MAX_INPUT_BYTES:  # Enough of an endless line is kept for it to be refused.
             pieces.append(rest)
             size += len(rest)
 
 
 def _not_json(error: Exception, name: str, first_line: int) -> FileError:
-    if isinstance(error, json.JSONDecodeError):
-        problem = f"this is not JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}."
-        if error.doc.startswith(("//", "/*", "#"), error.pos):
-            problem += " JSON has no comments."
-        elif error.doc.startswith(("'", "None", "True", "False"), error.pos):
-            problem += " It looks like Python: write it with json.dumps, not print."
-        elif error.doc[max(0, error.pos - 200) : error.pos + 1].rstrip("]}").rstrip().endswith(","):
-            problem += " No comma may follow the last item."
-        return FileError(problem, name, first_line + error.lineno - 1, error.colno)
-    return FileError(f"this JSON cannot be read: {error}.", name, first_line)
+    if not isinstance(error, json.JSONDecodeError):
+        return FileError(f"this JSON cannot be read: {error}.", name, first_line)
+    cause = error.msg.removesuffix(" at").removesuffix(" starting")
+    problem = f"this is not JSON: {cause}.{_hint(error)}"
+    return FileError(problem, name, first_line + error.lineno - 1, error.colno)
+
+
+def _hint(error: json.JSONDecodeError) -> str:
+    """A sentence on the usual slip behind a syntax error, or nothing."""
+    if error.doc.startswith(("//", "/*", "#"), error.pos):
+        return " JSON has no comments."
+    if error.doc.startswith(("'", "None", "True", "False"), error.pos):
+        return " It looks like Python: write it with json.dumps, not print."
+    up_to_error = error.doc[max(0, error.pos - 200) : error.pos + 1]
+    if up_to_error.rstrip("]}").rstrip().endswith(","):
+        return " No comma may follow the last item."
+    return ""

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from harmony.chat import Conversation, Role
+from harmony.chat import Conversation, Message, Role
 from harmony.chat.message import is_call
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError, InputError
@@ -43,14 +44,16 @@ def lint_reading(
     encoding: HarmonyEncoding, reading: Reading, *, context_length: int | None = None
 ) -> Iterator[Finding]:
     """What reading left out or repaired, then the findings about the conversation."""
-    yield from (Finding("left-out", "warning", str(loss), None) for loss in reading.losses)
+    for loss in reading.losses:
+        yield Finding("left-out", "warning", str(loss), None)
     for repair in reading.repairs:
         text = f"{repair.message} (character {repair.start})"
         yield Finding(repair.code, "warning", text, repair.message_index)
-    findings = lint(encoding, reading.conversation, context_length=context_length)
+    check = partial(lint, encoding, context_length=context_length, knows_tools=reading.knows_tools)
+    findings = check(reading.conversation)
     yield from findings
     if reading.rejected is not None:
-        for finding in lint(encoding, reading.rejected, context_length=context_length):
+        for finding in check(reading.rejected):
             if finding not in findings:
                 yield finding._replace(message=f"In the rejected answer: {finding.message}")
 
@@ -80,26 +83,36 @@ def measure_row(
     except HarmonyError:
         return figures  # A finding says why.
     for message, span in zip(messages, spans, strict=True):
-        role, length = message.author.role, span.end - span.start
-        kind = (message.channel or "no channel") if role == Role.ASSISTANT else role.value
-        if is_call(role, message.recipient):
-            kind = "calls"
-            figures.calls[message.recipient or ""] += 1
-            figures.tokens_by_tool[message.recipient or ""] += length
-        elif role == Role.TOOL:
-            kind = "results"
-            figures.tokens_by_tool[message.author.name or ""] += length
-        figures.tokens_by_channel[kind] += length
+        _count_message(figures, message, span.end - span.start)
     if tokens > context_length:
         text = f"The row has {tokens:,} tokens, over the context length of {context_length:,}."
         findings.append(Finding("over-context-length", "error", text, None))
     return figures._replace(tokens=tokens)
 
 
+def _count_message(figures: RowFigures, message: Message, tokens: int) -> None:
+    role = message.author.role
+    if is_call(role, message.recipient):
+        figures.calls[message.recipient or ""] += 1
+        figures.tokens_by_tool[message.recipient or ""] += tokens
+        figures.tokens_by_channel["calls"] += tokens
+    elif role == Role.TOOL:
+        figures.tokens_by_tool[message.author.name or ""] += tokens
+        figures.tokens_by_channel["results"] += tokens
+    elif role == Role.ASSISTANT:
+        figures.tokens_by_channel[message.channel or "no channel"] += tokens
+    else:
+        figures.tokens_by_channel[role.value] += tokens
+
+
 class Summary:
+    """The figures of all the rows that were added, in memory that does not grow with them."""
+
     def __init__(self, context_length: int = MODEL_CONTEXT) -> None:
         self.context_length = context_length
-        self.rows = self.rows_with_faults = self.turns = 0
+        self.rows = 0
+        self.rows_with_faults = 0
+        self.turns = 0
         self.shapes: Counter[str] = Counter()
         self._lengths: Counter[int] = Counter()
         self._by_channel: Counter[str] = Counter()
@@ -109,14 +122,18 @@ class Summary:
 
     def add(self, row: RowFigures) -> None:
         self.rows += 1
-        self.rows_with_faults += bool(row.findings)
         self.turns += row.turns
-        self.shapes.update([row.shape] if row.shape else ())
-        self._lengths.update([] if row.tokens is None else [row.tokens])
+        if row.findings:
+            self.rows_with_faults += 1
+        if row.shape:
+            self.shapes[row.shape] += 1
+        if row.tokens is not None:
+            self._lengths[row.tokens] += 1
         self._by_channel.update(row.tokens_by_channel)
         self._by_tool.update(row.tokens_by_tool)
         self._calls.update(row.calls)
-        for code, severity in {f.code: f.severity for f in row.findings}.items():
+        severities = {finding.code: finding.severity for finding in row.findings}
+        for code, severity in severities.items():
             fault = self._faults.setdefault(code, {"severity": severity, "rows": 0, "first": []})
             fault["rows"] += 1
             if fault["rows"] <= _PLACES_KEPT:
@@ -126,14 +143,10 @@ class Summary:
         return int(self._faults[code]["rows"]) if code in self._faults else 0
 
     def to_dict(self) -> dict[str, Any]:
-        """Each table has its largest entry first."""
+        """The figures as JSON. Each table has its largest entry first."""
         buckets: Counter[int] = Counter()
         for length, count in sorted(self._lengths.items()):
-            bound = max(_SHORTEST_BUCKET, 1 << (length - 1).bit_length())
-            # No bucket straddles the context length.
-            buckets[
-                min(bound, self.context_length) if length <= self.context_length else bound
-            ] += count
+            buckets[self._bucket_of(length)] += count
         return {
             "version": 1,
             "rows": self.rows,
@@ -150,6 +163,11 @@ class Summary:
             },
             "faults": dict(sorted(self._faults.items(), key=lambda item: -item[1]["rows"])),
         }
+
+    def _bucket_of(self, length: int) -> int:
+        """The next power of two, or the context length, so that no bucket straddles that."""
+        bound = max(_SHORTEST_BUCKET, 1 << (length - 1).bit_length())
+        return min(bound, self.context_length) if length <= self.context_length else bound
 
     def _repr_html_(self) -> str:
         figures = self.to_dict()
@@ -193,8 +211,9 @@ def summarise(
 
 
 def spread_of(counts: Counter[int]) -> dict[str, float]:
-    """Of values that are given with how often each occurs."""
-    values, total = sorted(counts), counts.total()
+    """The least, median, mean, 95th percentile and most of the values that `counts` counts."""
+    values = sorted(counts)
+    total = counts.total()
     so_far = list(accumulate(counts[value] for value in values))
 
     def percentile(percent: int) -> int:

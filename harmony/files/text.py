@@ -20,6 +20,15 @@ COMPRESSIONS = {
     ".bz2": ("bz2", rb"BZh[1-9](?:1AY|\x17rE)"),
     ".xz": ("lzma", rb"\xfd7zXZ\0"),
 }
+_ZIP_MAGIC = b"PK\x03\x04"
+_FENCE_OPENING = re.compile(r"\s*```(?P<language>[\w-]*)[ \t\r]*(?=\n)")
+# How Harmony, token ids, a stream or a curl command starts; or JSON, from its start to its end.
+_PASTED = re.compile(
+    r"\s*(?:<\|(?:start|channel|startoftext)\|>|analysis\S|data:|event:|curl .*'\Z"
+    r"|[0-9][0-9\s,]*\Z|[\[{].*[\]}]\Z)",
+    re.DOTALL,
+)
+# What `surrogateescape` makes of a bad byte, unless it is the second half of a real pair.
 _UNDECODED = re.compile("[\udc80-\udcff](?<![\ud800-\udbff].)")
 
 
@@ -32,6 +41,7 @@ def decode_text(data: bytes | str, name: str = "input") -> str:
 
 
 def bounded_chunks(data: bytes | str, name: str) -> Iterator[str]:
+    """The text of a whole file in pieces. Past the limit on its size comes a `LimitError`."""
     check_input_size(len(data), name)
     if isinstance(data, str):
         return iter([data.removeprefix("\ufeff")])
@@ -59,7 +69,9 @@ def text_chunks(stream: BinaryIO, name: str) -> Iterator[str]:
 
 
 def check_decoded(text: str, name: str, first_line: int) -> None:
-    if not text.isascii() and (bad := _UNDECODED.search(text)):
+    """Refuse a text in which `text_chunks` let a byte pass that is not UTF-8."""
+    bad = None if text.isascii() else _UNDECODED.search(text)
+    if bad:
         raise FileError(
             f"the byte 0x{ord(bad[0]) - 0xDC00:02X} is not UTF-8. Save the file as UTF-8.",
             name,
@@ -69,11 +81,21 @@ def check_decoded(text: str, name: str, first_line: int) -> None:
 
 
 def without_fence(text: str) -> str:
-    """Drop a Markdown code fence around the whole text. Line numbers stay as they are."""
-    opening = re.match(r"\s*```[\w-]*[ \t\r]*(?=\n)", text)
-    inside = text[opening.end() :].rstrip() if opening else ""
-    if opening and inside.endswith("\n```"):
-        return "\n" * opening[0].count("\n") + inside.removesuffix("```")
+    """Drop a Markdown code fence around the whole text. Line numbers stay as they are.
+
+    People who paste into a fence often leave it open. That counts too, if what follows cannot be a
+    model's own block of code.
+    """
+    opening = _FENCE_OPENING.match(text)
+    if opening is None:
+        return text
+    inside = text[opening.end() :].rstrip()
+    blank_lines = "\n" * opening[0].count("\n")
+    if inside.endswith("\n```"):
+        return blank_lines + inside.removesuffix("```")
+    is_open = inside.count("\n```") % 2 == 0
+    if is_open and (opening["language"] in ("csv", "tsv") or _PASTED.match(inside)):
+        return blank_lines + inside
     return text
 
 
@@ -88,6 +110,12 @@ def first_bytes(stream: BinaryIO) -> bytes:
 
 def _byte_chunks(stream: BinaryIO, name: str) -> Iterator[bytes]:
     start = first_bytes(stream)
+    if start.startswith(_ZIP_MAGIC):
+        raise FileError(
+            "it is a zip file. Save a spreadsheet as CSV, convert a log of inspect-ai with "
+            "`inspect log convert --to json`, and unpack anything else.",
+            name,
+        )
     kind = next((kind for kind, magic in COMPRESSIONS.values() if re.match(magic, start)), None)
     if kind is None:
         yield from iter(lambda: stream.read(CHUNK), b"")

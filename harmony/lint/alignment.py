@@ -28,7 +28,8 @@ def align(ours: Items, theirs: Items) -> Iterator[tuple[bool, range, range]]:
     for start_a, start_b, length in _matches(ours, theirs):
         if start_a > a or start_b > b:
             yield False, range(a, start_a), range(b, start_b)
-        a, b = start_a + length, start_b + length
+        a = start_a + length
+        b = start_b + length
         yield True, range(start_a, a), range(start_b, b)
     if a < len(ours) or b < len(theirs):
         yield False, range(a, len(ours)), range(b, len(theirs))
@@ -38,7 +39,8 @@ def _matches(ours: Items, theirs: Items) -> Iterator[tuple[int, int, int]]:
     """Where each equal stretch starts on either side, and its length."""
     head = shared_start(ours, theirs)
     tail = shared_start(ours[head:][::-1], theirs[head:][::-1])
-    left, right = ours[head : len(ours) - tail], theirs[head : len(theirs) - tail]
+    left = ours[head : len(ours) - tail]
+    right = theirs[head : len(theirs) - tail]
     if head:
         yield 0, 0, head
     anchors = [(-1, -1), *_anchors(left, right), (len(left), len(right))]
@@ -53,7 +55,8 @@ def _matches(ours: Items, theirs: Items) -> Iterator[tuple[int, int, int]]:
 
 def _anchors(ours: Items, theirs: Items) -> list[tuple[int, int]]:
     """The longest run, in order on both sides, of items that each side has exactly once."""
-    ours_count, theirs_count = Counter(ours), Counter(theirs)
+    ours_count = Counter(ours)
+    theirs_count = Counter(theirs)
     places = {item: b for b, item in enumerate(theirs) if theirs_count[item] == 1}
     ends: list[int] = []
     before: dict[int, tuple[int, int | None]] = {}
@@ -79,7 +82,8 @@ def _search(ours: Items, theirs: Items) -> Iterator[tuple[int, int, int]]:
     def slide(path: _Path) -> _Path:
         a, b, _ = path
         while a < len(ours) and b < len(theirs) and ours[a] == theirs[b]:
-            a, b = a + 1, b + 1
+            a = a + 1
+            b = b + 1
         return (a, b, ((path[0], path[1], a - path[0]), path)) if a > path[0] else path
 
     a = b = 0

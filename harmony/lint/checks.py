@@ -1,18 +1,17 @@
 """The linter's rules. Each looks at a whole conversation and yields its findings."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from harmony.calls import Tool, declared_tools, find_call_fault
 from harmony.chat import Conversation, Message, Role, SystemContent
 from harmony.chat.content import CHANNELS
 from harmony.chat.message import is_call
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
 from harmony.lint.dialects import template_findings
-from harmony.nesting import load_json
 from harmony.parse.header import CONSTRAIN_MARK
-from harmony.parse.recipients import PREFIX, DeclaredTools
 from harmony.render.history import namespaces_of
 from harmony.render.message import content_text
 from harmony.render.schema.losses import Loss, find_losses, find_template_losses
@@ -37,9 +36,16 @@ class Finding(NamedTuple):
 
 
 def lint(
-    encoding: HarmonyEncoding, conversation: Conversation, *, context_length: int | None = None
+    encoding: HarmonyEncoding,
+    conversation: Conversation,
+    *,
+    context_length: int | None = None,
+    knows_tools: bool = True,
 ) -> list[Finding]:
-    """Findings in the order of their messages. The encoding's options are taken into account."""
+    """Findings in the order of their messages. The encoding's options are taken into account.
+
+    Turn `knows_tools` off for a log that does not hold its tools, whose calls are not undeclared.
+    """
     messages = conversation.messages
     findings = list(_unrenderable(encoding, messages))
     if not findings:
@@ -48,8 +54,10 @@ def lint(
         findings += dialect_findings(encoding, messages)
         findings += _spelt_tokens(messages, style)
         findings += _too_long(encoding, conversation, context_length or encoding.n_ctx)
-    for rule in (_unmatched_calls, _undeclared_tools, _bad_arguments, _bad_channels):
-        findings += rule(messages)
+    findings += _unmatched_calls(messages)
+    if any(message.recipient for message in messages):
+        findings += call_findings(messages, declared_tools(messages) if knows_tools else None)
+    findings += _bad_channels(messages)
     return sorted(
         findings, key=lambda finding: (finding.message_index is None, finding.message_index)
     )
@@ -159,38 +167,25 @@ def _unmatched_calls(messages: list[Message]) -> Iterator[Finding]:
         yield from unanswered()
 
 
-def _undeclared_tools(messages: list[Message]) -> Iterator[Finding]:
-    declared: set[str] = set()
-    for _, namespace in namespaces_of(messages):
-        declared.update(
-            [f"{namespace.name}.{tool.name}" for tool in namespace.tools] or [namespace.name]
-        )
-    functions = DeclaredTools(name for name in declared if name.startswith(PREFIX))
+def call_findings(messages: list[Message], tools: Mapping[str, Tool] | None) -> Iterator[Finding]:
+    """What is wrong with each call. With `tools` of None they are unknown, and only JSON counts."""
     for index, message in enumerate(messages):
-        recipient = message.recipient or ""
-        # A namespace that is only described, as python is, takes any name under it.
-        is_declared = recipient in declared or recipient.partition(".")[0] in declared
-        if is_call(message.author.role, message.recipient) and not is_declared:
-            meant = functions.declared_as(recipient)
-            remedy = f'Did you mean "{meant}"?' if meant else "Declare it, or correct the name."
-            text = f'The tool "{recipient}" is not declared. {remedy}'
-            yield Finding("undeclared-tool", "error", text, index)
-
-
-def _bad_arguments(messages: list[Message]) -> Iterator[Finding]:
-    for index, message in enumerate(messages):
-        takes_json = (message.recipient or "").startswith((PREFIX, "browser."))
-        says_json = (message.content_type or "").endswith("json")
-        if is_call(message.author.role, message.recipient) and (takes_json or says_json):
-            try:
-                load_json(message.text, parse_constant=int)  # `int` refuses NaN and Infinity.
-            except ValueError as error:
-                text = f'The arguments for "{message.recipient}" are not JSON: {error}.'
-                yield Finding("arguments-not-json", "error", text, index)
+        if not is_call(message.author.role, message.recipient):
+            continue
+        faults = [find_call_fault(message, tools)]
+        if (
+            faults[0] and faults[0].code == "undeclared-tool"
+        ):  # Its JSON can be judged all the same.
+            faults.append(find_call_fault(message, None))
+        for fault in filter(None, faults):
+            yield Finding(
+                fault.code, "error" if fault.is_certain else "warning", fault.message, index
+            )
 
 
 def _bad_channels(messages: list[Message]) -> Iterator[Finding]:
-    valid, is_required = list(CHANNELS), True
+    valid = list(CHANNELS)
+    is_required = True
     for index, message in enumerate(messages):
         for part in message.content:
             if isinstance(part, SystemContent):

@@ -101,13 +101,15 @@ def compare_prompt(
 ) -> PromptDifference | None:
     """The first of `prompt_differences`, or None if `other` is the conversation's prompt."""
     comparison = _Comparison(encoding, encoding.render_prompt(conversation, mode), other)
-    ours, theirs = comparison.ours, comparison.theirs
+    ours = comparison.ours
+    theirs = comparison.theirs
     first = next(
         (found for found in comparison if ours == theirs or found.code not in _TOKENS), None
     )
     if first is None:
         return None
-    offset, sentence = first.ours.start, first.message
+    offset = first.ours.start
+    sentence = first.message
     if ours != theirs:
         offset = shared_start(ours, theirs)
         if options := matching_options(encoding, conversation, theirs, [mode]):
@@ -189,7 +191,8 @@ class _Comparison:
                 for a, b in zip(left, right, strict=True):
                     yield from self._same_text(ours[a], theirs[b])
             else:
-                a, b = start_of(ours, left.start, 0), start_of(theirs, right.start, len(lead))
+                a = start_of(ours, left.start, 0)
+                b = start_of(theirs, right.start, len(lead))
                 mine = [MessageText.of(ours[at]) for at in left]
                 yield from self._messages(mine, [MessageText.of(theirs[at]) for at in right], a, b)
         if cut is not None:
@@ -212,7 +215,9 @@ class _Comparison:
             b = other.whole.place.stop if other else b
 
     def _lone(self, message: MessageText, *, is_ours: bool) -> tuple[str, str]:
-        us, them, text = self._us, self._them, _excerpt(message.body.text)
+        us = self._us
+        them = self._them
+        text = _excerpt(message.body.text)
         if message.is_reasoning:
             verbs = ("drops", "keeps") if is_ours else ("keeps", "drops")
             return "reasoning", f"{them} {verbs[0]} reasoning here that {us} {verbs[1]}."
@@ -229,7 +234,8 @@ class _Comparison:
         )
 
     def _message(self, mine: MessageText, other: MessageText) -> Iterator[_Found]:
-        us, them = self._us, self._them
+        us = self._us
+        them = self._them
         if mine.header.text != other.header.text:
             ours, theirs = trimmed(mine.header, other.header)
             yield *self._header(mine, other), ours.place, theirs.place
@@ -250,7 +256,8 @@ class _Comparison:
         if mine.rest.text != other.rest.text:
             ours, theirs = trimmed(mine.rest, other.rest)
             if ours.text:
-                code, sentence = "text", f"the text differs: {self._contrast(ours, theirs)}"
+                code = "text"
+                sentence = f"the text differs: {self._contrast(ours, theirs)}"
             elif ours.start == len(self.ours):
                 code = "extra-text"
                 sentence = f"{them} goes on after the end of {us}, with {_name(theirs.text)}."
@@ -260,8 +267,10 @@ class _Comparison:
             yield code, sentence, ours.place, theirs.place
 
     def _header(self, mine: MessageText, other: MessageText) -> tuple[str, str]:
-        us, them = self._us, self._them
-        ours, theirs = mine.header.text, other.header.text
+        us = self._us
+        them = self._them
+        ours = mine.header.text
+        theirs = other.header.text
         contrast = f"{them} has {_quoted(theirs)} where {us} has {_quoted(ours)}."
         if "".join(ours.split()) == "".join(theirs.split()):
             return "white-space", f"only white space differs in this header: {contrast}"
@@ -316,9 +325,11 @@ class _Comparison:
             yield self._change(mine, Excerpt(self.ours[a0:a1], a0), Excerpt(self.theirs[b0:b1], b0))
 
     def _change(self, mine: MessageText, ours: Excerpt, theirs: Excerpt) -> _Found:
-        us, them = self._us, self._them
+        us = self._us
+        them = self._them
         if ours.text in _LINE_ENDS and theirs.text in _LINE_ENDS:
-            their_end, our_end = _LINE_ENDS[theirs.text], _LINE_ENDS[ours.text]
+            their_end = _LINE_ENDS[theirs.text]
+            our_end = _LINE_ENDS[ours.text]
             sentence = f"{them} has {their_end} where {us} has {our_end}."
             return (
                 "white-space" if (ours.text + theirs.text).isspace() else "escaped-line-break",
@@ -332,14 +343,16 @@ class _Comparison:
         is_setting = mine.author in (Role.SYSTEM, Role.DEVELOPER)
         if "".join(ours.text.split()) == "".join(theirs.text.split()):
             contrast = self._contrast(ours, theirs)
-            code, sentence = "white-space", f"only white space differs here: {contrast}"
+            code = "white-space"
+            sentence = f"only white space differs here: {contrast}"
         elif len({unicodedata.normalize("NFKC", side.text) for side in words}) == 1 or _unseen(
             ours.text + theirs.text
         ):
             contrast = (
                 f"{them} has {_code_points(theirs.text)} where {us} has {_code_points(ours.text)}."
             )
-            code, sentence = "unicode", f"the text looks the same but is not: {contrast}"
+            code = "unicode"
+            sentence = f"the text looks the same but is not: {contrast}"
         elif is_setting and DATE_LABEL in _line_to(self.ours, words[0]) + _line_to(
             self.theirs, words[1]
         ):
@@ -349,7 +362,8 @@ class _Comparison:
             code = "tools"
             sentence = f"the tools, or what follows them, are written differently: {contrast}"
         else:
-            code, sentence = "text", f"the text of the {mine.author} message differs: {contrast}"
+            code = "text"
+            sentence = f"the text of the {mine.author} message differs: {contrast}"
         return code, sentence, ours.place, theirs.place
 
     def _contrast(self, ours: Excerpt, theirs: Excerpt) -> str:
@@ -363,17 +377,23 @@ class _Comparison:
         """Where text that is the same was cut into other tokens."""
         if self._tokens is None:
             return
-        us, them = self._us, self._them
-        ours, theirs = self._tokens[0].within(our_text), self._tokens[1].within(their_text)
+        us = self._us
+        them = self._them
+        ours = self._tokens[0].within(our_text)
+        theirs = self._tokens[1].within(their_text)
         for is_same, left, right in align(ours, theirs):
             if is_same:
                 continue
-            mine, other = [ours[at] for at in left], [theirs[at] for at in right]
+            mine = [ours[at] for at in left]
+            other = [theirs[at] for at in right]
             spans = [span for _, *span in mine + other]
-            start, end = min(span[0] for span in spans), max(span[1] for span in spans)
-            our_ids, their_ids = [token for token, *_ in mine], [token for token, *_ in other]
+            start = min(span[0] for span in spans)
+            end = max(span[1] for span in spans)
+            our_ids = [token for token, *_ in mine]
+            their_ids = [token for token, *_ in other]
             if lost := [token for token in our_ids if token >= FIRST_SPECIAL]:
-                code, sentence = _TOKENS[0], f"{them} has {SPELLINGS[lost[0]]} as plain text."
+                code = _TOKENS[0]
+                sentence = f"{them} has {SPELLINGS[lost[0]]} as plain text."
             elif made := [token for token in their_ids if token >= FIRST_SPECIAL]:
                 code = _TOKENS[1]
                 sentence = f"{them} has a real {SPELLINGS[made[0]]} for a message's own text."
@@ -402,7 +422,8 @@ def _code_points(text: str) -> str:
 
 
 def _few(tokens: list[int]) -> str:
-    return " ".join(map(str, tokens[:8])) + " …" * (len(tokens) > 8) or "none"
+    shown = " ".join(map(str, tokens[:8])) or "none"
+    return f"{shown} …" if len(tokens) > 8 else shown
 
 
 def _name(text: str) -> str:
@@ -417,4 +438,6 @@ def _excerpt(text: str) -> str:
 
 
 def _quoted(text: str, length: int = 4 * _EXCERPT) -> str:
-    return json.dumps(text[:length] + "…" * (len(text) > length), ensure_ascii=False)
+    if len(text) > length:
+        text = text[:length] + "…"
+    return json.dumps(text, ensure_ascii=False)

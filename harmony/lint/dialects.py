@@ -90,7 +90,8 @@ def _findings_at_calls(messages: Sequence[Message]) -> Iterator[TemplateFinding]
             yield TemplateFinding("template-loss", text, index)
     has_call = follows_reasoning = False
     for index, message in enumerate(messages):
-        role, recipient = message.author.role, message.recipient or ""
+        role = message.author.role
+        recipient = message.recipient or ""
         if is_call(role, message.recipient):
             has_call = True
             if not recipient.startswith(PREFIX):

@@ -51,7 +51,8 @@ class MessageText(NamedTuple):
         inside, stop, rest = whole.text.partition(found[0]) if found else (whole.text, "", "")
         header, mark, body = inside.partition(SPELLINGS[MESSAGE])
         if not mark and not stop and header.startswith(OPEN_HEADER):
-            header, rest = OPEN_HEADER, header.removeprefix(OPEN_HEADER)
+            rest = header.removeprefix(OPEN_HEADER)
+            header = OPEN_HEADER
         return cls(whole, *whole.pieces([header + mark, body, stop, rest]))
 
     @property
@@ -74,7 +75,8 @@ class PlacedTokens:
 
     def within(self, text: Excerpt) -> list[tuple[int, int, int]]:
         """Each token that starts in the text, with its start and end there."""
-        starts, place = self._starts, text.place
+        starts = self._starts
+        place = text.place
         first, last = (
             bisect_left(starts, at, hi=len(self._ids)) for at in (place.start, place.stop)
         )
@@ -117,7 +119,8 @@ def paired(
         return
     key = keys[step]
     for is_same, left, right in align(list(map(key, ours)), list(map(key, theirs))):
-        mine, other = ours[left.start : left.stop], theirs[right.start : right.stop]
+        mine = ours[left.start : left.stop]
+        other = theirs[right.start : right.stop]
         yield from zip(mine, other, strict=True) if is_same else paired(mine, other, step + 1)
 
 

@@ -50,7 +50,9 @@ class OpenMessage:
             self._log.append(self._stripped.take_tail())
 
     def close(self, stop: int | None, end: int, context: Context) -> None:
-        log, header, doubt = self._log, self._reading.header, self._reading.doubt
+        log = self._log
+        header = self._reading.header
+        doubt = self._reading.doubt
         self.flush()
         if doubt and log.is_held:
             header, repair = _SETTLE[doubt](self._reading, log.body, stop, context)
@@ -68,7 +70,8 @@ def _settle_author(
 ) -> Verdict:
     """A name in the role's place starts a tool's result, or is the model's slip."""
     header = reading.header
-    name, recipient = header.name or "", header.recipient
+    name = header.name or ""
+    recipient = header.recipient
     if recipient == "assistant":
         is_result = stop != CALL and (stop != RETURN or header.channel != "final")
         recipient = None
@@ -122,11 +125,14 @@ def _settle_channel(
     if repair:
         return header, repair
     if stop == RETURN:
-        channel, reason = "final", f"an answer, since {SPELLINGS[RETURN]} closes it"
+        channel = "final"
+        reason = f"an answer, since {SPELLINGS[RETURN]} closes it"
     elif stop == CALL and _looks_like_arguments(body):
-        channel, reason = "commentary", f"commentary, since {SPELLINGS[CALL]} closes it"
+        channel = "commentary"
+        reason = f"commentary, since {SPELLINGS[CALL]} closes it"
     else:
-        channel, reason = "analysis", "reasoning, since nothing marks it as an answer"
+        channel = "analysis"
+        reason = "reasoning, since nothing marks it as an answer"
     return header._replace(channel=channel), Repair(
         "inferred-channel", f"The message has no clear channel, and was read as {reason}."
     )

@@ -107,7 +107,9 @@ def split_header(text: str, has_start: bool) -> Split:
     if take(_AUTHOR if has_start else _UNANNOUNCED_AUTHOR):
         take(_GLUED_CHANNEL)
     elif not has_start and not take(_LEADING_CHANNEL) and goes_on and not take(_GLUED_CHANNEL):
-        found.fields.extend(["analysis"] * ("<|" not in text and RECIPIENT_MARK not in text[:4]))
+        is_bare_text = "<|" not in text and RECIPIENT_MARK not in text[:4]
+        if is_bare_text:
+            found.fields.append("analysis")
     for _ in range(8):
         if not found.has_channel and take(_RECIPIENT_THEN_CHANNEL):
             take(_GLUED_CHANNEL)
@@ -169,15 +171,18 @@ class StrippedBody:
 
     def split(self, text: str) -> tuple[str, str]:
         """The text that is surely this body's, and the next message if it starts here."""
-        text, self._tail = self._tail + text, ""
+        text = self._tail + text
+        self._tail = ""
         if found := self._next_message.search(text):
             return text[: found.start()], text[found.start() :]
         if found := self._unfinished.search(text, max(0, len(text) - _LONGEST_OPENING)):
-            text, self._tail = text[: found.start()], found[0]
+            text = text[: found.start()]
+            self._tail = found[0]
         return text, ""
 
     def take_tail(self) -> str:
-        tail, self._tail = self._tail, ""
+        tail = self._tail
+        self._tail = ""
         return tail
 
 
@@ -187,7 +192,9 @@ def _openings(tool: str | None) -> tuple[re.Pattern[str], re.Pattern[str]]:
 
     A result may follow any body that has a `tool`, which is the name that it most likely bears.
     """
-    whole, literals, unfinished = [_NEXT_MESSAGE], list(_NEXT_MESSAGES), []
+    whole = [_NEXT_MESSAGE]
+    literals = list(_NEXT_MESSAGES)
+    unfinished = []
     if tool is not None:
         names = (tool[:_LONGEST_NAME], tool.removeprefix(PREFIX)[:_LONGEST_NAME], "python")
         routes = [channel + _TO_ASSISTANT for channel in _BEFORE_TO_ASSISTANT]

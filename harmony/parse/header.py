@@ -176,11 +176,13 @@ def _take_first_as_author(draft: Draft) -> None:
             raise HarmonyError("message header did not contain a role")
         first = fields[0].text
         if first in ROLES:
-            draft.role, draft.name = ROLES[first], first if first == Role.TOOL else None
+            draft.role = ROLES[first]
+            draft.name = first if first == Role.TOOL else None
         elif len(fields) == 1 and not first.startswith(RECIPIENT_MARK):
             raise HarmonyError(f"Unknown role: {first}")
         else:
-            draft.role, draft.name = Role.TOOL, fields.pop(0).text
+            draft.role = Role.TOOL
+            draft.name = fields.pop(0).text
     if fields and fields[0].text == draft.role.value:
         del fields[0]
 

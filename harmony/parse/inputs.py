@@ -41,7 +41,8 @@ class ByteReader:
 
     def read_like_reference(self, data: bytes) -> None:
         """The reference reports one bad sequence for each token, and holds back what follows it."""
-        data, self.pending = self.pending + data, b""
+        data = self.pending + data
+        self.pending = b""
         try:
             self._machine.take(_TEXT, data.decode())
         except UnicodeDecodeError as error:
@@ -66,7 +67,8 @@ class TextReader:
     def read(self, piece: str) -> Iterator[str | int]:
         text = self._pending + piece
         whole = len(text) - _unfinished_length(text)
-        text, self._pending = mend_surrogates(text[:whole]), text[whole:]
+        self._pending = text[whole:]
+        text = mend_surrogates(text[:whole])
         start = 0
         for special in find_special_tokens(text):
             if special.start() > start:
@@ -77,7 +79,8 @@ class TextReader:
             yield text[start:]
 
     def take_pending(self) -> str:
-        pending, self._pending = self._pending, ""
+        pending = self._pending
+        self._pending = ""
         return mend_surrogates(pending)
 
 

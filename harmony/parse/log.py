@@ -25,13 +25,16 @@ class MessageLog:
 
     def open(self, header: Header, start: int, *, hold: bool = False) -> None:
         """Begin a message. One that is held gives no events until `release`."""
-        self.header, self._start, self.is_held = header, start, True
+        self.header = header
+        self._start = start
+        self.is_held = True
         self._body = []
         if not hold:
             self.release(header)
 
     def release(self, header: Header) -> None:
-        self.header, self.is_held = header, False
+        self.header = header
+        self.is_held = False
         index = len(self.messages)
         self.events.append(MessageStart(index, _author(header), *header[2:]))
         if self._body:
@@ -65,8 +68,10 @@ class MessageLog:
         self.messages.append(message)
         self.spans.append((self._start, end))
         self.headers.append(header)
-        self.header, self.is_held = None, False
-        self._body, self._own_diagnostics = [], len(self.diagnostics)
+        self.header = None
+        self.is_held = False
+        self._body = []
+        self._own_diagnostics = len(self.diagnostics)
 
     def report(self, repair: Repair, start: int, end: int) -> None:
         """Note a repair to the open message, or between messages if none is open."""

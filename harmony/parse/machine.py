@@ -48,7 +48,8 @@ class Input(IntEnum):
 
 
 # Looking a member up on its enum takes as long as a call.
-_TEXT, _CONTENT = Input.TEXT, StreamState.CONTENT
+_TEXT = Input.TEXT
+_CONTENT = StreamState.CONTENT
 
 TOKEN_INPUTS = dict.fromkeys(tokens.SPELLINGS, Input.OTHER_TOKEN) | {
     tokens.START: Input.START,

@@ -121,12 +121,14 @@ class QuoteFilter:
             self._held += queue
             queue.clear()
             return False
-        self._open, self._unscanned = "", []
+        self._open = ""
+        self._unscanned = []
         return True
 
     def _scan(self, *, before_token: bool) -> bool | None:
         """Follow the quotes in the text since the last scan, up to a line's end or a token."""
-        text, self._unscanned = "".join(self._unscanned), []
+        text = "".join(self._unscanned)
+        self._unscanned = []
         verdict = None
         if self._open or "`" in text or "~~~" in text:
             for mark in _MARK.finditer(text):
@@ -138,7 +140,8 @@ class QuoteFilter:
         return verdict
 
     def _follow(self, mark: re.Match[str], before_token: bool) -> bool | None:
-        text, run = mark.string, mark[0]
+        text = mark.string
+        run = mark[0]
         if run == "\n":
             if 0 < len(self._open) < 3:
                 return self._abandon("")
@@ -171,7 +174,8 @@ class QuoteFilter:
         return None
 
     def _close(self) -> bool | None:
-        self._open, self._holds_token_in_open_quote = "", False
+        self._open = ""
+        self._holds_token_in_open_quote = False
         if not self._held or self._has_closed:
             return None
         self._has_closed = True
@@ -183,7 +187,8 @@ class QuoteFilter:
 
     def _abandon(self, reopened: str) -> bool | None:
         """The open quote was never closed."""
-        abandoned, self._open = self._open, reopened
+        abandoned = self._open
+        self._open = reopened
         if not self._held or abandoned != self._doubted:
             return None
         return None if len(abandoned) >= 3 and self._may_nest_fences() else False

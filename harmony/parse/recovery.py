@@ -123,7 +123,8 @@ def open_message(machine: Machine, token: str) -> None:
         _open_unmarked(machine, prose, CHANNEL)
         machine.log.append(_without_tokens(machine, prose.body))
         _close(machine, None, end)
-        header.opener, header.start = None, end
+        header.opener = None
+        header.start = end
         reading = machine.read_header(text, REPAIR_RULES)
     _open(machine, reading, machine.position)
     machine.position += len(token)
@@ -169,7 +170,8 @@ def resume_message(machine: Machine, _ender: str) -> list[Step]:
 
 def give_up_header(machine: Machine, ender: str) -> None:
     header = machine.header
-    text, repair = header.text, None
+    text = header.text
+    repair = None
     if _is_stray_word(machine):
         repair = Repair("stray-word", f"{quoted(text)} stood between messages, and was dropped.")
     elif text.strip() or header.has_start:
@@ -200,7 +202,8 @@ def add_to_body(machine: Machine, text: str) -> list[Step]:
 
 
 def judge_token_in_body(machine: Machine, token: str) -> list[Step]:
-    log, message = machine.log, _message(machine)
+    log = machine.log
+    message = _message(machine)
     assert log.header is not None
     message.flush()
     if log.header.role != Role.ASSISTANT and not log.is_held:
@@ -293,7 +296,8 @@ def _continues_message(machine: Machine, found: Split) -> bool:
 
 def _with_given_up(machine: Machine, text: str) -> str:
     """A header that a stray token broke off goes on, unless a new author follows."""
-    earlier, machine.given_up = machine.given_up, ""
+    earlier = machine.given_up
+    machine.given_up = ""
     has_author = machine.header.has_start or text.startswith("assistant")
     starts_anew = text[:1].isalpha() and has_author and not earlier.endswith((".", "=", ">"))
     return text if starts_anew else earlier + text
@@ -313,7 +317,8 @@ def _open(
     for repair in (_MISSING_START,) * lacks_start + reading.repairs:
         machine.log.report(repair, *_place_of(machine, repair.culprit))
     machine.in_transcript |= reading.header.role in _PEOPLE
-    machine.given_role, machine.given_up = None, ""
+    machine.given_role = None
+    machine.given_up = ""
 
 
 def _open_unmarked(machine: Machine, found: Split, ender: int | None) -> None:

@@ -36,7 +36,9 @@ def _drop_stray_tokens(draft: Draft) -> None:
         draft.note(
             "stray-token", f"{stray[0]} does not belong in a header, and was dropped.", stray[0]
         )
-        draft.text = SPECIAL_SHAPE.sub(lambda found: found[0] * (found[0] in marks), draft.text)
+        draft.text = SPECIAL_SHAPE.sub(
+            lambda found: found[0] if found[0] in marks else "", draft.text
+        )
 
 
 def _split_into_fields(draft: Draft) -> None:
@@ -154,7 +156,8 @@ def _take_unclear_author(draft: Draft, word: str) -> None:
         draft.fields[:1] = [Field("", glued_on)] if glued_on in CHANNELS else []
         draft.note("malformed-role", f'The role {quoted(word)} was read as "{role}".', word)
     elif draft.recipient == "assistant" or is_tool or draft.context.in_transcript:
-        draft.role, draft.name = Role.TOOL, draft.fields.pop(0).text
+        draft.role = Role.TOOL
+        draft.name = draft.fields.pop(0).text
         # A result's header is beyond doubt only where a result can be.
         is_in_place = draft.context.in_transcript or draft.context.after_call
         draft.doubt = (
@@ -224,7 +227,8 @@ def _take_unmarked_recipient(draft: Draft) -> None:
     if draft.channel == "final":  # There it is a call only if `<|call|>` closes it.
         names = [f.text for f in draft.fields if draft.context.tools.is_tool_name(f.text)]
         if names and names != ["python"] and not draft.is_literal:  # That one is a language too.
-            draft.possible_tool, draft.doubt = names[-1], draft.doubt or UnsettledField.RECIPIENT
+            draft.possible_tool = names[-1]
+            draft.doubt = draft.doubt or UnsettledField.RECIPIENT
             draft.take(lambda field: field.text in names)
             sentence = f"The tool {quoted(names[-1])} stood in the header of an answer."
             draft.note("unmarked-recipient", sentence, names[-1])

@@ -155,7 +155,8 @@ class StreamableParser:
 
     def _catch_up(self) -> None:
         if self._read < len(self._tokens):
-            skipped, self._read = self._tokens[self._read :], len(self._tokens)
+            skipped = self._tokens[self._read :]
+            self._read = len(self._tokens)
             self._bytes.read(self._codec.vocabulary.decode_bytes(skipped))
             self._machine.log.events.clear()
 
@@ -197,13 +198,15 @@ class StreamableParser:
         specials = find_specials(tokens, offset)
         self._tokens += tokens
         self._read = len(self._tokens)
-        machine, start = self._machine, 0
+        machine = self._machine
+        start = 0
         for at in specials:
             kind = self._inputs[tokens[at]]
             if machine.accepts(kind):
                 self._feed_as_text(tokens, start, at)
                 self._bytes.flush()
-                before, start = machine.state, at + 1
+                before = machine.state
+                start = at + 1
                 machine.take(kind, SPELLINGS[tokens[at]])
                 if machine.state is not before:
                     self._state_start = offset + start
@@ -223,7 +226,8 @@ class StreamableParser:
         """Update the attributes from the machine, and hand over its events."""
         machine = self._machine
         log = machine.log
-        events, log.events = log.events, []
+        events = log.events
+        log.events = []
         deltas = [event for event in events if type(event) is TextDelta]
         header = log.header
         self.last_content_delta = None

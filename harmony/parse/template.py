@@ -45,7 +45,8 @@ def _all_of(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
 
 
 def _parameters(text: str) -> Schema:
-    properties, required = {}, []
+    properties = {}
+    required = []
     for description, name, optional, written in (p.groups() for p in _all_of(_PROPERTY, text)):
         schema = _property(written)
         properties[name] = {**schema, "description": description} if description else schema
@@ -122,7 +123,8 @@ class _TypeReader:
 
     def _take(self, literal: str) -> bool:
         is_next = self._text.startswith(literal, self._at)
-        self._at += len(literal) * is_next
+        if is_next:
+            self._at += len(literal)
         return is_next
 
     def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:

@@ -196,7 +196,8 @@ class _Reader:
         if "oneOf" in schema and comments and comments[-1].startswith("default: "):
             schema["default"] = _default(comments.pop().removeprefix("default: "), schema)
         if comments[1:2] == [""]:
-            schema["title"], comments = comments[0], comments[2:]
+            schema["title"] = comments[0]
+            comments = comments[2:]
         if "Examples:" in comments:
             start = comments.index("Examples:")
             end = start + 1
@@ -243,7 +244,8 @@ class _Reader:
 
     def _take(self, literal: str) -> bool:
         is_next = self._text.startswith(literal, self._at)
-        self._at += len(literal) * is_next
+        if is_next:
+            self._at += len(literal)
         return is_next
 
     def _expect(self, literal: str) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from harmony.cli import main
 from harmony.openai import to_chat_request
+from tests.files.samples import CODEX, lines
 from tests.support import ROOT, call, cases, chat, developer, run_harmony, tool_chat, user
 
 REQUEST = json.dumps(to_chat_request(tool_chat())).encode()
@@ -168,3 +169,25 @@ def test_speak_replaces_no_recording(tmp_path, flags, complaint):
     (tmp_path / "me.wav").write_text("mine")
     status, _, errors = run_harmony("speak", "Hi", "-o", "me.wav", *flags, cwd=tmp_path)
     assert (status, complaint in errors, (tmp_path / "me.wav").read_text()) == (2, True, "mine")
+
+
+@pytest.mark.parametrize(
+    ("made", "code"),
+    [
+        (call(), None),
+        (call("{shelf: 2}"), "arguments-not-json"),
+        (call('{"shelf": "top"}'), "arguments-break-schema"),
+        (call(tool="functions.weigh"), "undeclared-tool"),
+    ],
+)
+def test_parse_and_lint_judge_a_call_alike(encoding, tmp_path, capfd, made, code):
+    prompt = encoding.render_prompt(chat(developer(), user("Hi"), made), "conversation")
+    (tmp_path / "prompt.txt").write_text(prompt.text)
+    for command, key in ((["lint"], "findings"), (["parse", "--strict"], "diagnostics")):
+        assert main([*command, "--json", str(tmp_path / "prompt.txt")]) == (1 if code else 0)
+        found = json.loads(capfd.readouterr().out)[key]
+        assert [(f["code"], f["message_index"]) for f in found] == ([(code, 2)] if code else [])
+
+
+def test_the_calls_of_a_log_without_its_tools_are_not_undeclared():
+    assert run_harmony("lint", stdin=lines(*CODEX).encode())[:2] == (0, "Nothing to report.\n")

@@ -97,7 +97,10 @@ def test_search_reads_values_as_their_writer_meant_them(encoding):
         ('id in ("chat-4", "chat-5") or metadata["n"] * 2 == 14', [4, 5, 7]),
         ("3 <= metadata.n < 5", [3, 4]),
         ('"count_jars" in row.tools.function.name and metadata.n < 16', [3, 15]),
-        ('any("Rome" in m.content for m in messages if m.role == "user") and line < 12', [6, 10]),
+        (
+            'any("Rome" in m.content for m in messages if m.role == "user") and line < 12',
+            [2, 6, 10],
+        ),
         ('matches(lower(messages[0].content), "lima.( look again.){3}$")', [3]),
         ("len(messages[1:]) == 1 and metadata.n / 2 < 1 and missing.key == null", [1]),
         ("id.__class__", []),
@@ -119,3 +122,27 @@ def test_rows_are_sorted_by_a_figure(log):
     order = log.select("oslo", sort="tokens", descending=True)
     lengths = [log.figures(number).tokens for number in order]
     assert (sorted(order), lengths) == (list(range(0, 60, 4)), sorted(lengths, reverse=True))
+
+
+def test_a_filter_finds_what_a_message_says_however_the_row_spells_it(encoding):
+    parts = [{"type": "text", "text": "Wetter in "}, {"type": "text", "text": "Köln?"}]
+    rows = [
+        {"messages": [{"role": "user", "content": "Köln?"}]},
+        {"messages": [{"role": "user", "content": parts}]},
+        {"messages": json.dumps([{"role": "user", "content": parts}])},
+        {"conversations": [{"from": "human", "value": "Köln?"}]},
+        {"messages": [{"role": "user", "content": parts[:1]}, {**SAY, "content": "Köln"}]},
+    ]
+    with Log(encoding, lines(*rows).encode()) as log:
+        for test in ('"Köln" in m.content', 'matches(lower(m.content), "köln")'):
+            where = f'any({test} for m in messages if m.role == "user")'
+            assert log.select(where=where) == [0, 1, 2, 3]
+        assert log.select(where='row.messages[0].content[1].text == "Köln?"') == [1]
+
+
+def test_saved_rows_are_as_private_as_the_log(encoding, tmp_path):
+    (tmp_path / "log.jsonl").write_text(TEXT, encoding="utf-8")
+    (tmp_path / "log.jsonl").chmod(0o600)
+    with Log(encoding, tmp_path / "log.jsonl") as log:
+        log.write(tmp_path / "some.jsonl", [0])
+    assert (tmp_path / "some.jsonl").stat().st_mode & 0o777 == 0o600

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import pytest
 
@@ -60,12 +61,14 @@ def test_a_chat_with_nothing_to_learn_is_refused(encoding):
 def test_known_rows_teach_what_they_should(encoding, case, dialect):
     encoder = RowEncoder(encoding.with_options(dialect=dialect))
     if case.get("rejected"):
-        with pytest.raises(InputError, match=r"nothing to learn|empty answer"):
+        with pytest.raises(InputError, match=r"nothing to learn|empty answer|no prompt|cut short"):
             encoder(case["row"])
         return
+    warnings.filterwarnings("ignore", ".*failed to parse")
     example = encoder(case["row"])
     for column, text in case.get("columns", {}).items():
-        assert [key for key, ids in example.items() if text in encoding.decode(ids)] == [column]
+        tokens = {key: ids for key, ids in example.items() if key != "label"}
+        assert [key for key, ids in tokens.items() if text in encoding.decode(ids)] == [column]
     if "taught" in case:
         assert all(text in taught(encoding, example) for text in case["taught"])
         assert not any(text in taught(encoding, example) for text in case["untaught"])

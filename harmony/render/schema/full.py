@@ -178,7 +178,12 @@ class FullWriter:
         if said_enough and not is_object and not is_array:
             return _ANY
         options = []
-        for kind in types_of(schema) or ["object"] * is_object + ["array"] * is_array:
+        implied_types = []
+        if is_object:
+            implied_types.append("object")
+        if is_array:
+            implied_types.append("array")
+        for kind in types_of(schema) or implied_types:
             if kind == "object":
                 options.append(self._object(schema, indent, depth))
             elif kind == "array":

@@ -84,7 +84,8 @@ def _lost_by_template(schema: Schema, place: _Place) -> Iterator[str]:
     yield from (key for key in _NOT_IN_TEMPLATE if key in schema)
     if as_schema(schema.get("additionalProperties")):
         yield "the map's values"
-    kind, written = schema.get("type"), template.type_of(schema)
+    kind = schema.get("type")
+    written = template.type_of(schema)
     if schema.get("enum") and (kind != "string" or place.keyword == "items"):
         yield "enum"
     if schema.get("properties") and kind != "object":

@@ -43,7 +43,8 @@ class ReferenceWriter:
         return "\n".join([*lines, indent + "}"])
 
     def _property(self, label: str, schema: Schema, indent: str) -> list[str]:
-        title, description = text_of(schema, "title"), text_of(schema, "description")
+        title = text_of(schema, "title")
+        description = text_of(schema, "description")
         default = default_note(schema, self._dialect)
         lines = [] if title is None else [f"{indent}// {title}", f"{indent}//"]
         if description is not None and "oneOf" not in schema:

@@ -27,7 +27,8 @@ def signature(parameters: object) -> str:
 
 def type_of(value: object) -> str:
     schema = as_schema(value)
-    kind, or_null = schema.get("type"), " | null" if schema.get("nullable") else ""
+    kind = schema.get("type")
+    or_null = " | null" if schema.get("nullable") else ""
     if kind == "array":
         return f"{_item_type(as_schema(schema.get('items')))}[]{or_null}"
     if isinstance(kind, list) and kind:

@@ -51,35 +51,48 @@ def to_chat_request(conversation: Conversation, *, model: str = DEFAULT_MODEL) -
     declared = _declarations(conversation)
     messages: list[Json] = []
     for step in _steps(conversation, declared):
-        name = {"name": step.message.author.name} if step.message.author.name else {}
-        if step.kind == "result":
-            messages.append({"role": "tool", "tool_call_id": step.call_id, "content": step.text})
-        elif step.message.author.role != Role.ASSISTANT:
-            messages.append({"role": step.kind, **name, "content": step.text})
-        else:
-            if not messages or not _can_join(messages[-1], step.kind):
-                messages.append({"role": "assistant", **name, "content": None})
-            if step.kind == "call":
-                kind = "custom" if step.is_custom else "function"
-                call = {"id": step.call_id, "type": kind, kind: _call(step)}
-                messages[-1].setdefault("tool_calls", []).append(call)
-            else:
-                messages[-1]["content" if step.kind == "answer" else "reasoning"] = step.text
-    wanted = declared.response_format
-    if wanted and "schema" in wanted:
-        wanted = {"type": wanted.pop("type"), "json_schema": wanted}
+        _add_chat_step(messages, step)
+    response_format = declared.response_format
+    if response_format and "schema" in response_format:
+        details = {key: value for key, value in response_format.items() if key != "type"}
+        response_format = {"type": "json_schema", "json_schema": details}
+    return _without_empty(
+        {"model": model, "messages": messages},
+        tools=declared.built_in + _chat_tools(declared),
+        reasoning_effort=declared.effort,
+        response_format=response_format,
+    )
+
+
+def _add_chat_step(messages: list[Json], step: _Step) -> None:
+    author = step.message.author
+    name = {"name": author.name} if author.name else {}
+    if step.kind == "result":
+        messages.append({"role": "tool", "tool_call_id": step.call_id, "content": step.text})
+        return
+    if author.role != Role.ASSISTANT:
+        messages.append({"role": step.kind, **name, "content": step.text})
+        return
+    if not messages or not _can_join(messages[-1], step.kind):
+        messages.append({"role": "assistant", **name, "content": None})
+    if step.kind == "call":
+        kind = "custom" if step.is_custom else "function"
+        call = {"id": step.call_id, "type": kind, kind: _call(step)}
+        messages[-1].setdefault("tool_calls", []).append(call)
+    elif step.kind == "answer":
+        messages[-1]["content"] = step.text
+    else:
+        messages[-1]["reasoning"] = step.text
+
+
+def _chat_tools(declared: _Declarations) -> list[Json]:
     tools = []
     for key, namespace in declared.namespaces.items():
         for kind, tool in map(_tool, namespace.tools):
-            # Chat Completions has no namespaces, so the name carries it.
-            tool["name"] = tool["name"] if key == FUNCTIONS else f"{key}.{tool['name']}"
+            if key != FUNCTIONS:  # Chat Completions has no namespaces, so the name carries it.
+                tool["name"] = f"{key}.{tool['name']}"
             tools.append({"type": kind, kind: tool})
-    return _without_empty(
-        {"model": model, "messages": messages},
-        tools=declared.built_in + tools,
-        reasoning_effort=declared.effort,
-        response_format=wanted,
-    )
+    return tools
 
 
 def to_responses_request(conversation: Conversation, *, model: str = DEFAULT_MODEL) -> Json:
@@ -107,18 +120,23 @@ def calls_answered(messages: Sequence[Message]) -> dict[int, int]:
     Harmony has no call ids, so the results of one tool stand in the order of its calls. A call
     that an earlier turn left open takes no result from a call that was made since.
     """
+    # By tool: each turn that still has open calls to it, with the indexes of those calls.
     waiting: dict[str | None, list[tuple[int, deque[int]]]] = defaultdict(list)
-    answered, turn = {}, 0
+    answered = {}
+    turn = 0
     for index, message in enumerate(messages):
         role = message.author.role
         if is_call(role, message.recipient):
             turns = waiting[message.recipient]
             if not turns or turns[-1][0] != turn:
                 turns.append((turn, deque()))
-            turns[-1][1].append(index)
-        elif role == Role.TOOL and (turns := waiting[message.author.name]):
-            answered[index] = turns[-1][1].popleft()
-            if not turns[-1][1]:
+            _, open_calls = turns[-1]
+            open_calls.append(index)
+        elif role == Role.TOOL and waiting[message.author.name]:
+            turns = waiting[message.author.name]
+            _, open_calls = turns[-1]
+            answered[index] = open_calls.popleft()
+            if not open_calls:
                 turns.pop()
         elif role == Role.USER or message.channel == "final":
             turn += 1
@@ -126,7 +144,7 @@ def calls_answered(messages: Sequence[Message]) -> dict[int, int]:
 
 
 def _can_join(last: Json, kind: str) -> bool:
-    """One assistant message holds reasoning, then text, then calls."""
+    """Whether a step fits into the last message, which holds reasoning, then text, then calls."""
     if last["role"] != "assistant" or kind == "reasoning":
         return False
     return kind == "call" or (last["content"] is None and "tool_calls" not in last)
@@ -157,7 +175,7 @@ def _call(step: _Step) -> Json:
 
 
 def _tool(tool: ToolDescription) -> tuple[str, Json]:
-    """Its type and its other fields."""
+    """A tool's type in OpenAI's APIs, and its other fields."""
     if tool.parameters == FREE_TEXT:
         return "custom", {"name": tool.name, "description": tool.description}
     return "function", tool.model_dump(exclude_none=True)
@@ -190,7 +208,8 @@ def _steps(conversation: Conversation, declared: _Declarations) -> Iterator[_Ste
             yield _Step("result", message.text, message, f"call_{answered[index]}", is_custom)
         else:
             instructions = (getattr(part, "instructions", None) or "" for part in message.content)
-            if (text := "".join(instructions) + message.text) or role == Role.USER:
+            text = "".join(instructions) + message.text
+            if text or role == Role.USER:
                 yield _Step(role.value, text, message)
 
 

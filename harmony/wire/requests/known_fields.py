@@ -8,7 +8,8 @@ def _names(text: str) -> frozenset[str]:
 # What people and programs note beside a row, a message or a request.
 LABELS = _names(
     """id _id uuid idx index row_id custom_id conversation_id session_id prompt_id question_id
-    chat_id thread_id request_id trace_id hash metadata meta source dataset split subset category
+    chat_id thread_id thread dialogue_id dialog_id conv_id sample_id example_id
+    request_id trace_id hash metadata meta source dataset split subset category
     task topic domain
     tags language lang license model title url created created_at create_time update_time timestamp
     time ts date level logger __index_level_0__"""
@@ -33,7 +34,8 @@ RESPONSE_FORMAT = _names("strict")
 
 MESSAGE = LABELS | _names(
     """status cache_control annotations end_turn logprobs finish_reason partial prefix signature
-    provider_specific_fields reasoning_details tool_call_id encrypted_content phase"""
+    provider_specific_fields reasoning_details tool_call_id encrypted_content phase stop_reason
+    internal_chat_message_metadata_passthrough"""
 )
 # A result is tied to its call, which says all this already.
 RESULT = _names("name tool_name channel recipient namespace is_error success")

@@ -38,17 +38,18 @@ class Node:
         self._ignored: Collection[str] = ()
         self._is_taken = False
 
-    @classmethod
-    def of(cls, value: Any, path: str = "") -> "Node":
-        return cls(value, path)
-
     @property
     def path(self) -> str:
-        path, place = "", self._place
+        """Where it stands, as in `messages[0].content`. Empty for the whole request."""
+        steps = []
+        place = self._place
         while place is not None:
             place, step = place
-            path = (f"[{step}]" if isinstance(step, int) else f".{step}" * bool(step)) + path
-        return path.removeprefix(".")
+            if isinstance(step, int):
+                steps.append(f"[{step}]")
+            elif step:
+                steps.append(f".{step}")
+        return "".join(reversed(steps)).removeprefix(".")
 
     def __bool__(self) -> bool:
         """Null counts as absent: tables fill every missing field with it."""
@@ -62,8 +63,8 @@ class Node:
         """The first of these fields that is present."""
         fields = {} if self.value is None else self.mapping()
         for key in keys:
-            if (value := fields.get(key)) is not None:
-                return self._child(key, value)
+            if fields.get(key) is not None:
+                return self._child(key, fields[key])
         return Node(None, keys[0], self)
 
     def mapping(self) -> Mapping[str, Any]:
@@ -96,7 +97,7 @@ class Node:
         return self
 
     def decoded(self) -> "Node":
-        """Tables and logs keep JSON in a string, since a column must have one shape."""
+        """This node, with a string replaced by the JSON in it. Tables and logs keep JSON so."""
         if isinstance(self.value, str):
             try:
                 self.value = load_json(self.value.strip() or "null", strict=False)
@@ -115,40 +116,48 @@ class Node:
         from another field: datasets often repeat a message in a column of its own."""
         left: list[Node] = []
         self._find_unread(left)
-        taken = set(self._taken_texts()) if left else set()
-        return [
-            node.warning(f"is not read, so it is left out of the prompt.{node._suggestion()}")
-            for node in left
-            if not (texts := set(_texts_in(node.value))) or not texts <= taken
-        ]
+        if not left:
+            return []
+        taken_texts = set(self._taken_texts())
+        warnings = []
+        for node in left:
+            texts = set(_texts_in(node.value))
+            if not texts or not texts <= taken_texts:
+                problem = f"is not read, so it is left out of the prompt.{node._suggestion()}"
+                warnings.append(node.warning(problem))
+        return warnings
 
     def _child(self, step: str | int, value: Any) -> "Node":
         if self._children is None:
             self._children = {}
         elif step in self._children:
             return self._children[step]
-        child = self._children[step] = Node(value, step, self)
+        child = Node(value, step, self)
+        self._children[step] = child
         return child
 
     def _find_unread(self, left: list["Node"]) -> None:
-        value, children = self.value, self._children or {}
-        if isinstance(value, list | tuple) and children:
-            fields: Iterable[tuple[Any, Any]] = enumerate(value)
-        elif (children or self._ignored) and isinstance(value, Mapping):
-            fields = value.items()
-        else:
-            if any(_texts_in(value)):
+        """Add to `left` each part of this value that no reader took, and that may matter."""
+        children = self._children or {}
+        fields: Iterable[tuple[Any, Any]]
+        if isinstance(self.value, list | tuple) and children:
+            fields = enumerate(self.value)
+        elif (children or self._ignored) and isinstance(self.value, Mapping):
+            fields = self.value.items()
+        else:  # No reader looked inside it.
+            if any(_texts_in(self.value)):
                 left.append(self)
             return
         # A number beside the messages is a setting or a score. Inside one, it may be a slip.
-        is_top = self._place[0] is None or "temperature" in self._ignored
+        is_request = self._place[0] is None or "temperature" in self._ignored
         for key, item in fields:
-            if (child := children.get(key)) is not None:
+            child = children.get(key)
+            if child is not None:
                 if not child._is_taken and (child._children or key not in self._ignored):
                     child._find_unread(left)
             elif item is not None and key not in self._ignored:
-                is_number = isinstance(item, int | float) and not is_top
-                if is_number or any(_texts_in(item)):
+                is_stray_number = isinstance(item, int | float) and not is_request
+                if is_stray_number or any(_texts_in(item)):
                     left.append(Node(item, str(key), self))
 
     def _taken_texts(self) -> Iterator[str]:
@@ -176,20 +185,23 @@ def without_repeats(warnings: Iterable[InputWarning]) -> list[InputWarning]:
     groups: dict[str, list[InputWarning]] = {}
     for warning in warnings:
         groups.setdefault(kind_of_warning(warning), []).append(warning)
-    return [
-        InputWarning(f"{first} The same holds for {len(others):,} more.", field=first.field)
-        if others
-        else first
-        for first, *others in groups.values()
-    ]
+    kept = []
+    for first, *others in groups.values():
+        if others:
+            text = f"{first} The same holds for {len(others):,} more."
+            kept.append(InputWarning(text, field=first.field))
+        else:
+            kept.append(first)
+    return kept
 
 
 def kind_of_warning(warning: InputWarning) -> str:
+    """Its text without indexes and counts, which is the same for every instance of one fault."""
     return re.sub(r"\[[0-9]+\]| The same holds for [0-9,]+ more\.", "", str(warning))
 
 
 def report(warnings: Iterable[InputWarning], on_warning: OnWarning | None) -> None:
-    """To the caller's function, or else to Python's `warnings`, at the line of that caller."""
+    """Give warnings to `on_warning`, or else to Python, as raised by our caller's caller."""
     for warning in warnings:
         if on_warning:
             on_warning(warning)
@@ -198,12 +210,14 @@ def report(warnings: Iterable[InputWarning], on_warning: OnWarning | None) -> No
 
 
 def _texts_in(value: object) -> Iterator[str]:
-    pending, seen = [value], set()
+    """Each string inside a value that is not blank, stripped. The value may hold itself."""
+    pending = [value]
+    seen = set()
     while pending:
         item = pending.pop()
         if isinstance(item, str):
-            if text := item.strip():
-                yield text
+            if item.strip():
+                yield item.strip()
         elif isinstance(item, Mapping | list | tuple) and id(item) not in seen:
             seen.add(id(item))
             pending += item.values() if isinstance(item, Mapping) else item

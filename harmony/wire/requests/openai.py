@@ -1,7 +1,6 @@
 """`from_openai`: a Chat Completions or Responses request as a conversation."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from harmony.chat import Conversation
@@ -9,21 +8,27 @@ from harmony.chat.content import CHANNELS
 from harmony.chat.message import NOT_TOOLS
 from harmony.wire.merging import REASONING_FIELDS
 from harmony.wire.requests import known_fields
+from harmony.wire.requests.answers import add_call_to, add_reply_text, is_plain_answer
+from harmony.wire.requests.content import (
+    ANY_TEXT_PARTS,
+    REASONING_PARTS,
+    TEXT_PARTS,
+    Part,
+    left_out,
+    parts_of,
+    result_text,
+    summary_text,
+    text_of,
+    user_text,
+)
 from harmony.wire.requests.declarations import Declarations
 from harmony.wire.requests.encrypted import unseal
-from harmony.wire.requests.history import History, Recall, json_text
-from harmony.wire.requests.node import Node, OnWarning, report, without_repeats
+from harmony.wire.requests.history import History, Recall
+from harmony.wire.requests.node import Node, OnWarning, report
 
-_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
-_REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "summary_text")
-_MEDIA_PARTS = ("image", "image_url", "input_image", "input_audio", "input_file", "audio_url")
-_HARMONY_OPENINGS = ("<|channel|>", "<|start|>")
 _STORED_ELSEWHERE = ("previous_response_id", "conversation")
-
-# Code comes first, so that a tag inside it is passed over. Some templates write the opening tag
-# into the prompt, which leaves only the closing one in the text.
-_THINK_TAG = re.compile(r"(?s)```.*?```|`[^`\n]*`|<(?P<closes>/?)think(?:ing)?>")
-_THINK_END = re.compile(r"</think(?:ing)?>|\Z")
+_INSTRUCTION_FIELDS = ("instructions", "system", "system_prompt")
+_MEDIA_FIELDS = ("audio", "images")
 
 
 def from_openai(
@@ -49,283 +54,317 @@ def read_openai(request: Node, *, serving: bool = False, recall: Recall | None =
         request = Node({"messages": request.value})
     history = History(Declarations(serving=serving), recall)
     add_openai_request(request, history)
-    warn_of_unread(request, history.declared)
+    history.declared.warn_of_unread(request)
     return history
 
 
-def warn_of_unread(request: Node, declared: Declarations) -> None:
-    if declared.serving:  # A server checks the request's own fields, of which it knows more.
-        request.ignore(tuple(request.mapping()))
-    declared.warnings[:] = without_repeats([*declared.warnings, *request.unread()])
-
-
 def add_openai_request(request: Node, history: History, items: Node | None = None) -> None:
-    fields = request.mapping()
-    for field in _STORED_ELSEWHERE:
-        if fields.get(field) and request.get(field) is not items:
-            raise request.get(field).error("refers to history on a server. Send the messages.")
-    if "prompt" in fields and isinstance(fields["prompt"], Mapping):
-        raise request.get("prompt").error("refers to a prompt on a server. Send its text.")
-    items = request.first("messages", "input") if items is None else items
+    """`items` is the list of messages, if it is not under one of the API's own names."""
+    _refuse_stored_state(request, items)
+    if items is None:
+        items = request.first("messages", "input")
     if not items:
         raise request.error('it has neither "messages" nor "input".')
     add_settings(request, history)
     if isinstance(items.value, str) and items is request.get("input"):
-        history.ask(items.text(), None)
-    else:
-        for item in items.decoded().items():
-            add_item(item, history)
+        history.add_user(items.text())
+        return
+    nodes = list(items.decoded().items())
+    if history.declared.serving:
+        history.declared.note_newest_user_message(nodes)
+    for item in nodes:
+        add_item(item, history)
+
+
+def _refuse_stored_state(request: Node, items: Node | None) -> None:
+    fields = request.mapping()
+    for field in _STORED_ELSEWHERE:
+        if fields.get(field) and request.get(field) is not items:
+            raise request.get(field).error("refers to history on a server. Send the messages.")
+    if isinstance(fields.get("prompt"), Mapping):
+        raise request.get("prompt").error("refers to a prompt on a server. Send its text.")
 
 
 def add_settings(request: Node, history: History) -> None:
-    """Tools, instructions and the rest of what stands beside the messages."""
+    """Add the tools, instructions and the rest of what stands beside the messages."""
     history.declared.read(request)
-    for field in ("instructions", "system", "system_prompt"):
+    for field in _INSTRUCTION_FIELDS:
         if field in request.mapping():
-            history.instruct(text_of(request.get(field)))
+            history.add_instructions(text_of(request.get(field)))
 
 
 def add_item(item: Node, history: History) -> None:
-    """A message of Chat Completions, or an item of Responses."""
+    """Add a message of Chat Completions, or an item of Responses."""
     if type(item.value) is dict and _add_plain_message(item.value, history):
         item.take()
         return
     item.decoded().ignore(known_fields.MESSAGE).mapping()
-    teaches = history.teaches
-    history.teaches &= is_taught(item)
-    _add_item_by_type(item, item.get("type").optional_text() or "message", history)
-    history.teaches = teaches
+    kind = item.get("type").optional_text() or "message"
+    add = _ITEM_READERS.get(kind, _add_unknown_item)
+    with history.marked_as(item):
+        add(item, history)
 
 
 def _add_plain_message(message: dict[str, Any], history: History) -> bool:
-    """Most messages of a dataset are a role and a text, which need no closer look."""
-    role, text, thought = message.get("role"), message.get("content"), message.get("thinking")
-    if type(text) is not str or len(message) != 2 + (type(thought) is str):
+    """Add a message that is just a role and a text, as most of a dataset's are, and say if so."""
+    role = message.get("role")
+    text = message.get("content")
+    thought = message.get("thinking")
+    field_count = 3 if type(thought) is str else 2
+    if type(text) is not str or len(message) != field_count:
         return False
     if role == "user" and thought is None:
-        history.ask(text, None)
-    elif role == "assistant" and text and "<|" not in text and not _may_hold_think_tag(text):
-        history.reason(thought or "")
-        history.answer(text)
-    else:
-        return False
-    return True
+        history.add_user(text)
+        return True
+    if role == "assistant" and text and is_plain_answer(text):
+        history.add_reasoning(thought or "")
+        history.add_answer(text)
+        return True
+    return False
 
 
-def is_taught(message: Node) -> bool:
-    """OpenAI's fine-tuning files mark a message that should not be learnt with `weight: 0`."""
-    weight = message.get("weight")
-    if weight.take() not in (None, 0, 1):
-        raise weight.error("must be 0 or 1: a token is either taught or not.")
-    return bool(weight.value != 0)
-
-
-def _add_item_by_type(item: Node, kind: str, history: History) -> None:
-    declared = history.declared
-    if kind == "message":
-        _add_message(item, history)
-    elif kind == "reasoning":
-        text = text_of(item.get("content"), _REASONING_PARTS + _TEXT_PARTS)
-        encrypted = item.get("encrypted_content").optional_text()
-        text = text or unseal(encrypted or "") or text_of(item.get("summary"), _REASONING_PARTS)
-        item.ignore(("summary",))
-        if encrypted and not text:
-            problem = "another server's encrypted reasoning cannot be read."
-            declared.warnings.append(item.warning(problem))
-        history.reason(text)
-    elif kind == "function_call":
-        history.call(item, call_id_of(item.first("call_id", "id")))
-    elif kind == "custom_tool_call":
-        call_id = call_id_of(item.first("call_id", "id"))
-        history.call(item, call_id, arguments=item.get("input"), is_free_text=True)
-    elif kind in ("function_call_output", "custom_tool_call_output"):
-        text = result_text(item.ignore(known_fields.RESULT).get("output"), declared)
-        name = item.get("name").optional_text()
-        history.result(item, call_id_of(item.get("call_id")), name, text)
-    elif declared.is_log or (declared.serving and kind.endswith(("_call", "_output"))):
-        item.take()
-        declared.warnings.append(item.warning(f'the "{kind}" of a built-in tool is left out.'))
-    else:
-        raise item.error(f'Harmony has no item of type "{kind}".')
+# Messages
 
 
 def _add_message(message: Node, history: History) -> None:
-    written = message.get("role").text()
-    role = written.strip().lower()
-    content = message.first("content", "text")
-    if role in ("system", "developer"):
-        history.instruct(text_of(content))
-    elif role == "user":
-        is_logged = history.declared.is_log and isinstance(content.value, list)
-        text = result_text(content, history.declared) if is_logged else text_of(content)
-        history.ask(text if content else content.text(), message.get("name").optional_text())
-    elif role == "assistant":
-        add_assistant(message, content, history)
-    elif role in ("tool", "function"):
-        add_result(message, content, history)
-    else:
+    written_role = message.get("role").text()
+    role = written_role.strip().lower()
+    add = _ROLE_READERS.get(role)
+    if add is None:
         raise message.get("role").error(
-            f'"{written}" is no role. Use system, developer, user, assistant or tool.'
+            f'"{written_role}" is no role. Use system, developer, user, assistant or tool.'
         )
+    add(message, message.first("content", "text"), history)
     fields = message.mapping()
     if role != "assistant" and fields.get("tool_calls"):
         raise message.get("tool_calls").error("only the assistant can call tools.")
-    for field in ("audio", "images"):
-        if fields.get(field):
+    for field in _MEDIA_FIELDS:
+        if not fields.get(field):
+            continue
+        if not history.declared.may_leave_out_of(message):
             raise message.get(field).error(f"Harmony holds only text, not {field}.")
+        left_out(message.get(field), field, history.declared)
+
+
+def _add_instructions(_message: Node, content: Node, history: History) -> None:
+    history.add_instructions(text_of(content))
+
+
+def _add_user(message: Node, content: Node, history: History) -> None:
+    declared = history.declared
+    text = user_text(content, declared, declared.may_leave_out_of(message))
+    history.add_user(text, message.get("name").optional_text())
 
 
 def add_result(message: Node, content: Node, history: History) -> None:
     name = message.ignore(known_fields.RESULT).first("name", "tool_name").optional_text()
     text = result_text(content, history.declared)
-    history.result(message, call_id_of(message.get("tool_call_id")), name, text)
+    history.add_result(message, call_id_of(message.get("tool_call_id")), name, text)
+
+
+def add_calls_in_content(message: Node, content: Node, history: History) -> None:
+    """Add a turn whose content is one call or a list of them, as in ms-swift and ShareGPT."""
+    history.add_reasoning(text_of(message.first(*REASONING_FIELDS)))
+    is_list = isinstance(content.decoded().value, list)
+    for call in content.items() if is_list else [content]:
+        add_call(call, history)
 
 
 def add_assistant(message: Node, content: Node, history: History) -> None:
+    """Add an assistant's message as Harmony has it: reasoning, then text, then calls."""
+    declared = history.declared
     name = message.get("name").optional_text()
-    channel = message.get("channel")
-    if channel.optional_text() not in (None, *CHANNELS):
-        raise channel.error(f'"{channel.value}" is no channel. Use {", ".join(CHANNELS)}.')
-    parts = _parts(content, _TEXT_PARTS + _REASONING_PARTS)
-    said = "".join(text for kind, text in parts if kind in _TEXT_PARTS)
+    parts = parts_of(content, ANY_TEXT_PARTS, declared if declared.is_lenient else None)
+    thoughts = _thoughts_of(message, parts, declared)
+    for thought in thoughts:
+        history.add_reasoning(thought, name)
+
+    said = "".join(part.text for part in parts if part.kind in TEXT_PARTS)
     said += text_of(message.get("refusal"))
-    warn_of_control_tokens(said, content, history)
+    channel = _channel_of_text(message, has_thoughts=bool(thoughts))
     recipient = message.get("recipient")
-    is_call = recipient.optional_text() not in (None, *NOT_TOOLS)
-    tagged, said = ("", said) if is_call else split_think_tags(said)
-
-    # Servers often send the same reasoning under two names.
-    fields = message.mapping()
-    thoughts = [_reasoning_text(message.get(key)) for key in REASONING_FIELDS if fields.get(key)]
-    thoughts += ["".join(text for kind, text in parts if kind in _REASONING_PARTS), tagged]
-    if not any(thoughts):
-        details = message.get("reasoning_details").items()
-        thoughts = ["".join(_detail_text(detail, history.declared) for detail in details)]
-    for thought in dict.fromkeys(thoughts):
-        history.reason(thought, name)
-
     calls = _calls_of(message)
-    if is_call:
+    if recipient.optional_text() not in (None, *NOT_TOOLS):
         message.ignore(("content_type",))
-        function = Node({"name": recipient.value, "arguments": said}, recipient.path)
-        history.call(function, None, name, is_free_text=not said.lstrip().startswith("{"))
-    elif channel.value == "analysis":
-        history.reason(said, name)
-    elif said or not (calls or any(thoughts)):
-        is_preamble = "commentary" in (channel.value, fields.get("phase"))
-        history.answer(said, name, "commentary" if is_preamble else "final")
+        add_call_to(recipient.text(), said, recipient, history, name)
+    elif channel == "analysis":
+        history.add_reasoning(said, name)
+    elif said or not (calls or thoughts):
+        add_reply_text(said, content, history, name, channel)
     for call in calls:
         add_call(call, history, name)
 
 
-def warn_of_control_tokens(answer: str, node: Node, history: History) -> None:
-    if answer.lstrip().startswith(_HARMONY_OPENINGS):
-        problem = "is Harmony with its control tokens, which stay text. Parse it into messages."
-        history.declared.warnings.append(node.warning(problem))
+def _thoughts_of(message: Node, parts: list[Part], declared: Declarations) -> list[str]:
+    """Each distinct text of reasoning. Servers often send the same one under two names."""
+    fields = message.mapping()
+    thoughts = [_reasoning_text(message.get(key)) for key in REASONING_FIELDS if fields.get(key)]
+    thoughts.append("".join(part.text for part in parts if part.kind in REASONING_PARTS))
+    if not any(thoughts):
+        details = message.get("reasoning_details").items()
+        thoughts = ["".join(_detail_text(detail, declared) for detail in details)]
+    return [thought for thought in dict.fromkeys(thoughts) if thought]
 
 
-def add_call(call: Node, history: History, name: str | None = None) -> None:
-    call.decoded().ignore(known_fields.CALL)
-    kind, call_id = call.get("type").optional_text() or "function", call_id_of(call.get("id"))
-    if kind in ("function", "tool_call"):
-        history.call(call.get("function") or call, call_id, name)
-    elif kind == "custom":
-        custom = call.get("custom")
-        history.call(custom, call_id, name, arguments=custom.get("input"), is_free_text=True)
-    else:
-        raise call.error(f'Harmony has no call of type "{kind}". Use a function.')
-
-
-def split_think_tags(text: str) -> tuple[str, str]:
-    """The reasoning between `<think>` tags, and the rest. A tag that never closes holds it all."""
-    if not _may_hold_think_tag(text):
-        return "", text
-    thoughts, said, start, at = [], [], 0, 0
-    while tag := _THINK_TAG.search(text, at):
-        at = tag.end()
-        if tag["closes"] == "" and (end := _THINK_END.search(text, at)):
-            said.append(text[start : tag.start()])
-            thoughts.append(text[at : end.start()])
-            start = at = end.end()
-        elif tag["closes"] and not thoughts:
-            thoughts.append(text[: tag.start()])
-            start = at
-    if not thoughts:
-        return "", text
-    return "\n\n".join(filter(None, map(str.strip, thoughts))), "".join(
-        [*said, text[start:]]
-    ).strip()
-
-
-def _may_hold_think_tag(text: str) -> bool:
-    return "think>" in text or "thinking>" in text
-
-
-def _calls_of(message: Node) -> list[Node]:
-    calls = list(message.get("tool_calls").decoded().items())
-    return [*calls, old_call] if (old_call := message.get("function_call")) else calls
-
-
-def _detail_text(detail: Node, declared: Declarations) -> str:
-    """An item of OpenRouter's `reasoning_details`."""
-    if detail.ignore(known_fields.PART | {"type"}).get("data").take():
-        declared.warnings.append(detail.warning("encrypted reasoning cannot be read."))
-    return text_of(detail.first("text", "summary"))
+def _channel_of_text(message: Node, has_thoughts: bool) -> str:
+    channel = message.get("channel")
+    if channel.optional_text() not in (None, *CHANNELS):
+        raise channel.error(f'"{channel.value}" is no channel. Use {", ".join(CHANNELS)}.')
+    # Groq labels the reasoning in its streams so, and leaves the content after it unlabelled.
+    if channel.value == "analysis" and not has_thoughts:
+        return "analysis"
+    if "commentary" in (channel.value, message.mapping().get("phase")):
+        return "commentary"
+    return "final"
 
 
 def _reasoning_text(reasoning: Node) -> str:
     if isinstance(reasoning.value, Mapping):
         reasoning = reasoning.ignore(known_fields.PART | {"type"}).first("text", "content")
-    return text_of(reasoning, _REASONING_PARTS + _TEXT_PARTS)
+    return text_of(reasoning, ANY_TEXT_PARTS)
 
 
-def result_text(result: Node, declared: Declarations, separator: str = "") -> str:
-    value = result.value
-    is_parts = isinstance(value, list) and any(
-        isinstance(part, Mapping) and part.get("type") in (*_TEXT_PARTS, *_MEDIA_PARTS, "document")
-        for part in value
-    )
-    if not is_parts:
-        return json_text(result) if result else ""
-    texts = []
-    for part in result.items():
-        kind = None if isinstance(part.value, str) else part.get("type").optional_text()
-        if (declared.serving or declared.is_log) and kind and kind not in _TEXT_PARTS:
-            # The agent cannot take a result back, so the model is told what it is missing.
-            part.take()
-            declared.warnings.append(part.warning(f'the "{kind}" here is left out.'))
-            texts.append(f"[{kind} left out: you can read only text]")
-        else:
-            texts.append(_part(part, _TEXT_PARTS)[1])
-    return separator.join(texts)
+def _detail_text(detail: Node, declared: Declarations) -> str:
+    """The text in an item of OpenRouter's `reasoning_details`."""
+    detail.ignore(known_fields.PART | {"type"})
+    if detail.get("data").take():
+        declared.warn(detail, "encrypted reasoning cannot be read.")
+    return text_of(detail.first("text", "summary"))
 
 
-def text_of(content: Node, allowed: tuple[str, ...] = _TEXT_PARTS) -> str:
-    return "".join(text for _, text in _parts(content, allowed))
+def _calls_of(message: Node) -> list[Node]:
+    calls = list(message.get("tool_calls").decoded().items())
+    if message.get("function_call"):  # As the API had it before tools.
+        calls.append(message.get("function_call"))
+    return calls
 
 
-def _parts(content: Node, allowed: tuple[str, ...]) -> list[tuple[str, str]]:
-    if isinstance(content.value, Mapping):
-        return [_part(content, allowed)]
-    if not isinstance(content.value, list | tuple):
-        return [("text", content.text())] if content else []
-    return [_part(part, allowed) for part in content.items()]
-
-
-def _part(part: Node, allowed: tuple[str, ...]) -> tuple[str, str]:
-    if isinstance(part.value, str):
-        return "text", part.text()
-    kind = part.get("type").optional_text() or "text"
-    if kind not in allowed:
-        raise part.error(
-            f'Harmony holds only text here, not a part of type "{kind}". '
-            "Remove it, or describe it in words."
-        )
-    text = part.ignore(known_fields.PART).first(kind, "text")
-    # Mistral nests the parts of its thinking.
-    is_nested = kind in _REASONING_PARTS and isinstance(text.value, list)
-    return kind, text_of(text) if is_nested else text.text()
+def add_call(call: Node, history: History, name: str | None = None) -> None:
+    """Add an entry of `tool_calls`. `name` is the assistant's own."""
+    call.decoded().ignore(known_fields.CALL)
+    kind = call.get("type").optional_text() or "function"
+    call_id = call_id_of(call.get("id"))
+    if kind in ("function", "tool_call"):
+        history.add_call(call.get("function") or call, call_id, name)
+    elif kind == "custom":
+        custom = call.get("custom")
+        history.add_call(custom, call_id, name, arguments=custom.get("input"), is_free_text=True)
+    else:
+        raise call.error(f'Harmony has no call of type "{kind}". Use a function.')
 
 
 def call_id_of(node: Node) -> str | None:
+    """Datasets often number their calls."""
     return str(node.take()) if isinstance(node.value, int) else node.optional_text()
+
+
+_ROLE_READERS: dict[str, Callable[[Node, Node, History], None]] = {
+    "system": _add_instructions,
+    "developer": _add_instructions,
+    "user": _add_user,
+    "assistant": add_assistant,
+    "tool": add_result,
+    "function": add_result,
+    # ms-swift's.
+    "tool_call": add_calls_in_content,
+    "tool_response": add_result,
+}
+
+
+# The other items of Responses
+
+
+def _add_reasoning_item(item: Node, history: History) -> None:
+    item.ignore(("summary",))
+    encrypted = item.get("encrypted_content").optional_text() or ""
+    text = (
+        text_of(item.get("content"), ANY_TEXT_PARTS)
+        or unseal(encrypted)
+        or summary_text(item.get("summary"))
+    )
+    if encrypted and not text:
+        history.declared.warn(item, "another server's encrypted reasoning cannot be read.")
+    history.add_reasoning(text)
+
+
+def _add_function_call(item: Node, history: History) -> None:
+    history.add_call(item, call_id_of(item.first("call_id", "id")))
+
+
+def _add_custom_call(item: Node, history: History) -> None:
+    call_id = call_id_of(item.first("call_id", "id"))
+    history.add_call(item, call_id, arguments=item.get("input"), is_free_text=True)
+
+
+def _add_shell_call(item: Node, history: History) -> None:
+    function = Node({"name": "local_shell"}, item.ignore(known_fields.CALL).path)
+    call_id = call_id_of(item.first("call_id", "id"))
+    history.add_call(function, call_id, arguments=item.get("action"))
+
+
+def _add_call_output(item: Node, history: History) -> None:
+    text = result_text(item.ignore(known_fields.RESULT).get("output"), history.declared)
+    name = item.get("name").optional_text()
+    history.add_result(item, call_id_of(item.get("call_id")), name, text)
+
+
+def _add_later_tools(item: Node, history: History) -> None:
+    """Harmony declares all tools at the top, so these join the request's own."""
+    item.ignore(("role", "call_id", "execution"))
+    history.declared.add_tools(item.get("tools"), may_redefine=True)
+
+
+def _add_agent_message(item: Node, history: History) -> None:
+    """What one of Codex's agents sends another is input for that one, as a user's message is."""
+    text = user_text(item.get("content"), history.declared, may_leave_out=True)
+    history.add_user(text, item.ignore(("recipient",)).get("author").optional_text())
+
+
+def _add_configuration(item: Node, history: History) -> None:
+    history.declared.set_effort(item.get("reasoning").get("effort"))
+
+
+def _pass_over(item: Node, _history: History) -> None:
+    item.take()
+
+
+def _leave_out(item: Node, history: History) -> None:
+    item.take()
+    kind = item.get("type").text()
+    history.declared.warn(item, f'Harmony has no item of type "{kind}", so it is left out.')
+
+
+def _refuse(item: Node, _history: History) -> None:
+    raise item.error(f'Harmony has no item of type "{item.get("type").text()}".')
+
+
+def _add_unknown_item(item: Node, history: History) -> None:
+    if history.declared.is_lenient:
+        _leave_out(item, history)
+    else:
+        _refuse(item, history)
+
+
+_ITEM_READERS: dict[str, Callable[[Node, History], None]] = {
+    "message": _add_message,
+    "reasoning": _add_reasoning_item,
+    "function_call": _add_function_call,
+    "custom_tool_call": _add_custom_call,
+    "local_shell_call": _add_shell_call,
+    "function_call_output": _add_call_output,
+    "custom_tool_call_output": _add_call_output,
+    "additional_tools": _add_later_tools,
+    "tool_search_output": _add_later_tools,
+    "agent_message": _add_agent_message,
+    "configuration_update": _add_configuration,
+    # Codex's notes to itself, which no model sees.
+    "ghost_snapshot": _pass_over,
+    "compaction_trigger": _pass_over,
+    # What only OpenAI's servers can read or run.
+    "compaction": _leave_out,
+    "compaction_summary": _leave_out,
+    "context_compaction": _leave_out,
+    "tool_search_call": _leave_out,
+    # It stands for a whole message on a server, without which the history would be wrong.
+    "item_reference": _refuse,
+}

@@ -45,14 +45,22 @@ def json_schema_of(parameters: Schema) -> Schema:
         schema = {"type": "object", "properties": schema, "required": required}
     elif not has_type and isinstance(schema.get("properties"), dict):
         schema = {"type": "object", **schema}
+    _mend_types(schema)
+    return schema
+
+
+def _mend_types(schema: Schema) -> None:
+    """In place, and at every depth."""
     pending: list[Any] = [schema]
     while pending:
-        if isinstance(part := pending.pop(), dict):
-            _mend_type(part)
-            pending += [child for _, _, child in children(part)]
-            for keyword in ("$defs", "definitions"):
-                pending += part[keyword].values() if isinstance(part.get(keyword), dict) else ()
-    return schema
+        part = pending.pop()
+        if not isinstance(part, dict):
+            continue
+        _mend_type(part)
+        pending += [child for _, _, child in children(part)]
+        for keyword in ("$defs", "definitions"):
+            if isinstance(part.get(keyword), dict):
+                pending += part[keyword].values()
 
 
 def _is_list_of_properties(schema: Schema) -> bool:
@@ -64,6 +72,7 @@ def _is_list_of_properties(schema: Schema) -> bool:
 
 
 def _take_required(about: Schema) -> bool:
+    """Whether a property is required. A `required` flag on the property itself is taken off."""
     if isinstance(about.get("required"), bool):
         return bool(about.pop("required"))
     return "default" not in about and not _OPTIONAL.search(about.get("type", ""))
@@ -74,11 +83,17 @@ def _mend_type(schema: Schema) -> None:
     if isinstance(written, list):
         schema["type"] = [_TYPES.get(str(name).lower(), name) for name in written]
     elif isinstance(written, str):
-        name, inner = _OPTIONAL.sub("", written).strip(), ""
-        if generic := _GENERIC.fullmatch(name):
-            name, inner = generic.groups()
+        name, inner = _split_generic(_OPTIONAL.sub("", written).strip())
         if name == "Optional":
-            name, inner = inner.partition("[")[0], inner.partition("[")[2].removesuffix("]")
+            name, inner = _split_generic(inner)
         schema["type"] = _TYPES.get(name.lower(), written)
-        if schema["type"] == "array" and 0 < len(inner) < 100 and "," not in inner:
+        # The bound stops a hostile `List[List[...` from costing its length at every level.
+        has_one_item_type = 0 < len(inner) < 100 and "," not in inner
+        if schema["type"] == "array" and has_one_item_type:
             schema.setdefault("items", {"type": inner})
+
+
+def _split_generic(name: str) -> tuple[str, str]:
+    """`List[int]` as `List` and `int`. Any other name comes with an empty string."""
+    generic = _GENERIC.fullmatch(name)
+    return (generic[1], generic[2]) if generic else (name, "")
