@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from harmony.errors import InputError
-from harmony.files.replies import choices_of, is_reply
-from harmony.files.streams import is_chunk
+from harmony.files.replies import choices_of, is_chunk, is_reply
 from harmony.nesting import Json
 from harmony.wire.errors import error_in, read_failure
 from harmony.wire.framing import EVENT_STREAM, Frame, Framer
