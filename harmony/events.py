@@ -1,4 +1,4 @@
-"""The events of a turn."""
+"""The events of a turn, and the rules for which of its messages a client is shown."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ Kind = Literal["reasoning", "answer", "call"]
 
 
 class Usage(NamedTuple):
+    """Counts of tokens. The reasoning is part of the completion, and the cached of the prompt."""
+
     prompt_tokens: int
     completion_tokens: int
     reasoning_tokens: int = 0
@@ -37,6 +39,15 @@ class Start(NamedTuple):
 
     model: str
     prompt: Sequence[int]
+    # Our estimate, if a server renders the prompt.
+    prompt_tokens: int = 0
+
+
+class Progress(NamedTuple):
+    """How many of the prompt's tokens the model has read. Only some engines tell."""
+
+    done: int
+    total: int
 
 
 class Begin(NamedTuple):
@@ -49,6 +60,8 @@ class Begin(NamedTuple):
 
 
 class Text(NamedTuple):
+    """More of the open message."""
+
     kind: Kind
     text: str
     is_prefilled: bool = False
@@ -87,42 +100,53 @@ class Tokens(NamedTuple):
     logprobs: Sequence[Logprob] = ()
     # Those of the model's own tokens, where these tokens were made from its text.
     unaligned_logprobs: Sequence[Logprob] = ()
+    # Whether the reply so far was not usable, and another try begins here.
+    is_retry: bool = False
 
 
 class Finish(NamedTuple):
-    """The last event. `reason` is "stop", "tool_calls" or "length"."""
+    """The last event. `reason` is "stop", "tool_calls", "length" or "content_filter"."""
 
     reason: str
     usage: Usage | None = None
     stop_string: str | None = None
+    # Whether the length that was reached is the context's, and not the request's own limit.
+    is_context_full: bool = False
 
 
 MessageEvent = Begin | Text | End
-Event = Start | MessageEvent | Notice | Tokens | Finish
+Event = Start | Progress | MessageEvent | Notice | Tokens | Finish
 
 
 def with_text(message: Message, text: str) -> Message:
+    """A copy of the message, with the same header and this text."""
     return message.model_copy(update={"content": [TextContent(text=text)]})
 
 
-def whole(end: End, is_free_text: bool = False) -> list[MessageEvent]:
+def whole(
+    end: End, is_free_text: bool = False, logprobs: Sequence[Logprob] = ()
+) -> list[MessageEvent]:
     """The events of a message that comes all at once."""
-    text = [Text(end.kind, end.message.text)] if end.message.text else []
-    return [Begin(end.kind, with_text(end.message, ""), is_free_text), *text, end]
+    events: list[MessageEvent] = [Begin(end.kind, with_text(end.message, ""), is_free_text)]
+    if end.message.text:
+        events.append(Text(end.kind, end.message.text, logprobs=logprobs))
+    events.append(end)
+    return events
 
 
 def kind_of(role: Role, channel: str | None, recipient: str | None) -> Kind | None:
     """None for a message with no channel. What the model writes in another's name is no answer."""
     if is_call(role, recipient):
         return "call"
-    if role == Role.ASSISTANT and channel is None:
+    if role != Role.ASSISTANT:
+        return "reasoning"
+    if channel is None:
         return None
-    return (
-        "answer" if role == Role.ASSISTANT and channel in ("final", "commentary") else "reasoning"
-    )
+    return "answer" if channel in ("final", "commentary") else "reasoning"
 
 
 def tool_of(recipient: str | None) -> str:
+    """The name by which clients know the tool that a recipient names."""
     return (recipient or "").removeprefix(PREFIX)
 
 

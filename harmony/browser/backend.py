@@ -9,16 +9,13 @@ from harmony.browser.bridge import Bridge, BridgeError
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.events import Logprob
-from harmony.inference.backend import Backend, Chat, ChatTemplate, Job, Step
+from harmony.inference.backend import Capabilities, CompletionBackend, Job, Step
+from harmony.inference.template import Chat, ChatTemplate
 from harmony.tokens import RETURN
 from harmony.wire.logprobs import score
 
 
-class BridgeBackend(Backend):
-    kind = "browser"
-    gives_logprobs = True
-    ignored_settings = frozenset({"min_p", "frequency_penalty", "presence_penalty"})
-
+class BridgeBackend(CompletionBackend):
     def __init__(
         self,
         bridge: Bridge,
@@ -27,11 +24,17 @@ class BridgeBackend(Backend):
         harmony: bool,
         encoding: HarmonyEncoding,
     ) -> None:
-        self._bridge, self._encoding = bridge, encoding
+        self._bridge = bridge
+        self._encoding = encoding
         self.model_name = name
-        self.context_length = context_length or self.context_length
+        self.capabilities = Capabilities(
+            engine="browser",
+            context_length=context_length,
+            gives_logprobs=True,
+            ignored_settings=frozenset({"min_p", "frequency_penalty", "presence_penalty"}),
+        )
         if not harmony:
-            self.template = _BridgeTemplate(bridge)
+            self.use_template(_BridgeTemplate(bridge))
 
     def close(self) -> None:
         self._bridge.close()

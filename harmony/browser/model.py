@@ -1,4 +1,4 @@
-"""A transformers.js model as a `LanguageModel`."""
+"""A transformers.js model as a `StreamingModel`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from harmony.browser.backend import BridgeBackend
 from harmony.browser.bridge import Bridge, BridgeError, to_blobs
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError, check_choice
-from harmony.inference.model import BackendModel
+from harmony.inference.model import OpenModel, StreamingModel
 from harmony.loading import load_harmony_encoding_async
 
 # Gets the bytes downloaded, and the bytes in all or None.
@@ -45,7 +45,7 @@ class ModelPlan:
     obstacle: str | None
 
 
-class BrowserModel(BackendModel):
+class BrowserModel(StreamingModel):
     """Made by `load_model`. It holds a Web Worker until `close` is called."""
 
     def __init__(self, bridge: Bridge, plan: ModelPlan, encoding: HarmonyEncoding) -> None:
@@ -62,8 +62,8 @@ class BrowserModel(BackendModel):
         """Free the model's memory. Its download stays cached."""
         self._backend.close()
 
-    async def _open(self) -> tuple[BridgeBackend, HarmonyEncoding]:
-        return self._backend, await self._load_encoding()
+    async def open(self) -> OpenModel:
+        return OpenModel(self._backend, await self._load_encoding())
 
 
 class PlannedModel:

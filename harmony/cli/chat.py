@@ -20,13 +20,15 @@ from harmony.chat import (
 from harmony.cli import model_options
 from harmony.cli.terminal import printable
 from harmony.errors import HarmonyError
-from harmony.events import Begin, End, Event, Finish, Notice, Text, Tokens, with_text
+from harmony.events import End, Event, Finish, Kind, Progress, Text, is_shown
 from harmony.inference import Sampling
 from harmony.inference.backend import Backend
 from harmony.inference.generate import generate
 from harmony.inference.request import Request
 from harmony.inference.sampling import RANGES
-from harmony.inference.stopwatch import Stopwatch
+from harmony.result import TurnResult
+
+_ENDINGS = {"length": ", cut short", "content_filter": ", stopped by the server's content filter"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     with closing(backend):
         if sys.stdin.isatty():
             model_options.tell(
-                f"{backend.model_name} on the {backend.kind} engine. "
+                f"{backend.model_name} on the {backend.capabilities.engine} engine. "
                 "Ctrl-C stops a reply, /clear starts again, and Ctrl-D or /exit leaves."
             )
         opening = _opening(args)
@@ -101,36 +103,43 @@ def _reply(request: Request, backend: Backend) -> list[Message]:
     try:
         asyncio.run(show())
     except KeyboardInterrupt:
-        screen.note(f"\n{screen.stopwatch}, stopped")
-    return screen.answers
+        screen.note(f"\n{screen.turn.stopwatch}, stopped")
+    return [message for message in screen.turn.messages if is_shown(message)]
 
 
 class _Screen:
     """Answers go to standard output; reasoning and figures go to standard error, dimmed."""
 
     def __init__(self) -> None:
+        self.turn = TurnResult()
         self._dims = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
-        self._notices: list[str] = []
-        self.stopwatch = Stopwatch()
-        self.answers: list[Message] = []
 
     def show(self, event: Event) -> None:
-        if isinstance(event, Tokens) and event.are_sampled:
-            self.stopwatch.count(len(event.tokens))
-        elif isinstance(event, Begin) and event.kind == "answer":
-            self.answers.append(event.message)
-        elif isinstance(event, Text | End):
-            text = event.text if isinstance(event, Text) else ""
-            if event.kind == "answer":
-                self.answers[-1] = with_text(self.answers[-1], self.answers[-1].text + text)
-                print(printable(text or "\n"), end="", flush=True)
-            else:
-                self.note(text or "\n", end="")
-        elif isinstance(event, Notice):
-            self._notices.append(event.message)
+        self.turn.add(event)
+        if isinstance(event, Text):
+            self._write(event.kind, event.text)
+        elif isinstance(event, End):
+            self._write(event.kind, "\n")
+        elif isinstance(event, Progress):
+            self._show_progress(event)
         elif isinstance(event, Finish):
-            ending = ", cut short" if event.reason == "length" else ""
-            self.note("\n".join([*self._notices, f"{self.stopwatch}{ending}"]))
+            for notice in self.turn.notices:
+                self.note(notice.message)
+            self.note(f"{self.turn.stopwatch}{_ENDINGS.get(event.reason, '')}")
+
+    def _write(self, kind: Kind, text: str) -> None:
+        if kind == "answer":
+            print(printable(text), end="", flush=True)
+        else:
+            self.note(text, end="")
+
+    def _show_progress(self, progress: Progress) -> None:
+        """On one line, which is cleared once the prompt has been read."""
+        if not sys.stderr.isatty() or self.turn.stopwatch.tokens:
+            return
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        if progress.done < progress.total:
+            self.note(f"Reading the prompt: {progress.done:,} of {progress.total:,} tokens", end="")
 
     def note(self, text: str, end: str = "\n") -> None:
         shown = f"\x1b[2m{printable(text)}\x1b[0m" if self._dims and text else printable(text)

@@ -19,7 +19,7 @@ from harmony.evaluation import Check, Report, Result, Suite, evaluate, read_suit
 from harmony.files import FileError
 from harmony.files.paths import RowSource, files_at
 from harmony.files.saving import Destination
-from harmony.inference import LanguageModel, Sampling, connect
+from harmony.inference import Sampling, StreamingModel, connect
 from harmony.inference.sampling import RANGES
 from harmony.nesting import load_json
 from harmony.wire.requests.node import kind_of_warning
@@ -127,7 +127,7 @@ def _note_each_kind_once(warnings: Iterable[InputWarning]) -> None:
 
 
 async def _run_all(
-    model: LanguageModel,
+    model: StreamingModel,
     suite: Suite,
     args: argparse.Namespace,
     output: BinaryIO | None,
@@ -165,7 +165,7 @@ def _identity(args: argparse.Namespace) -> str:
     return repr(list(flags.values()))
 
 
-def _model(args: argparse.Namespace) -> AbstractContextManager[LanguageModel]:
+def _model(args: argparse.Namespace) -> AbstractContextManager[StreamingModel]:
     """A server is reached with the standard library alone, so that CI needs no engine."""
     if not (args.model or "").startswith(("http://", "https://")):
         return NativeModel(*model_options.backend_from(args))
@@ -176,7 +176,7 @@ def _model(args: argparse.Namespace) -> AbstractContextManager[LanguageModel]:
     key = os.environ.get(KEY_VARIABLE)
     model = connect(args.model, model=args.remote_model, api_key=key, encoding=encoding_from(args))
     # Our own worker says which dialect it serves, and only a flag overrules that.
-    model._follows_server = {"dialect": args.dialect, "schemas": args.schemas} == _USUAL
+    model.follows_server = {"dialect": args.dialect, "schemas": args.schemas} == _USUAL
     return nullcontext(model)
 
 

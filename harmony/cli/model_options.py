@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import logging
 import sys
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from harmony.cli.options import add_date_option, add_encoding_options, encoding_from
 from harmony.cli.terminal import printable
@@ -67,18 +68,18 @@ def add_speech_options(parser: argparse.ArgumentParser, prefix: str = "") -> Non
 def backend_from(args: argparse.Namespace) -> tuple[Backend, HarmonyEncoding]:
     extras.require_engine(args.engine)
     from harmony.inference.request import Defaults
-    from harmony.worker.loading import Wishes, load_backend
+    from harmony.worker.loading import LoadOptions, load_backend
 
     stop_tokens = [int(token) if token.isdecimal() else token for token in args.stop_token]
     defaults, encoding = Defaults(args.default_prompt, args.date), encoding_from(args)
     with _download_bar() as on_progress:
-        wishes = Wishes(
+        load_options = LoadOptions(
             args.engine, stop_tokens, defaults, args.remote_model, args.adapter, args.parallel
         )
-        backend = load_backend(args.model, wishes, encoding, on_progress)
-    if backend.takes == "messages":
+        backend = load_backend(args.model, load_options, encoding, on_progress)
+    if backend.capabilities.takes == "messages":
         tell(f"The server takes only messages for {backend.model_name}: it renders the prompt.")
-    elif backend.template:
+    elif not backend.capabilities.speaks_harmony:
         tell(f"{backend.model_name} does not speak Harmony, so its own chat template is used.")
     return backend, encoding
 
@@ -96,8 +97,13 @@ def tell(text: str) -> None:
 
 
 class _PrintableFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))
+    """A client's or a model's text may be in a message, and must not pass for a line of ours."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record)).replace("\n", "\\n")
+
+    def formatException(self, exc_info: Any) -> str:
+        return textwrap.indent(printable(super().formatException(exc_info)), "    ")
 
 
 def show_warnings() -> None:

@@ -25,10 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="any but loopback needs an API key")
     parser.add_argument("--port", type=_up_to(65535), default=8000, help="0 takes a free one")
     parser.add_argument(
-        "--api-key", metavar="KEY", help="what clients must send (default: $HARMONY_API_KEY)"
+        "--api-key",
+        metavar="KEY",
+        help="what clients must send; $HARMONY_API_KEY is safer, as other users can see a flag",
     )
     _add_list(parser, "--allow-origin", "ORIGIN", "let the pages of this origin use the worker")
-    _add_list(parser, "--allow-host", "NAME", "answer to this name too, as behind a proxy")
+    _add_list(
+        parser, "--allow-host", "NAME", "answer to this name too, as behind a proxy; needs a key"
+    )
     parser.add_argument(
         "--queue-size",
         type=_up_to(100_000),
@@ -73,16 +77,17 @@ def _serve(args: argparse.Namespace) -> None:
     from harmony.worker.api import server
     from harmony.worker.api.app import Worker
     from harmony.worker.api.guard import KEY_VARIABLE, Access
-    from harmony.worker.api.language import Language
+    from harmony.worker.api.language import LanguageRoutes
 
     key = args.api_key or os.environ.get(KEY_VARIABLE)
     access = Access(args.host, key, args.allow_origin, args.allow_host)
     with ExitStack() as stack:
         listener = stack.enter_context(server.reserve(args.host, args.port))
         speech = _speech_routes(args) if args.speech_model else None
-        names, language = [speech.name] if speech else [], None
+        names = [speech.name] if speech else []
+        language = None
         if args.model or not speech:
-            language = Language(*model_options.backend_from(args))
+            language = LanguageRoutes(*model_options.backend_from(args))
             stack.callback(language.backend.close)
             wait_for(language.backend.check_health())
             names.insert(0, language.backend.model_name)
@@ -90,7 +95,7 @@ def _serve(args: argparse.Namespace) -> None:
         worker = Worker(language, speech, access, args.queue_size, not args.no_playground, command)
         listener.listen()
         greeting = printable(f"Serving {' and '.join(names)} at {server.url_of(listener)}")
-        server.Server(worker, lambda: print(greeting, flush=True)).run([listener])
+        server.HttpServer(worker, lambda: print(greeting, flush=True)).run([listener])
 
 
 def _command(port: int) -> str:

@@ -7,15 +7,15 @@ import shlex
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import NamedTuple
 
-from harmony.doctor.patient import Answer, Patient
+from harmony.doctor.patient import Patient
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.arguments import read_json
 from harmony.inference.errors import EngineError
 from harmony.inference.servers.discovery import find_backend
-from harmony.inference.servers.server import Server
+from harmony.inference.servers.server import ModelServer
 from harmony.loading import load_harmony_encoding_async
-from harmony.nesting import Json
+from harmony.nesting import Json, load_strict_json
 from harmony.schema.validator import find_fault
+from harmony.wire.chat.reply import ChatReply
 
 Verdict = tuple[bool | None, str]
 
@@ -163,7 +163,7 @@ async def _holds_a_format(patient: Patient) -> Verdict:
     if answer.finish_reason == "length":
         return None, "The reply reached the token limit."
     try:
-        fault: object = find_fault(schema, read_json(answer.content))
+        fault: object = find_fault(schema, load_strict_json(answer.content))
     except ValueError:
         fault = "it is not JSON"
     return not fault, f"It answered {answer.content!r:.80}{f': {fault}' if fault else ''}."
@@ -204,7 +204,7 @@ def _reached(reached: bool | None, what: str) -> Verdict:
     return reached, f"{what} {'reached' if reached else 'did not reach'} the prompt."
 
 
-def _judge_call(answer: Answer) -> Verdict:
+def _judge_call(answer: ChatReply) -> Verdict:
     if not answer.calls:
         if re.search(r'to=functions|\{\s*"city"', answer.content):
             return False, f"The call came as text: {answer.content!r:.120}."
@@ -212,9 +212,9 @@ def _judge_call(answer: Answer) -> Verdict:
             return None, "The model made no call."
         return False, "It finished with neither a call nor an answer."
     call = answer.calls[0]
-    did = f"It called {call.name!r:.60} with {call.text!r:.80} ({answer.finish_reason})."
+    did = f"It called {call.name!r:.60} with {call.arguments!r:.80} ({answer.finish_reason})."
     try:
-        is_object = isinstance(read_json(call.text), dict)
+        is_object = isinstance(load_strict_json(call.arguments), dict)
     except ValueError:
         is_object = False
     return is_object and (call.name, answer.finish_reason) == ("get_weather", "tool_calls"), did
@@ -263,13 +263,13 @@ async def examine(
 ) -> AsyncGenerator[Finding, None]:
     """Send the probes, one after another. A server that cannot be used at all is an error."""
     encoding = encoding or await load_harmony_encoding_async()
-    backend = await find_backend(Server(url, api_key, "Give its API key."), model, encoding)
-    if not backend.speaks_harmony:
+    backend = await find_backend(ModelServer(url, api_key, "Give its API key."), model, encoding)
+    if not backend.capabilities.speaks_harmony:
         raise EngineError(
             f"{backend.model_name} does not speak Harmony. These probes are for gpt-oss."
         )
     remedy = "Tell the provider: it offers no way round its own template."
-    if backend.takes != "messages":
+    if backend.capabilities.takes != "messages":
         front = ["--model", backend.server.url, "--remote-model", backend.remote_name]
         remedy = f"Put the worker in front of it: harmony serve {shlex.join(front)}"
     patient = Patient(backend, encoding)
@@ -280,6 +280,6 @@ async def examine(
             if error.code in ("unreachable", "stalled") or error.status in (401, 402, 403):
                 raise
             ok, did = None if error.status == 429 else False, f"{error!s:.400}"
-        setting = _SETTINGS.get((backend.server_name, name))
+        setting = _SETTINGS.get((backend.server_name or "", name))
         fix = f"{setting} Or: {remedy}" if setting else remedy
         yield Finding(name, ok, did, right, fix if ok is False else "")

@@ -11,11 +11,11 @@ from harmony.chat import Conversation, Message
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.evaluation.tools import Toolbox, Tools, open_calls
-from harmony.events import End, Finish, Notice
-from harmony.inference import LanguageModel, Sampling
+from harmony.inference import Sampling, StreamingModel
 from harmony.inference.backend import Backend
 from harmony.inference.generate import generate
 from harmony.inference.request import Request
+from harmony.result import TurnResult
 
 MAX_STEPS = 8
 
@@ -41,7 +41,7 @@ class Episode:
 
 
 async def run_to_end(
-    model: LanguageModel,
+    model: StreamingModel,
     conversation: Conversation,
     tools: Tools,
     *,
@@ -54,9 +54,10 @@ async def run_to_end(
     """
     if max_steps < 1:
         raise InputError("max_steps must be at least 1.")
-    settings, episode = Sampling.from_dict(sampling), Episode()
+    settings = Sampling.from_dict(sampling)
+    episode = Episode()
     async with aclosing(Toolbox()) as toolbox:
-        agent = Agent(*await model._open(), toolbox)
+        agent = Agent(*await model.open(), toolbox)
         await agent.play(episode, conversation, tools, settings, max_steps)
     return episode
 
@@ -99,17 +100,15 @@ class Agent:
         return bool(calls)
 
     async def _take_turn(self, request: Request, episode: Episode) -> str:
-        finish = Finish("length")
-        codes: dict[str, None] = {}
-        async with aclosing(generate(request, self.backend)) as events:
-            async for event in events:
-                if isinstance(event, End):
-                    episode.messages.append(event.message)
-                    codes |= dict.fromkeys(diagnostic.code for diagnostic in event.diagnostics)
-                elif isinstance(event, Notice) and event.is_repair:
-                    codes[event.code] = None
-                elif isinstance(event, Finish):
-                    finish = event
-        episode.repairs += codes
-        episode.tokens += finish.usage.completion_tokens if finish.usage else 0
-        return finish.reason
+        """Add one turn to the episode, however it ends, and give its finish reason."""
+        turn = TurnResult()
+        try:
+            async with aclosing(generate(request, self.backend)) as events:
+                async for event in events:
+                    turn.add(event)
+        finally:
+            episode.messages += [end.message for end in turn.ends]
+            episode.repairs += dict.fromkeys(repair.code for repair in turn.repairs)
+            episode.tokens += turn.usage.completion_tokens
+        assert turn.finish_reason
+        return turn.finish_reason

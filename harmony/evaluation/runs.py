@@ -16,7 +16,7 @@ from harmony.evaluation.agent import Agent, Episode
 from harmony.evaluation.interpreters import InterpreterFactory, local_interpreter
 from harmony.evaluation.suite import Case, Suite, Variant
 from harmony.evaluation.tools import Toolbox
-from harmony.inference import LanguageModel, WorkerModel, connect
+from harmony.inference import StreamingModel, WorkerModel, connect
 from harmony.inference.sampling import RANGES, Sampling
 
 RESULT_VERSION = 1
@@ -67,7 +67,7 @@ class Result(NamedTuple):
 
 
 async def evaluate(
-    model: LanguageModel,
+    model: StreamingModel,
     suite: Suite,
     *,
     concurrency: int = 4,
@@ -87,7 +87,7 @@ async def evaluate(
     toolbox = Toolbox(new_interpreter)
     agents = {}
     for variant in suite.variants:
-        backend, encoding = await _model_for(variant, model)._open()
+        backend, encoding = await _model_for(variant, model).open()
         encoding = encoding.with_options(**suite.options)
         agents[variant.name] = Agent(backend, encoding, toolbox, suite.add_date)
 
@@ -123,11 +123,11 @@ async def evaluate(
         await toolbox.aclose()
 
 
-def _model_for(variant: Variant, model: LanguageModel) -> LanguageModel:
+def _model_for(variant: Variant, model: StreamingModel) -> StreamingModel:
     if variant.server is None and variant.model is None:
         return model
     if isinstance(model, WorkerModel):
-        return model._beside(variant.server, variant.model)
+        return model.beside(variant.server, variant.model)
     if variant.server is None:
         raise InputError(f'The variant "{variant.name}" names a model, so it needs a server.')
     return connect(variant.server, model=variant.model, encoding=model._encoding)

@@ -2,15 +2,14 @@
 
 from harmony.inference.client import WorkerModel, connect
 from harmony.inference.errors import BadRequestError, WorkerError
-from harmony.inference.model import LanguageModel
-from harmony.inference.reply import ReplyReader
+from harmony.inference.model import LanguageModel, StreamingModel
 from harmony.inference.sampling import Sampling
 
 __all__ = [
     "BadRequestError",
     "LanguageModel",
-    "ReplyReader",
     "Sampling",
+    "StreamingModel",
     "WorkerError",
     "WorkerModel",
     "connect",

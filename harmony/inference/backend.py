@@ -1,26 +1,27 @@
-"""The one interface of every backend."""
+"""The two interfaces through which the loop reaches a model: completion, and chat."""
 
 from __future__ import annotations
 
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from harmony.encoding import HarmonyEncoding
-from harmony.errors import InputError
-from harmony.events import Logprob
-from harmony.inference.errors import ContextError, EngineError
+from harmony.events import DEFAULT_MODEL, Logprob, Progress
+from harmony.inference.errors import prompt_too_long
 from harmony.inference.request import Defaults
 from harmony.inference.sampling import NEUTRAL, Sampling
+from harmony.inference.template import ChatTemplate
 from harmony.inference.threads import in_thread
+from harmony.nesting import Json
 from harmony.schema.keywords import Schema
 from harmony.tokens import CALL, END_OF_TEXT, RETURN, VOCABULARY_SIZE
+from harmony.wire.chat.reply import ChatReply
 
 T = TypeVar("T")
-Chat = list[dict[str, str]]
 
 HARMONY_STOP_TOKENS = frozenset({RETURN, CALL, END_OF_TEXT})
 DEFAULT_CONTEXT_LENGTH = 131_072
@@ -29,9 +30,12 @@ PENALTY_WINDOW = 64
 # Below this, dividing by the temperature overflows; the result would be the likeliest token.
 _COLDEST = 1e-4
 _COUNTING_STEP = 32_768
+# Of ordinary text. A longer text is worth counting before it is rendered.
+_CHARACTERS_PER_TOKEN_AT_MOST = 8
+_SHORTEN = "That includes the reply. Shorten the conversation."
 
 
-class Settings(NamedTuple):
+class FullSampling(NamedTuple):
     """A job's sampling, with nothing left open."""
 
     temperature: float
@@ -64,13 +68,15 @@ class Job:
     logprobs: int | None = None
 
     @cached_property
-    def settings(self) -> Settings:
-        given = {name: value for name, value in vars(self.sampling).items() if value is not None}
-        values = {name: given.get(name, neutral) for name, neutral in NEUTRAL.items()}
-        if values["temperature"] < _COLDEST or values["top_p"] < 1e-6:
-            values |= {"temperature": 0, "top_p": 1}
-        values["top_k"] = min(values["top_k"], VOCABULARY_SIZE - 1)
-        return Settings(**values, seed=given.get("seed", secrets.randbits(62)) % 2**62)
+    def settings(self) -> FullSampling:
+        values = NEUTRAL | {"seed": secrets.randbits(62)}
+        given = self.sampling.to_dict()
+        settings = FullSampling(**{name: given.get(name, value) for name, value in values.items()})
+        if settings.temperature < _COLDEST or settings.top_p < 1e-6:
+            settings = settings._replace(temperature=0, top_p=1)
+        return settings._replace(
+            top_k=min(settings.top_k, VOCABULARY_SIZE - 1), seed=settings.seed % 2**62
+        )
 
 
 class Step(NamedTuple):
@@ -89,154 +95,158 @@ class Step(NamedTuple):
     logprobs: Sequence[Logprob] = ()
     # False if the ids were made again from the text.
     are_exact: bool = True
+    # A step that comes while the prompt is being read has this, and no tokens.
+    progress: Progress | None = None
 
     def cut_at(self, stop_tokens: frozenset[int]) -> Step:
         """This step up to its first stop token, for a server that does not know them all."""
-        for at, token in enumerate(self.tokens):
+        for index, token in enumerate(self.tokens):
             if token in stop_tokens:
-                generated = max(self.generated - (len(self.tokens) - at - 1), 0)
-                step = self._replace(tokens=self.tokens[:at], text="", stop_token=token)
-                return step._replace(generated=generated, logprobs=self.logprobs[: at + 1])
+                surplus = len(self.tokens) - index - 1
+                return self._replace(
+                    tokens=self.tokens[:index],
+                    text="",
+                    stop_token=token,
+                    generated=max(self.generated - surplus, 0),
+                    logprobs=self.logprobs[: index + 1],
+                )
         return self
 
 
-class ChatTemplate(ABC):
-    """The tokenizer and chat template of a model that does not speak Harmony."""
+class ChatJob(NamedTuple):
+    """One request to a server that takes messages."""
 
-    # What goes before the text that `apply` gives.
-    first_tokens: Sequence[int] = ()
-
-    async def render(self, chat: Chat, opening: str) -> list[int]:
-        """The prompt for the assistant's next turn, and then the `opening` of that turn."""
-        # Text that spells a control token is cut by a mark, and the halves are encoded apart.
-        mark = secrets.token_hex()
-        texts = [opening, *(message["content"] for message in chat)]
-        spellings = await self.control_spellings("\n".join(texts))
-
-        def guard(text: str) -> str:
-            for spelling in spellings:
-                text = text.replace(spelling, spelling[0] + mark + spelling[1:])
-            return text
-
-        chat = [{**message, "content": guard(message["content"])} for message in chat]
-        try:
-            text = await self.apply(chat)
-        except InputError:
-            if not chat or chat[0]["role"] != "system":
-                raise
-            # Gemma's template, for one, has no system role.
-            text = await self.apply(merge_roles([{**chat[0], "role": "user"}, *chat[1:]]))
-        pieces = (text + guard(opening)).split(mark)
-        encoded = {piece: await self.encode(piece) for piece in set(pieces)}
-        return [*self.first_tokens, *(token for piece in pieces for token in encoded[piece])]
-
-    @abstractmethod
-    async def apply(self, chat: Chat) -> str:
-        """The text of the prompt. A template that objects is an `InputError`."""
-
-    @abstractmethod
-    async def encode(self, text: str) -> list[int]:
-        """The ids of the text, where the spelling of a control token is that token."""
-
-    @abstractmethod
-    async def control_spellings(self, text: str) -> set[str]:
-        """The pieces of the text that `encode` would read as control tokens."""
+    messages: Sequence[Json]
+    sampling: Sampling
+    # Our estimate of the prompt that the server will render.
+    prompt_tokens: int = 0
+    # Each with a `name`, a `description`, and perhaps `parameters` and `strict`.
+    functions: Sequence[Json] = ()
+    must_call: bool = False
+    # With a `name`, a `schema`, and perhaps `strict`.
+    answer_format: Json | None = None
+    reasoning_effort: str | None = None
+    continues_last_message: bool = False
+    logprobs: int | None = None
 
 
-def merge_roles(chat: Chat) -> Chat:
-    """Many templates insist that the roles take turns."""
-    groups: list[tuple[str, list[str]]] = []
-    for message in chat:
-        if not groups or groups[-1][0] != message["role"]:
-            groups.append((message["role"], []))
-        groups[-1][1].append(message["content"])
-    return [{"role": role, "content": "\n\n".join(texts)} for role, texts in groups]
-
-
-class Backend(ABC):
-    """A model, wherever it runs. Its attributes say what it can do."""
+@dataclass(frozen=True)
+class Capabilities:
+    """What a backend can do."""
 
     # Where it runs: "mlx", "cpu", "remote" or "browser".
-    kind = "remote"
-    # What it is sent: "tokens", "text" or "messages".
-    takes = "tokens"
-    model_name = "gpt-oss"
-    context_length = DEFAULT_CONTEXT_LENGTH
-    vocabulary_size = VOCABULARY_SIZE
-    # None for a model that speaks Harmony.
-    template: ChatTemplate | None = None
-    stop_tokens = HARMONY_STOP_TOKENS
-    # How the model's own files say to sample, and the settings that it cannot apply.
-    sampling = Sampling()
+    engine: str = "remote"
+    takes: Literal["tokens", "text", "messages"] = "tokens"
+    # Whether the model was trained on Harmony, whoever renders its prompt.
+    speaks_harmony: bool = True
+    # None if its server does not tell.
+    context_length: int | None = None
+    vocabulary_size: int = VOCABULARY_SIZE
+    stop_tokens: frozenset[int] = HARMONY_STOP_TOKENS
+    gives_logprobs: bool = False
+    can_prefill: bool = True
+    # The sampling settings that it cannot apply.
     ignored_settings: frozenset[str] = frozenset()
-    gives_logprobs = False
+    # How many jobs it can run at a time.
+    concurrency: int = 1
+
+    @property
+    def takes_harmony(self) -> bool:
+        """Whether we render its prompt as Harmony, and so can write part of its reply."""
+        return self.speaks_harmony and self.takes != "messages"
+
+    @property
+    def context_limit(self) -> int:
+        """The most tokens that we would send it. A server may well hold fewer."""
+        return self.context_length or DEFAULT_CONTEXT_LENGTH
+
+
+class Backend:
+    """A model, wherever it runs. Each is either a `CompletionBackend` or a `ChatBackend`."""
+
+    model_name = DEFAULT_MODEL
+    capabilities = Capabilities()
     defaults = Defaults()
-    # How many jobs it can run at a time, and what makes the turns beyond those wait.
-    concurrency = 1
+    # Makes turns wait while the backend is busy.
     scheduler: Callable[[Any], Any] | None = None
 
-    @property
-    def format(self) -> str:
-        return "template" if self.template else "harmony"
+    def declare(self, **capabilities: Any) -> None:
+        """Record what has been found out about the model or its server."""
+        self.capabilities = replace(self.capabilities, **capabilities)
 
-    @property
-    def speaks_harmony(self) -> bool:
-        return self.template is None
+    def enforces(self, schema: Schema) -> bool:
+        """Whether what is written under this schema is sure to fit it."""
+        return False
+
+    def check_schema(self, schema: Schema) -> None:
+        """Raise `InputError` if it is already known that the schema cannot be enforced."""
+
+    async def check_health(self) -> None:
+        """Raise `EngineError` unless the model can answer."""
+
+    def close(self) -> None:
+        """Give back the memory and the processes."""
+
+    def schedule(self, turn: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
+        """Yield what `turn` yields, once the backend has room for it."""
+        return self.scheduler(turn) if self.scheduler else turn
+
+    async def encode(self, text: str, encoding: HarmonyEncoding) -> list[int]:
+        """Raw text in the model's own tokens, control tokens included."""
+        return await in_thread(lambda: encoding.encode(text, allowed_special="all"))
+
+    async def check_length(self, text: str, encoding: HarmonyEncoding) -> None:
+        """Refuse a huge text as soon as it is clearly too long: the rest could take a minute."""
+        limit = self.capabilities.context_limit
+        if len(text) <= _CHARACTERS_PER_TOKEN_AT_MOST * limit:
+            return
+        count = 0
+        for start in range(0, len(text), _COUNTING_STEP):
+            count += len(await self.encode(text[start : start + _COUNTING_STEP], encoding))
+            if count > 1.1 * limit:
+                raise prompt_too_long(count, limit, f"We stopped counting there. {_SHORTEN}")
+
+    def check_room(self, prompt_tokens: int) -> None:
+        """Raise `ContextError` if a prompt leaves no room for a reply."""
+        limit = self.capabilities.context_limit
+        if prompt_tokens >= limit:
+            raise prompt_too_long(prompt_tokens, limit, _SHORTEN)
+
+
+class CompletionBackend(Backend, ABC):
+    """A model that continues a prompt of tokens."""
+
+    # Renders the prompt of a model that does not speak Harmony.
+    template: ChatTemplate | None = None
 
     @abstractmethod
     def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         """Closing the generator cancels the job."""
 
-    def enforces(self, schema: Schema) -> bool:
-        """Whether what a job writes under this schema is sure to fit it."""
-        return False
+    def use_template(self, template: ChatTemplate) -> None:
+        self.template = template
+        self.declare(speaks_harmony=False)
 
-    def check_schema(self, schema: Schema) -> None:  # noqa: B027
-        """Raise `InputError` if it is already known that the schema cannot be enforced."""
+    def job(self, prompt: Sequence[int], sampling: Sampling, **options: Any) -> Job:
+        """A job that fits the context. `options` are the other fields of `Job`."""
+        room = self.capabilities.context_limit - len(prompt)
+        options.setdefault("stop_tokens", self.capabilities.stop_tokens)
+        options.setdefault("reply_start", len(prompt))
+        return Job(tuple(prompt), sampling, min(sampling.max_tokens or room, room), **options)
 
     def changes_to(self, prompt: Sequence[int]) -> str | None:
         """How the prompt that the model gets differs from this one, if it does."""
         return None
 
-    async def check_health(self) -> None:  # noqa: B027
-        """Raise `EngineError` unless the model can answer."""
-
-    def close(self) -> None:  # noqa: B027
-        """Give back the memory and the processes."""
-
-    def schedule(self, turn: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
-        return self.scheduler(turn) if self.scheduler else turn
-
-    def job(self, prompt: Sequence[int], sampling: Sampling, **options: Any) -> Job:
-        room = self.context_length - len(prompt)
-        options = {"stop_tokens": self.stop_tokens, "reply_start": len(prompt), **options}
-        return Job(tuple(prompt), sampling, min(sampling.max_tokens or room, room), **options)
-
     async def encode(self, text: str, encoding: HarmonyEncoding) -> list[int]:
-        """Raw text in the model's own tokens, control tokens included."""
         if self.template:
             return await self.template.encode(text)
-        return await in_thread(lambda: encoding.encode(text, allowed_special="all"))
+        return await super().encode(text, encoding)
 
-    async def check_length(self, text: str, encoding: HarmonyEncoding) -> None:
-        """Count a huge text only until it is clearly too long: the rest could take a minute."""
-        if len(text) > 8 * self.context_length:
-            count = 0
-            for start in range(0, len(text), _COUNTING_STEP):
-                count += len(await self.encode(text[start : start + _COUNTING_STEP], encoding))
-                if count > 1.1 * self.context_length:
-                    raise self._too_long(f"more than {self.context_length:,}")
 
-    def check_room(self, prompt_tokens: int) -> None:
-        if prompt_tokens >= self.context_length:
-            raise self._too_long(f"{prompt_tokens:,}")
+class ChatBackend(Backend, ABC):
+    """A server that takes only messages, and so renders the prompt and reads the output itself."""
 
-    def broke_schema(self, fault: str) -> EngineError:
-        message = f"{self.model_name} did not keep its answer to the response format: {fault}."
-        return EngineError(message, "unusable_reply")
-
-    def _too_long(self, count: str) -> ContextError:
-        return ContextError(
-            f"The prompt has {count} tokens, and {self.model_name} holds "
-            f"{self.context_length:,}, the reply included. Shorten the conversation."
-        )
+    @abstractmethod
+    def chat(self, job: ChatJob) -> AsyncGenerator[ChatReply, None]:
+        """The reply in pieces. Only the last has the calls, the finish reason and the usage."""

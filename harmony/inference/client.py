@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from harmony.encoding import HarmonyEncoding
-from harmony.inference.model import BackendModel
-from harmony.inference.servers.completions import WorkerCompletions
-from harmony.inference.servers.discovery import find_backend, list_models
-from harmony.inference.servers.server import RemoteBackend, Server
+from harmony.inference.model import OpenModel, StreamingModel
+from harmony.inference.servers.completions import WORKER_NAME
+from harmony.inference.servers.discovery import find_backend
+from harmony.inference.servers.listing import list_models
+from harmony.inference.servers.remote import RemoteBackend
+from harmony.inference.servers.server import ModelServer
 
 _SPEECH_SECONDS = 1800
 
@@ -27,7 +29,9 @@ def connect(
     return WorkerModel(worker_url, model=model, api_key=api_key, encoding=encoding)
 
 
-class WorkerModel(BackendModel):
+class WorkerModel(StreamingModel):
+    """What `connect` gives. Without an `encoding`, it renders prompts as the server would."""
+
     def __init__(
         self,
         url: str,
@@ -37,14 +41,17 @@ class WorkerModel(BackendModel):
         encoding: HarmonyEncoding | None = None,
     ) -> None:
         super().__init__(encoding)
-        self._server = Server(url, api_key, "Give its API key.")
+        self._server = ModelServer(url, api_key, "Give its API key.")
         self._model = model
-        self._follows_server = encoding is None
+        # Whether a worker's dialect and schema mode replace those of our encoding.
+        self.follows_server = encoding is None
         self._backend: RemoteBackend | None = None
         self.url = self._server.url
 
     def __repr__(self) -> str:
-        return f"harmony.connect({self.url!r}{f', model={self._model!r}' if self._model else ''})"
+        if self._model:
+            return f"harmony.connect({self.url!r}, model={self._model!r})"
+        return f"harmony.connect({self.url!r})"
 
     async def models(self) -> list[dict[str, Any]]:
         """What the server has: the entries of `/v1/models`."""
@@ -55,18 +62,20 @@ class WorkerModel(BackendModel):
         body = {"input": text, "response_format": "wav", "stream": False, **fields}
         return await self._server.read("/v1/audio/speech", body, _SPEECH_SECONDS)
 
-    def _beside(self, url: str | None, model: str | None) -> WorkerModel:
+    def beside(self, url: str | None, model: str | None) -> WorkerModel:
         """Another model or server with the same encoding. The key goes only to this server."""
         other = WorkerModel(url or self.url, model=model, encoding=self._encoding)
-        other._follows_server = self._follows_server
+        other.follows_server = self.follows_server
         if other.url == self.url:
-            other._server, other._model = self._server, model or self._model
+            other._model = model or other._server.named_model or self._model
+            other._server = self._server
         return other
 
-    async def _open(self) -> tuple[RemoteBackend, HarmonyEncoding]:
+    async def open(self) -> OpenModel:
         encoding = await self._load_encoding()
         # A worker is asked afresh: that costs little, and it may be running another model by now.
-        if self._backend is None or self._backend.server_name == WorkerCompletions.server_name:
+        if self._backend is None or self._backend.server_name == WORKER_NAME:
             self._backend = await find_backend(self._server, self._model, encoding)
-        options = self._backend.encoding_options if self._follows_server else {}
-        return self._backend, encoding.with_options(**options) if options else encoding
+        if self.follows_server and self._backend.encoding_options:
+            encoding = encoding.with_options(**self._backend.encoding_options)
+        return OpenModel(self._backend, encoding)

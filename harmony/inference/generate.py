@@ -6,57 +6,84 @@ import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from harmony.events import Event, Finish, Notice, Start
+from harmony.events import Event, Finish, Notice, Progress, Start
 from harmony.inference.backend import Backend
-from harmony.inference.errors import EngineError
+from harmony.inference.errors import ContentFilterError, ContextError
 from harmony.inference.formats import format_for
 from harmony.inference.formats.base import Format
 from harmony.inference.request import Request
-from harmony.inference.turn import Turn
+from harmony.inference.turn import State, Turn
 
 log = logging.getLogger("harmony.inference")
-
-MAX_RETRIES = 4
 
 
 async def generate(request: Request, backend: Backend) -> AsyncGenerator[Event, None]:
     """The events of the assistant's next turn. Closing the generator stops the model."""
-    form = format_for(request, backend)
-    await form.prepare()
-    async with aclosing(backend.schedule(_run(form))) as events:
+    prompt_format = format_for(request, backend)
+    await prompt_format.prepare()
+    yield Start(backend.model_name, prompt_format.prompt, prompt_format.prompt_tokens)
+    async with aclosing(backend.schedule(_run_turn(prompt_format))) as events:
         async for event in events:
             if isinstance(event, Notice):
                 log.info("%s: %s", event.code, event.message)
             yield event
 
 
-async def _run(form: Format) -> AsyncGenerator[Event, None]:
-    turn = Turn(form.request, form.reply, form.backend)
-    # These wait for the model's first token, so that an early failure is the first thing heard.
-    turn.events[:0] = [Start(form.backend.model_name, form.prompt), *form.request.warnings]
-    retries = 0
-    while not turn.is_over:
-        if turn.retry is None:
-            async with aclosing(form.sample(turn.constraint, turn.pauses)) as batches:
-                async for batch in batches:
-                    turn.read(batch)
-                    for event in turn.take_events():
-                        yield event
-                    if turn.is_over or turn.retry:
-                        break
-                else:
-                    turn.end_run(form.was_cut)
-        elif form.is_spent:
-            turn.give_up()
-        elif (retries := retries + 1) > MAX_RETRIES:
-            raise EngineError(
-                f"The model wrote nothing usable in {retries} tries. {turn.retry.cause}",
-                "unusable_reply",
-            )
+async def _run_turn(prompt_format: Format) -> AsyncGenerator[Event, None]:
+    turn = Turn(prompt_format.request, prompt_format.backend, prompt_format.opening)
+    for warning in prompt_format.request.warnings:
+        yield warning
+
+    while turn.state is not State.FINISHED:
+        if turn.state is State.READING:
+            async with aclosing(_sample(prompt_format, turn)) as events:
+                async for event in events:
+                    yield event
+        elif prompt_format.is_out_of_tokens:
+            turn.stop_at_limit()
         else:
-            turn.rewind()
-            tools = turn.retry.tools
-            turn.resume(await form.choose(tools) if len(tools) > 1 else None)
-    for event in (*turn.take_events(), *form.notices):
-        yield event
-    yield Finish(turn.finish_reason, form.usage(turn.reasoning_tokens), turn.stop_string)
+            await _start_retry(prompt_format, turn)
+        for event in turn.take_events():
+            yield event
+
+    for warning in prompt_format.warnings():
+        yield warning
+    is_context_full = turn.finish_reason == "length" and prompt_format.is_context_full
+    usage = prompt_format.usage(turn.reasoning_tokens)
+    yield Finish(turn.finish_reason, usage, turn.stop_string, is_context_full)
+
+
+async def _sample(prompt_format: Format, turn: Turn) -> AsyncGenerator[Event, None]:
+    """One run of the model. It is stopped as soon as the turn has ended or must be retried."""
+    context_length = prompt_format.backend.capabilities.context_length
+    try:
+        async with aclosing(prompt_format.sample(turn.continuation())) as batches:
+            async for batch in batches:
+                if isinstance(batch, Progress):
+                    yield batch
+                    continue
+                turn.read(batch)
+                for event in turn.take_events():
+                    yield event
+                if turn.state is not State.READING:
+                    return
+    except ContentFilterError:
+        turn.end_run("content_filter")
+    except ContextError:
+        # Some servers refuse a prompt whose token limit would overrun the context. If that has
+        # taught us their context, and the prompt fits, the next run asks for fewer tokens.
+        learnt_length = prompt_format.backend.capabilities.context_length
+        if learnt_length in (None, context_length):
+            raise
+        prompt_format.backend.check_room(prompt_format.prompt_tokens)
+    else:
+        turn.end_run("length" if prompt_format.was_cut else None)
+
+
+async def _start_retry(prompt_format: Format, turn: Turn) -> None:
+    turn.rewind()
+    tools = turn.retry.tools
+    if len(tools) > 1:
+        turn.resume(await prompt_format.choose(turn.continuation(), tools))
+    else:
+        turn.resume()

@@ -5,29 +5,64 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from typing import Any
+from typing import Any, NamedTuple
 
 from harmony.chat import Conversation
 from harmony.encoding import HarmonyEncoding
-from harmony.events import Finish
-from harmony.inference.backend import Backend, Job, Step
+from harmony.inference.backend import Backend, Capabilities, CompletionBackend, Job, Step
 from harmony.inference.generate import generate
 from harmony.inference.parser_events import ParserEvents
-from harmony.inference.raw import continue_prompt
 from harmony.inference.request import Request
 from harmony.inference.sampling import Sampling
 from harmony.loading import load_harmony_encoding_async
 from harmony.parse import StreamEvent
 
 
-class LanguageModel(ABC):
-    """A subclass gives `generate_tokens`; rendering, parsing and repairs happen here.
+class OpenModel(NamedTuple):
+    """What `generate(request, backend)` needs: the backend, and the encoding for the request."""
+
+    backend: Backend
+    encoding: HarmonyEncoding
+
+
+class StreamingModel(ABC):
+    """A model that can take a turn, wherever it runs.
 
     `encoding` renders the prompts. Without one, the default is loaded on first use.
     """
 
     def __init__(self, encoding: HarmonyEncoding | None = None) -> None:
         self._encoding = encoding
+
+    @abstractmethod
+    async def open(self) -> OpenModel:
+        """Make the model ready for the loop. For a server, this finds out what kind it is."""
+
+    async def stream(
+        self, conversation: Conversation, *, prefill: bool = False, **sampling: Any
+    ) -> AsyncGenerator[StreamEvent, None]:
+        """Yield the events of the assistant's next turn. Leaving the loop stops the model.
+
+        With `prefill`, the model continues the last message, and the events cover all of it.
+        The other arguments are the fields of `Sampling`.
+        """
+        settings = Sampling.from_dict(sampling)
+        backend, encoding = await self.open()
+        request = Request(conversation, encoding, settings, prefill)
+        adapter = ParserEvents()
+        async with aclosing(generate(request, backend)) as events:
+            async for event in events:
+                if converted := adapter.convert(event):
+                    yield converted
+
+    async def _load_encoding(self) -> HarmonyEncoding:
+        if self._encoding is None:
+            self._encoding = await load_harmony_encoding_async()
+        return self._encoding
+
+
+class LanguageModel(StreamingModel):
+    """A model of your own. A subclass gives `generate_tokens`, and we render and repair."""
 
     @abstractmethod
     def generate_tokens(
@@ -38,49 +73,13 @@ class LanguageModel(ABC):
         Closing the generator stops the model. `sampling.stop` is left to the caller.
         """
 
-    async def stream(
-        self, conversation: Conversation, *, prefill: bool = False, **sampling: Any
-    ) -> AsyncGenerator[StreamEvent, None]:
-        """Yield the events of the assistant's next turn. Leaving the loop stops the model.
-
-        With `prefill`, the model continues the last message, and the events cover all of it.
-        The other arguments are the fields of `Sampling`.
-        """
-        settings, adapter = Sampling.from_dict(sampling), ParserEvents()
-        backend, encoding = await self._open()
-        # A subclass may tell its model of tools in a way of its own.
-        is_own = isinstance(backend, _OwnTokens)
-        request = Request(conversation, encoding, settings, prefill, may_call_anything=is_own)
-        async with aclosing(generate(request, backend)) as events:
-            async for event in events:
-                for converted in adapter.convert([event]):
-                    yield converted
-
-    async def _open(self) -> tuple[Backend, HarmonyEncoding]:
-        return _OwnTokens(self), await self._load_encoding()
-
-    async def _load_encoding(self) -> HarmonyEncoding:
-        self._encoding = self._encoding or await load_harmony_encoding_async()
-        return self._encoding
+    async def open(self) -> OpenModel:
+        return OpenModel(_SubclassBackend(self), await self._load_encoding())
 
 
-class BackendModel(LanguageModel):
-    """A model of ours. A subclass gives `_open`."""
-
-    @abstractmethod
-    async def _open(self) -> tuple[Backend, HarmonyEncoding]: ...
-
-    async def generate_tokens(
-        self, prompt: Sequence[int], sampling: Sampling
-    ) -> AsyncGenerator[Sequence[int], None]:
-        async with aclosing(continue_prompt(prompt, sampling, *await self._open())) as items:
-            async for item in items:
-                if not isinstance(item, Finish):
-                    yield item
-
-
-class _OwnTokens(Backend):
-    context_length = HarmonyEncoding.n_ctx
+class _SubclassBackend(CompletionBackend):
+    # Nothing is known of the model, so only the format's own limit applies.
+    capabilities = Capabilities(context_length=HarmonyEncoding.n_ctx)
 
     def __init__(self, model: LanguageModel) -> None:
         self._model = model
@@ -88,6 +87,7 @@ class _OwnTokens(Backend):
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         async with aclosing(self._model.generate_tokens(list(job.prompt), job.sampling)) as batches:
             async for tokens in batches:
-                yield (step := Step(tokens, generated=len(tokens)).cut_at(job.stop_tokens))
+                step = Step(tokens, generated=len(tokens)).cut_at(job.stop_tokens)
+                yield step
                 if step.stop_token is not None:
                     return

@@ -1,80 +1,96 @@
-"""`ReplyReader`: reads a reply for a program that runs the model itself."""
+"""The assistant's reply in Harmony tokens: writing headers, and going back to sample again."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Iterable, Sequence
-from contextlib import aclosing
+from collections.abc import Sequence
+from itertools import groupby
 
+from harmony.calls import Tool
 from harmony.chat import Conversation, Message, Role
-from harmony.classifier import MessageClassifier
 from harmony.encoding import HarmonyEncoding
-from harmony.events import MessageEvent
-from harmony.inference.formats.base import Reply
-from harmony.inference.parser_events import ParserEvents
-from harmony.inference.request import function_recipients
-from harmony.inference.stops import StopStrings
-from harmony.parse import MessageEnd, StreamableParser, StreamEvent
+from harmony.events import answer_text, with_text
+from harmony.parse.header import CONSTRAIN_MARK
+from harmony.tokens import CHANNEL, END, FIRST_SPECIAL, MESSAGE
 
 
-class ReplyReader:
-    """The recovering parser, told of the conversation's tools, with stop strings on the answer.
+def header_on(channel: str) -> Message:
+    """The header of a message that is no call."""
+    return Message.from_role_and_content(Role.ASSISTANT, "").with_channel(channel)
 
-    Send `prompt` to the model and `feed` what comes back until it ends or `stopped` is set; then
-    `finish`. `tokens` and `messages` hold the whole reply, a prefilled beginning included.
-    """
 
-    def __init__(
-        self,
-        encoding: HarmonyEncoding,
-        conversation: Conversation,
-        *,
-        stop: Sequence[str] = (),
-        prefill: bool = False,
-    ) -> None:
-        tools = function_recipients(conversation) or None
-        self._parser = StreamableParser(encoding, Role.ASSISTANT, strict=False, tools=tools)
-        self._classifier, self._adapter, reply = (
-            MessageClassifier(),
-            ParserEvents(),
-            Reply(encoding),
-        )
-        self.prompt = reply.render_prompt(conversation, prefill) + reply.tokens
-        self._stops = StopStrings(stop, len(reply.open.text) if reply.open else 0)
-        self._unread = reply.tokens
+def header_of_call(tool: Tool) -> Message:
+    if tool.is_built_in:
+        return header_on("analysis").with_recipient(tool.recipient).with_content_type("code")
+    header = header_on("commentary").with_recipient(tool.recipient)
+    return header.with_content_type(f"{CONSTRAIN_MARK}json") if tool.takes_json else header
+
+
+class ReplyEncoder:
+    """Makes the tokens that we write for the model, as it would write them itself."""
+
+    def __init__(self, encoding: HarmonyEncoding) -> None:
+        self._encoding = encoding
+        # `<|start|>assistant`
+        self.start = encoding.render_conversation_for_completion(Conversation(), Role.ASSISTANT)
+
+    def text(self, text: str) -> list[int]:
+        """A control token that the text spells stays text."""
+        return self._encoding.encode(text, disallowed_special=())
+
+    def header(self, message: Message) -> list[int]:
+        """The model writes the channel before the recipient, though a prompt has them reversed."""
+        words = message.channel or ""
+        if message.recipient:
+            words += f" to={message.recipient}"
+        tokens = [CHANNEL, *self.text(words)]
+        if message.content_type:
+            tokens += self._encoding.encode(f" {message.content_type}", allowed_special="all")
+        return [*tokens, MESSAGE]
+
+    def closed_message(self, message: Message) -> list[int]:
+        """A whole message, and the start of the next."""
+        return [*self.header(message), *self.text(message.text), END, *self.start]
+
+
+class ReplyTokens:
+    """The reply so far, from after the prompt's `<|start|>assistant`. Only `Turn` changes it."""
+
+    def __init__(self, encoding: HarmonyEncoding) -> None:
+        self._encoding = encoding
+        self.encoder = ReplyEncoder(encoding)
         self.tokens: list[int] = []
-        self.messages: list[Message] = []
-        self.stopped = False
+        self._kept: list[Message] = []
 
-    def feed(self, tokens: Sequence[int]) -> list[StreamEvent]:
-        if self.stopped:
-            return []
-        tokens, self._unread = [*self._unread, *tokens], []
-        self.tokens += tokens
-        return self._pass_on(self._sorted(self._parser.feed(tokens)))
+    @property
+    def answer(self) -> str:
+        """The text of the kept messages that are not reasoning."""
+        return answer_text(self._kept)
 
-    def finish(self) -> list[StreamEvent]:
-        events, rest = self.feed(()), self._sorted(self._parser.finish())
-        last = self._classifier.last_end
-        return events + self._pass_on(rest + self._classifier.finish(not last or last.stop is None))
+    def keep(self, channel: str, text: str) -> None:
+        """Note a message that stays in the reply when a later one is sampled again."""
+        self._kept.append(with_text(header_on(channel), text))
 
-    async def read(
-        self, batches: AsyncGenerator[Sequence[int], None]
-    ) -> AsyncGenerator[StreamEvent, None]:
-        """The events of a whole reply. `batches` is closed, which stops the model."""
-        async with aclosing(batches):
-            async for tokens in batches:
-                for event in self.feed(tokens):
-                    yield event
-                if self.stopped:
-                    break
-        for event in self.finish():
-            yield event
+    def rewind(self) -> int:
+        """Leave only the kept messages, well formed, and say how many tokens have not changed."""
+        wanted = [token for message in self._kept for token in self.encoder.closed_message(message)]
+        # Text can be cut into tokens in several ways. The model's way stands, and stays cached.
+        unchanged = 0
+        covered = 0
+        for sampled, rendered in zip(_runs(self.tokens), _runs(wanted), strict=False):
+            if self._encoding.decode_bytes(sampled) != self._encoding.decode_bytes(rendered):
+                break
+            unchanged += len(sampled)
+            covered += len(rendered)
+        self.tokens[unchanged:] = wanted[covered:]
+        return unchanged
 
-    def _sorted(self, parsed: Iterable[StreamEvent]) -> list[MessageEvent]:
-        return [event for found in parsed for event in self._classifier.feed(found)]
 
-    def _pass_on(self, events: Iterable[MessageEvent]) -> list[StreamEvent]:
-        passed = list(self._adapter.convert(self._stops.apply(events)))
-        self.messages += [event.message for event in passed if isinstance(event, MessageEnd)]
-        self.stopped = self._stops.found is not None
-        return passed
+def _runs(tokens: Sequence[int]) -> list[list[int]]:
+    """Each control token alone, and the text between them in one piece."""
+    runs: list[list[int]] = []
+    for is_control, run in groupby(tokens, lambda token: token >= FIRST_SPECIAL):
+        if is_control:
+            runs += [[token] for token in run]
+        else:
+            runs.append(list(run))
+    return runs

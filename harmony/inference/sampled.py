@@ -11,61 +11,86 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from harmony.chat import Message, Role
-from harmony.events import kind_of
+from harmony.chat.message import is_call
+from harmony.events import answer_text, is_shown, join_texts
 from harmony.nesting import load_json
 from harmony.render.prompt import RenderedPrompt
+from harmony.result import TurnResult
+from harmony.tokens import CALL, SPELLINGS
 
 
-class Sampled(NamedTuple):
-    """A call, and what led up to it. `tokens` begin after `<|start|>assistant`, if known."""
+class SampledReply(NamedTuple):
+    """A call, and what the model wrote on the way to it."""
 
     reasoning: str
     preamble: str
     recipient: str
     arguments: str
+    # From after `<|start|>assistant`. Empty unless the reply ended at this, its only call.
     tokens: Sequence[int]
+
+
+def sampled_replies(turn: TurnResult) -> list[SampledReply]:
+    """One for each of a finished turn's calls, in their order."""
+    # If a later call was left out, the tokens hold more than the client was given.
+    closers = [end.stop for end in turn.ends if end.kind == "call"]
+    is_one_call = closers == [SPELLINGS[CALL]] and turn.tokens.count(CALL) == 1
+    tokens = turn.tokens if is_one_call and turn.tokens[-1] == CALL else []
+    replies: list[SampledReply] = []
+    lead_up: list[Message] = []
+    for end in turn.ends:
+        if end.kind != "call":
+            lead_up.append(end.message)
+            continue
+        replies.append(_reply_of(lead_up, end.message, tokens))
+        lead_up = []
+    return replies
 
 
 def with_sampled(
     prompt: RenderedPrompt,
     messages: Sequence[Message],
-    replies: Iterable[tuple[Message, Sampled]],
-    opening: int,
+    replies: Iterable[tuple[Message, SampledReply]],
+    opening_length: int,
 ) -> list[int]:
-    """Each reply comes with its call among the `messages`, and is used if it is unchanged."""
-    by_call = {id(call): reply for call, reply in replies if reply.tokens}
+    """The prompt's tokens, with those that were sampled for each reply that is unchanged.
+
+    Each reply comes with its call among the `messages`. `opening_length` counts the tokens of
+    `<|start|>assistant`, which belong to the prompt.
+    """
+    replies_by_call = {id(call): reply for call, reply in replies if reply.tokens}
     tokens: list[int] = []
-    copied, start, said = 0, None, {"reasoning": "", "answer": ""}
+    copied_until = 0
+    lead_up: list[Message] = []
+    reply_start = 0
     for message, span in zip(messages, prompt.spans, strict=True):
         if span.dropped:
             continue
-        role, start = message.author.role, span.start if start is None else start
-        kind = kind_of(role, message.channel, message.recipient) if role == Role.ASSISTANT else None
-        if kind in said:
-            said[str(kind)] += message.text
+        if not lead_up:
+            reply_start = span.start
+        role = message.author.role
+        if role == Role.ASSISTANT and not is_call(role, message.recipient):
+            lead_up.append(message)
             continue
-        if (reply := by_call.get(id(message))) and _is_unchanged(reply, said, message):
-            tokens += [*prompt.tokens[copied : start + opening], *reply.tokens]
-            copied = span.end
-        start, said = None, dict.fromkeys(said, "")
-    return tokens + prompt.tokens[copied:]
+        reply = replies_by_call.get(id(message))
+        if reply and _substance(reply) == _substance(_reply_of(lead_up, message, ())):
+            tokens += prompt.tokens[copied_until : reply_start + opening_length]
+            tokens += reply.tokens
+            copied_until = span.end
+        lead_up = []
+    return tokens + prompt.tokens[copied_until:]
 
 
-def _is_unchanged(reply: Sampled, said: dict[str, str], call: Message) -> bool:
-    """Clients trim text, and write JSON again in their own style."""
+def _reply_of(lead_up: Sequence[Message], call: Message, tokens: Sequence[int]) -> SampledReply:
+    reasoning = join_texts(message.text for message in lead_up if not is_shown(message))
+    return SampledReply(reasoning, answer_text(lead_up), call.recipient or "", call.text, tokens)
 
-    def bare(text: str) -> str:
-        return "".join(text.split())
 
-    def value(text: str) -> object:
-        with suppress(ValueError):
-            return load_json(text)
-        return text
-
-    sent = bare(said["reasoning"]), bare(said["answer"]), call.recipient, value(call.text)
-    return sent == (
-        bare(reply.reasoning),
-        bare(reply.preamble),
-        reply.recipient,
-        value(reply.arguments),
-    )
+def _substance(reply: SampledReply) -> tuple[object, ...]:
+    """What stays the same when a client trims text, and writes JSON again in its own style."""
+    arguments: object = reply.arguments
+    with suppress(ValueError):
+        arguments = load_json(reply.arguments)
+    reasoning = "".join(reply.reasoning.split())
+    preamble = "".join(reply.preamble.split())
+    return reasoning, preamble, reply.recipient, arguments

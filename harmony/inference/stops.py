@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from harmony.events import (
     Begin,
     End,
+    Logprob,
     MessageEvent,
     Text,
     with_text,
@@ -23,6 +24,7 @@ class StopScanner:
         self.found: str | None = None
 
     def feed(self, piece: str) -> str:
+        """The text that is now known to come before any stop string."""
         if self.found:
             return ""
         if not self._stops:
@@ -40,11 +42,13 @@ class StopScanner:
 
     def flush(self) -> str:
         """The text held back, now that no more will come."""
-        held, self._held = self._held, ""
+        held = self._held
+        self._held = ""
         return held
 
 
 def _possible_start(text: str, stop: str) -> int:
+    """Where the end of the text could be the beginning of `stop`; its length if nowhere."""
     at = text.find(stop[0], max(0, len(text) - len(stop) + 1))
     while at >= 0 and not stop.startswith(text[at:]):
         at = text.find(stop[0], at + 1)
@@ -52,12 +56,17 @@ def _possible_start(text: str, stop: str) -> int:
 
 
 class StopStrings:
-    """Ends the answer at a stop string. The first `prefilled` characters are not the model's."""
+    """Passes a turn's messages on, and ends the answer at a stop string.
 
-    def __init__(self, stop: Sequence[str], prefilled: int = 0) -> None:
-        self._scanner = StopScanner(stop)
-        self._prefilled = prefilled
-        self._said: list[str] = []
+    The first `prefilled_length` characters are not the model's, and so stop nothing.
+    """
+
+    def __init__(self, stops: Sequence[str], prefilled_length: int = 0) -> None:
+        self._scanner = StopScanner(stops)
+        self._prefilled_left = prefilled_length
+        self._answer_pieces: list[str] = []
+        # Those of the text that the scanner holds back.
+        self._held_logprobs: list[Logprob] = []
 
     @property
     def found(self) -> str | None:
@@ -69,22 +78,35 @@ class StopStrings:
                 return
             if isinstance(event, Text):
                 yield from self._scan(event)
-                continue
-            if isinstance(event, Begin):
-                self._header, self._said = event.message, []
-            elif rest := self._scanner.flush():
-                yield Text(event.kind, rest)
-            yield event
+            elif isinstance(event, Begin):
+                self._header = event.message
+                self._answer_pieces = []
+                yield event
+            else:
+                yield from self._release(self._scanner.flush())
+                yield event
 
     def _scan(self, event: Text) -> Iterator[MessageEvent]:
-        given, text = event.text[: self._prefilled], event.text[self._prefilled :]
-        self._prefilled -= len(given)
-        if event.kind == "answer":
-            text = self._scanner.feed(text)
-            self._said += [given, text]
-        if given:
-            yield Text(event.kind, given, is_prefilled=True)
-        if text:
-            yield event._replace(text=text)
+        prefilled = event.text[: self._prefilled_left]
+        written = event.text[self._prefilled_left :]
+        self._prefilled_left -= len(prefilled)
+        if prefilled:
+            self._answer_pieces.append(prefilled)
+            yield Text(event.kind, prefilled, is_prefilled=True)
+        if event.kind != "answer":
+            if written:
+                yield Text(event.kind, written)
+            return
+
+        self._held_logprobs += event.logprobs
+        yield from self._release(self._scanner.feed(written))
         if self.found:
-            yield End("answer", with_text(self._header, "".join(self._said)), SPELLINGS[RETURN])
+            answer = with_text(self._header, "".join(self._answer_pieces))
+            yield End("answer", answer, SPELLINGS[RETURN])
+
+    def _release(self, text: str) -> Iterator[Text]:
+        if text:
+            logprobs = self._held_logprobs
+            self._held_logprobs = []
+            self._answer_pieces.append(text)
+            yield Text("answer", text, logprobs=logprobs)

@@ -1,2 +1,1 @@
-"""The APIs that clients speak. Each has `read`, from a body to a request, and `write`, which makes
-the writer that turns the turn's events into that body's reply."""
+"""The APIs that clients speak. Each has its `FIELDS`, and `read`, from a body to a `Request`."""

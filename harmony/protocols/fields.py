@@ -1,34 +1,29 @@
 """A request's top-level fields. They check what comes in, and they make the OpenAPI document.
 
 A field is read, or harmless and ignored, or accepted only with the value that changes nothing.
-Any other is refused by name. What lies inside a field is checked by the code that reads it.
+What lies inside a field is checked by the code that reads it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from typing import Any
 
-from harmony.encoding import HarmonyEncoding
-from harmony.errors import InputError
 from harmony.events import Notice
 from harmony.inference.errors import BadRequestError
-from harmony.inference.request import Request
-from harmony.inference.sampled import Sampled
-from harmony.inference.sampling import RANGES, Sampling
+from harmony.inference.sampling import RANGES
 from harmony.nesting import Json
-from harmony.parse.recipients import PREFIX
 from harmony.schema.validator import find_fault
-from harmony.wire.requests.history import History
-from harmony.wire.requests.node import Node
 
 MAX_CHOICES = 16
+MAX_UNKNOWN_FIELDS = 32
 
-# From a call's id to the reply that made the call, if the server still has it.
-Recall = Callable[[str], Sampled | None]
-
-TEXT, FLAG, OBJECT, LIST = ({"type": kind} for kind in ("string", "boolean", "object", "array"))
+TEXT = {"type": "string"}
+FLAG = {"type": "boolean"}
+OBJECT = {"type": "object"}
 MODEL = TEXT | {"description": "A name from /v1/models. Left out, the worker's model."}
 CHOICES = {"type": "integer", "minimum": 1, "maximum": MAX_CHOICES}
 TOP_LOGPROBS = {"type": "integer", "minimum": 0, "maximum": 20}
@@ -36,12 +31,34 @@ SAMPLING = {name: allowed.to_schema() for name, allowed in RANGES.items()}
 SAMPLING["top_k"]["minimum"] = -1  # vLLM's way to keep every token.
 STOP = {"type": ["string", "array"], "items": TEXT}
 HARMLESS = frozenset(
-    "client_metadata metadata parallel_tool_calls prediction prompt_cache_key prompt_cache_options "  # noqa: SIM905
-    "prompt_cache_retention safety_identifier service_tier store stream_options user".split()
+    {"cache_control", "client_metadata", "metadata", "parallel_tool_calls", "prediction"}
+    | {"prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "safety_identifier"}
+    | {"service_tier", "store", "stream_options", "user"}
+)
+# Fields of other APIs and servers that would change the reply. Where we do not read one, the
+# client would get something other than it asked for, so a warning is not enough.
+_CHANGE_THE_REPLY = frozenset(
+    # What the model is told.
+    {"messages", "input", "prompt", "system", "instructions", "conversation", "documents"}
+    | {"previous_response_id", "chat_template", "chat_template_kwargs", "continue_final_message"}
+    # Tools.
+    | {"functions", "function_call", "mcp_servers", "container", "web_search_options", "plugins"}
+    # The form of the answer.
+    | {"response_format", "text", "output_format", "output_config", "format", "json_schema"}
+    | {"grammar", "structured_outputs", "guided_json", "guided_regex", "guided_choice"}
+    | {"guided_grammar", "audio", "modalities", "verbosity", "echo", "suffix"}
+    # Reasoning.
+    | {"reasoning", "reasoning_effort", "thinking", "think", "thinking_token_budget"}
+    # Sampling, and where it stops.
+    | {"n", "best_of", "logit_bias", "logprobs", "top_logprobs", "prompt_logprobs", "bad_words"}
+    | {"allowed_token_ids", "typical_p", "top_a", "mirostat", "repeat_penalty", "options"}
+    | {"max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict", "min_tokens"}
+    | {"stop", "stop_sequences", "stop_token_ids", "ignore_eos", "return_token_ids"}
 )
 
 
 def shaped(*required: str, **properties: Any) -> Json:
+    """The schema of an object."""
     return {"type": "object", "properties": properties, "required": list(required)}
 
 
@@ -83,101 +100,73 @@ def unsupported(name: str, remark: str = "") -> BadRequestError:
 
 @dataclass(frozen=True)
 class Fields:
+    """The top-level fields of one route."""
+
+    # Those that are read.
     schemas: Mapping[str, Json]
     required: Sequence[str] = ()
     harmless: frozenset[str] = HARMLESS
+    # Those that are accepted with one value.
     neutral: Json = field(default_factory=dict)
+    # Agents add fields with each release, so the APIs that they speak only warn of a new one.
+    warns_of_unknown: bool = False
 
-    def check(self, body: Json) -> None:
+    def check(self, body: Json) -> list[Notice]:
+        """Raise for a field that cannot be obeyed, and give a warning for each that is ignored."""
+        warnings: list[Notice] = []
         for name, value in body.items():
-            if schema := self.schemas.get(name):
-                outside = {k: v for k, v in schema.items() if k not in ("items", "properties")}
-                if fault := find_fault(outside, value):
-                    raise refusal("invalid_value", name, f"{name}{fault.path} {fault.problem}.")
-            elif name not in self.harmless and (name, value) not in self.neutral.items():
-                only = f", except as {self.neutral[name]!r}" if name in self.neutral else ""
-                raise unsupported(name, only)
+            if name in self.schemas:
+                _check_value(name, self.schemas[name], value)
+            elif name in self.neutral:
+                if value != self.neutral[name]:
+                    raise unsupported(name, f", except as {self.neutral[name]!r}")
+            elif name not in self.harmless:
+                if len(warnings) == MAX_UNKNOWN_FIELDS:
+                    raise unsupported(name, f", nor are {MAX_UNKNOWN_FIELDS} other fields")
+                warnings.append(self._ignore(name))
         for name in self.required:
             if name not in body:
                 raise refusal("missing_parameter", name, f"{name} is required.")
+        return warnings
+
+    def known(self, body: Json) -> Json:
+        """The fields that are read. One that was ignored with a warning must have no effect."""
+        return {name: value for name, value in body.items() if name in self.schemas}
 
     def to_schema(self) -> Json:
         properties: Json = {name: {} for name in sorted(self.harmless)}
         properties |= {name: {"const": value} for name, value in self.neutral.items()}
-        return shaped(*self.required, **{**properties, **self.schemas}) | {
-            "additionalProperties": False
+        properties |= self.schemas
+        return shaped(*self.required, **properties) | {
+            "additionalProperties": self.warns_of_unknown
         }
 
-
-def read_sampling(body: Json, **elsewhere: Any) -> Sampling:
-    """`elsewhere` has the settings that this API keeps under other names."""
-    settings = {name: body.get(name) for name in (*RANGES, "stop")}
-    settings |= {name: value for name, value in elsewhere.items() if value is not None}
-    if settings["top_k"] == -1:
-        settings["top_k"] = 0
-    return Sampling.from_dict(settings)
-
-
-def read_logprobs(body: Json, is_asked: bool) -> int | None:
-    top = int(body.get("top_logprobs", 0))
-    return top if is_asked or top else None
+    def _ignore(self, name: str) -> Notice:
+        """The warning for an unknown field, unless it must be refused."""
+        if not self.warns_of_unknown or name in _CHANGE_THE_REPLY:
+            raise unsupported(name)
+        for known in (*self.schemas, *self.neutral):
+            if _is_misspelling(name, known):
+                raise unsupported(name, f'. It looks like a misspelling of "{known}"')
+        message = f"The field {name!r:.100} is unknown here, and was ignored."
+        return Notice("unknown-field", message, is_repair=False)
 
 
-def read_tool_choice(choice: Node) -> tuple[str, Iterable[Node] | None]:
-    """OpenAI's, in either shape: the mode, and the tools that the choice is limited to."""
-    if not choice or choice.value in ("auto", "none", "required"):
-        return choice.value or "auto", None
-    kind = choice.get("type").value if isinstance(choice.value, dict) else "no kind"
-    if kind in ("function", "custom", None):
-        return "required", [choice]
-    if kind == "allowed_tools":
-        allowed = choice.get("allowed_tools") or choice
-        if (mode := allowed.get("mode").value or "auto") in ("auto", "required"):
-            tools = allowed.get("tools").items()
-            return mode, [
-                tool for tool in tools if tool.get("type").value in ("function", "custom")
-            ]
-    raise choice.error('it must be "auto", "none", "required", a function or allowed_tools.')
+def _check_value(name: str, schema: Json, value: object) -> None:
+    """Only the value's outside: its reader has better words for what is wrong inside it."""
+    outside = {key: rule for key, rule in schema.items() if key not in ("items", "properties")}
+    fault = find_fault(outside, value)
+    if fault:
+        raise refusal("invalid_value", name, f"{name}{fault.path} {fault.problem}.")
 
 
-def reasoning_from(recall: Recall | None) -> Callable[[str], str | None]:
-    return lambda call_id: reply.reasoning if recall and (reply := recall(call_id)) else None
-
-
-def make_request(
-    history: History,
-    encoding: HarmonyEncoding,
-    sampling: Sampling,
-    choice: tuple[str, Iterable[Node] | None],
-    recall: Recall | None,
-    **options: Any,
-) -> Request:
-    declared, (mode, chosen) = history.declared, choice
-    if mode == "none":  # A model that sees tools would plan to use them.
-        declared.developer.tools = None
-    allowed = None if chosen is None else [_recipient(history, tool) for tool in chosen]
-    if mode == "required" and not (declared.tools if allowed is None else allowed):
-        raise InputError(
-            "tool_choice requires a call, and there are no tools.", field="tool_choice"
-        )
-    held = [(call, recall(call_id)) for call_id, call in history.calls.items() if recall]
-    return Request(
-        history.conversation(),
-        encoding,
-        sampling,
-        must_call=mode == "required",
-        allowed=allowed,
-        strict=declared.strict,
-        warnings=[Notice("left-out", str(found), is_repair=False) for found in declared.warnings],
-        sampled=[(call, reply) for call, reply in held if reply],
-        **options,
+def _is_misspelling(written: str, known: str) -> bool:
+    """The same but for case and punctuation, or with one letter wrong, missing, extra or moved."""
+    written = re.sub(r"[\W_]", "", written[:100].lower())
+    known = known.replace("_", "")
+    if len(known) < 4:  # Any short word is close to these.
+        return written == known
+    shared = sum(
+        block.size for block in SequenceMatcher(None, written, known).get_matching_blocks()
     )
-
-
-def _recipient(history: History, choice: Node) -> str:
-    tool = choice.get("function") or choice.get("custom") or choice
-    name, namespace = tool.get("name").text(), tool.get("namespace").optional_text()
-    for recipient in (f"{namespace}.{name}" if namespace else PREFIX + name, name):
-        if recipient in history.declared.tools:
-            return recipient
-    raise InputError(f"tool_choice names {name!r:.80}, which is not in tools.", field="tool_choice")
+    return len(written) + len(known) - 2 * shared <= 2

@@ -26,6 +26,7 @@ _LATER = {
     "calls.py",
     "classifier.py",
     "events.py",
+    "result.py",
     "wire",
     "lint",
     "openai",

@@ -1,8 +1,8 @@
-"""Logprobs in the shapes that servers give them."""
+"""Logprobs in the two shapes that APIs have: a list of entries, and columns."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from harmony.encoding import HarmonyEncoding
 from harmony.events import Logprob
@@ -14,6 +14,7 @@ ID_PREFIX = "token_id:"
 
 
 def score(token: bytes, logprob: float | None, top: Iterable[Logprob] = ()) -> Logprob:
+    """A logprob that JSON can hold, with the likeliest tokens in order."""
     likeliest = sorted(top, key=lambda other: -other.logprob)
     return Logprob(token, IMPOSSIBLE if logprob is None else max(logprob, IMPOSSIBLE), likeliest)
 
@@ -54,3 +55,30 @@ def from_columns(
         for token, own, top in rows
     ]
     return [entry._replace(top=entry.top[:count]) for entry in found]
+
+
+def to_entries(logprobs: Iterable[Logprob]) -> list[Json]:
+    """As in Chat Completions and Responses."""
+
+    def entry(logprob: Logprob) -> Json:
+        text = logprob.token.decode(errors="replace")
+        return {"token": text, "logprob": logprob.logprob, "bytes": list(logprob.token)}
+
+    return [entry(own) | {"top_logprobs": list(map(entry, own.top))} for own in logprobs]
+
+
+def to_columns(logprobs: Sequence[Logprob]) -> Json:
+    """As in `/v1/completions`."""
+
+    def name(token: bytes) -> str:
+        """As OpenAI writes a token, which may be part of a character."""
+        try:
+            return token.decode()
+        except UnicodeDecodeError:
+            return "bytes:" + "".join(f"\\x{byte:02x}" for byte in token)
+
+    return {
+        "tokens": [name(own.token) for own in logprobs],
+        "token_logprobs": [own.logprob for own in logprobs],
+        "top_logprobs": [{name(top.token): top.logprob for top in own.top} for own in logprobs],
+    }

@@ -42,14 +42,16 @@ def load_model(
     extras.require_engine(engine)
     from harmony.inference.request import Defaults
     from harmony.loading import load_harmony_encoding_sync
-    from harmony.worker.loading import Wishes, load_backend
+    from harmony.worker.loading import LoadOptions, load_backend
     from harmony.worker.model import NativeModel
 
     encoding = encoding or load_harmony_encoding_sync()
-    wishes = Wishes(
+    load_options = LoadOptions(
         engine, list(stop_tokens), Defaults(default_prompt, date), remote_model, adapter, parallel
     )
-    return NativeModel(load_backend(folder_or_hub_id, wishes, encoding, on_progress), encoding)
+    return NativeModel(
+        load_backend(folder_or_hub_id, load_options, encoding, on_progress), encoding
+    )
 
 
 def load_speech_model(

@@ -14,7 +14,7 @@ from harmony.inference.backend import Backend
 from harmony.inference.request import Defaults
 from harmony.inference.sampling import Range
 from harmony.inference.servers.discovery import find_backend
-from harmony.inference.servers.server import Server
+from harmony.inference.servers.server import ModelServer
 from harmony.inference.threads import wait_for
 from harmony.worker import capacity, extras, weights
 from harmony.worker.adapters import find_adapter
@@ -36,7 +36,7 @@ KEY_VARIABLE = "HARMONY_REMOTE_API_KEY"
 
 
 @dataclass(frozen=True)
-class Wishes:
+class LoadOptions:
     """How a model is to be run, beside which one."""
 
     engine: str = "auto"
@@ -71,39 +71,46 @@ def default_model(engine: str = "auto") -> str:
 
 def load_backend(
     model: str | os.PathLike[str] | None,
-    wishes: Wishes,
+    load_options: LoadOptions,
     encoding: HarmonyEncoding,
     on_progress: Progress | None = None,
 ) -> Backend:
-    if wishes.parallel is not None:
-        Range(1, MAX_SLOTS, whole=True).check("parallel", wishes.parallel)
-    backend = _start_backend(model, wishes, encoding, on_progress)
+    if load_options.parallel is not None:
+        Range(1, MAX_SLOTS, whole=True).check("parallel", load_options.parallel)
+    backend = _start_backend(model, load_options, encoding, on_progress)
     try:
-        backend.stop_tokens |= {_token_id(token, backend, encoding) for token in wishes.stop_tokens}
+        extra_stop_tokens = {
+            _token_id(token, backend, encoding) for token in load_options.stop_tokens
+        }
     except BaseException:
         backend.close()
         raise
-    given = {name: value for name, value in wishes.defaults._asdict().items() if value}
-    backend.defaults = backend.defaults._replace(**given)
-    backend.concurrency = wishes.parallel or backend.concurrency
-    backend.scheduler = Slots(backend.concurrency).run
+    backend.defaults = backend.defaults._replace(
+        instructions=load_options.defaults.instructions or backend.defaults.instructions,
+        date=load_options.defaults.date or backend.defaults.date,
+    )
+    backend.declare(
+        stop_tokens=backend.capabilities.stop_tokens | extra_stop_tokens,
+        concurrency=load_options.parallel or backend.capabilities.concurrency,
+    )
+    backend.scheduler = Slots(backend.capabilities.concurrency).run
     return backend
 
 
 def _token_id(token: int | str, backend: Backend, encoding: HarmonyEncoding) -> int:
     ids = wait_for(backend.encode(token, encoding)) if isinstance(token, str) else [token]
-    if len(ids) != 1 or not 0 <= ids[0] < backend.vocabulary_size:
+    if len(ids) != 1 or not 0 <= ids[0] < backend.capabilities.vocabulary_size:
         raise InputError(f"The stop token {token!r} is not one token of this model.")
     return ids[0]
 
 
 def _start_backend(
     model: str | os.PathLike[str] | None,
-    wishes: Wishes,
+    load_options: LoadOptions,
     encoding: HarmonyEncoding,
     on_progress: Progress | None,
 ) -> Backend:
-    engine = wishes.engine
+    engine = load_options.engine
     if engine not in ENGINES:
         raise InputError(f'There is no engine "{engine}"; they are {", ".join(ENGINES)}.')
     is_url = isinstance(model, str) and model.startswith(("http://", "https://"))
@@ -113,14 +120,14 @@ def _start_backend(
                 "The remote engine, and no other, takes a server's address as its model, "
                 "such as http://127.0.0.1:8080."
             )
-        if wishes.adapter:
+        if load_options.adapter:
             raise InputError("An adapter needs a model on this machine. Load it in that server.")
-        server = Server(model, os.environ.get(KEY_VARIABLE), f"Put its key in {KEY_VARIABLE}.")
-        return wait_for(find_backend(server, wishes.remote_model, encoding))
-    if wishes.remote_model:
+        server = ModelServer(model, os.environ.get(KEY_VARIABLE), f"Put its key in {KEY_VARIABLE}.")
+        return wait_for(find_backend(server, load_options.remote_model, encoding))
+    if load_options.remote_model:
         raise InputError("A remote model's name needs its server's address as the model.")
 
-    adapter = find_adapter(wishes.adapter) if wishes.adapter else None
+    adapter = find_adapter(load_options.adapter) if load_options.adapter else None
     if model is None:
         model = (adapter and adapter.base) or default_model(engine)
     file = Path(os.path.abspath(os.path.expanduser(model)))
@@ -144,8 +151,10 @@ def _start_backend(
     if is_gguf_file:  # Its folder may be anything, even a home folder: see only its other parts.
         parts = [part for part in file.parent.glob(f"*{file.suffix}") if part.is_file()]
         sizes = {part.name: part.stat().st_size for part in parts}
-        return _start(*prepare(Source(file.stem, file.parent, sizes)), encoding, wishes.parallel)
-    return _start(*with_source(place, prepare), encoding, wishes.parallel)
+        return _start(
+            *prepare(Source(file.stem, file.parent, sizes)), encoding, load_options.parallel
+        )
+    return _start(*with_source(place, prepare), encoding, load_options.parallel)
 
 
 def _split_variant(model: str | os.PathLike[str]) -> tuple[str | os.PathLike[str], str | None]:

@@ -1,18 +1,22 @@
-"""Recent replies, in memory and bounded: by id, and their reasoning and tokens by call id."""
+"""Recent replies, in memory and bounded: responses by their ids, and reasoning by call id."""
 
 from __future__ import annotations
 
 import json
 from array import array
 from collections import OrderedDict
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from harmony.errors import HarmonyError
-from harmony.inference.sampled import Sampled
 from harmony.nesting import Json
+from harmony.protocols.recall import KeptCall
 
-MAX_ENTRIES = 20_000
-MAX_BYTES = 128 << 20
+T = TypeVar("T")
+
+# Responses and calls each have this much. A response holds its whole input, and so one client's
+# large requests would otherwise push out the reasoning that another is using.
+MAX_ENTRIES = 10_000
+MAX_BYTES = 64 << 20
 
 
 class NotStoredError(HarmonyError):
@@ -24,66 +28,104 @@ class NotStoredError(HarmonyError):
         self.field = field
 
 
-class _Response(NamedTuple):
+class _StoredResponse(NamedTuple):
     body: Json
     # Its input, with all that the input referred to.
     history: list[Any]
 
 
+class _Recent(Generic[T]):
+    """Values by key. The one that was used longest ago goes first."""
+
+    def __init__(self, max_entries: int, max_bytes: int) -> None:
+        self._entries: OrderedDict[str, tuple[T, int]] = OrderedDict()
+        self._max_entries = max_entries
+        self._max_bytes = max_bytes
+        self._bytes = 0
+
+    def peek(self, key: str) -> T | None:
+        """This changes nothing, and so is safe on any thread."""
+        entry = self._entries.get(key)
+        return entry[0] if entry else None
+
+    def use(self, key: str) -> T | None:
+        if key in self._entries:
+            self._entries.move_to_end(key)
+        return self.peek(key)
+
+    def put(self, key: str, value: T) -> None:
+        size = len(json.dumps(value, default=list))
+        self._entries[key] = (value, size)
+        self._bytes += size
+        while len(self._entries) > self._max_entries or self._bytes > self._max_bytes:
+            self.drop(next(iter(self._entries)))
+
+    def drop(self, key: str) -> None:
+        if key in self._entries:
+            _, size = self._entries.pop(key)
+            self._bytes -= size
+
+
 class Store:
-    """The entry that was used longest ago goes first."""
-
     def __init__(self, max_entries: int = MAX_ENTRIES, max_bytes: int = MAX_BYTES) -> None:
-        self._entries: OrderedDict[tuple[str, str], tuple[Any, int]] = OrderedDict()
-        self._max_entries, self._max_bytes, self._bytes = max_entries, max_bytes, 0
+        self._calls: _Recent[KeptCall] = _Recent(max_entries, max_bytes)
+        # Responses and their output items. Their ids have different prefixes.
+        self._responses: _Recent[_StoredResponse | Json] = _Recent(max_entries, max_bytes)
 
-    def keep_call(self, call_id: str, reply: Sampled) -> None:
-        self._put("call", call_id, reply._replace(tokens=array("I", reply.tokens)))
+    def keep_call(self, call_id: str, kept: KeptCall) -> None:
+        packed = kept.reply._replace(tokens=array("I", kept.reply.tokens))
+        self._calls.put(call_id, kept._replace(reply=packed))
 
-    def call(self, call_id: str) -> Sampled | None:
-        """This runs on the threads that read requests, so it changes nothing."""
-        reply: Sampled | None = self._entries.get(("call", call_id), (None,))[0]
-        return reply
+    def call(self, call_id: str) -> KeptCall | None:
+        """This runs on the threads that read requests. `mark_in_use` follows, on the event loop."""
+        return self._calls.peek(call_id)
+
+    def mark_in_use(self, call_id: str) -> None:
+        self._calls.use(call_id)
 
     def keep_response(self, response: Json, history: list[Any]) -> None:
-        self._put("response", response["id"], _Response(response, history))
+        self._responses.put(response["id"], _StoredResponse(response, history))
         for item in response["output"]:
-            self._put("item", item["id"], item)
+            self._responses.put(item["id"], item)
 
     def response(self, key: str) -> Json:
-        stored: _Response = self._get("response", key, None)
-        return stored.body
+        return self._response(key, None).body
 
     def delete_response(self, key: str) -> None:
         for item in self.response(key)["output"]:
-            self._drop(("item", item["id"]))
-        self._drop(("response", key))
+            self._responses.drop(item["id"])
+        self._responses.drop(key)
 
     def whole_input(self, body: Json) -> list[Any]:
         """A request's input items, after those of its previous response and with no references."""
+        items: list[Any] = []
+        if body.get("previous_response_id"):
+            previous = self._response(body["previous_response_id"], "previous_response_id")
+            items = [*previous.history, *previous.body["output"]]
+
         given = body.get("input", [])
-        items = [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
-        for at, item in enumerate(items):
-            if isinstance(item, dict) and (
-                item.get("type") == "item_reference" or [*item] == ["id"]
-            ):
-                items[at] = self._get("item", str(item.get("id")), f"input[{at}].id")
-        if previous := body.get("previous_response_id"):
-            stored = self._get("response", str(previous), "previous_response_id")
-            items = [*stored.history, *stored.body["output"], *items]
+        if isinstance(given, str):
+            return [*items, {"role": "user", "content": given}]
+        for index, item in enumerate(given):
+            if _is_reference(item):
+                item = self._item(str(item.get("id")), f"input[{index}].id")
+            items.append(item)
         return items
 
-    def _get(self, kind: str, key: str, field: str | None) -> Any:
-        if (kind, key) not in self._entries:
+    def _response(self, key: str, field: str | None) -> _StoredResponse:
+        stored = self._responses.use(key)
+        if not isinstance(stored, _StoredResponse):
             raise NotStoredError(key, field)
-        self._entries.move_to_end((kind, key))
-        return self._entries[kind, key][0]
+        return stored
 
-    def _put(self, kind: str, key: str, value: Any) -> None:
-        self._entries[kind, key] = value, (size := len(json.dumps(value, default=list)))
-        self._bytes += size
-        while len(self._entries) > self._max_entries or self._bytes > self._max_bytes:
-            self._drop(next(iter(self._entries)))
+    def _item(self, key: str, field: str) -> Json:
+        stored = self._responses.use(key)
+        if not isinstance(stored, dict):
+            raise NotStoredError(key, field)
+        return stored
 
-    def _drop(self, key: tuple[str, str]) -> None:
-        self._bytes -= self._entries.pop(key, (None, 0))[1]
+
+def _is_reference(item: object) -> bool:
+    if not isinstance(item, dict):
+        return False
+    return item.get("type") == "item_reference" or list(item) == ["id"]

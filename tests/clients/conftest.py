@@ -9,10 +9,19 @@ import pytest
 
 from tests.inference.loopback import mock_server
 from tests.inference.scripted import FINAL, START, Wire, reply_so_far
+from tests.worker.examples import read_examples
 from tests.worker.serving import PATIENCE, worker
 
 FOLDER = Path(__file__).parent
 KEY = "secret"
+CODEX = FOLDER / "node_modules/.bin/codex"
+NO_TELEMETRY = """
+[analytics]
+enabled = false
+[features]
+plugins = false
+apps = false
+"""
 
 
 class Agent:
@@ -57,7 +66,9 @@ def agent(front):
     wire, served = front
     wire.script = agent = Agent(wire)
     agent.url = served.url
+    agent.served = served
     wire.requests.clear()
+    wire.refusals = []
     return agent
 
 
@@ -88,3 +99,25 @@ def run(tmp_path):
     with mock_server(refuse) as proxy:
         yield run
     assert strays == []
+
+
+def recipe(language, url):
+    examples = [code for kind, code in read_examples("agents.md") if kind == language]
+    return [
+        code.replace("http://127.0.0.1:8000", url).replace('"none"', f'"{KEY}"')
+        for code in examples
+    ]
+
+
+@pytest.fixture
+def codex(agent, run, tmp_path):
+    (tmp_path / ".codex").mkdir()
+    (config,) = recipe("toml", agent.url)
+    (tmp_path / ".codex/config.toml").write_text(f'{config}env_key = "KEY"\n{NO_TELEMETRY}')
+
+    def converse(*flags):
+        command = [CODEX, "exec", "--skip-git-repo-check", "-s", "danger-full-access", *flags]
+        first = run(*command, "Do it.", KEY=KEY)
+        return (first + run(*command, "resume", "--last", "Thanks.", KEY=KEY)).splitlines()
+
+    return converse

@@ -6,44 +6,13 @@ import sys
 import anthropic
 import pytest
 
-from tests.clients.conftest import FOLDER, KEY
-from tests.inference.scripted import call
+from tests.clients.conftest import CODEX, FOLDER, KEY, recipe
+from tests.inference.scripted import FINAL, START, call, reply_so_far
 from tests.support import SHELF
-from tests.worker.examples import read_examples
 
-CODEX = FOLDER / "node_modules/.bin/codex"
 # The first has a stray bracket, as gpt-oss often writes.
 JARS = [call("functions.count_jars", '{"shelf":1}]'), call("functions.count_jars", '{"shelf":2}')]
 ANSWERS = ["Done.", "You are welcome."]
-NO_TELEMETRY = """
-[analytics]
-enabled = false
-[features]
-plugins = false
-apps = false
-"""
-
-
-def recipe(language, url):
-    examples = [code for kind, code in read_examples("agents.md") if kind == language]
-    return [
-        code.replace("http://127.0.0.1:8000", url).replace('"none"', f'"{KEY}"')
-        for code in examples
-    ]
-
-
-@pytest.fixture
-def codex(agent, run, tmp_path):
-    (tmp_path / ".codex").mkdir()
-    (config,) = recipe("toml", agent.url)
-    (tmp_path / ".codex/config.toml").write_text(f'{config}env_key = "KEY"\n{NO_TELEMETRY}')
-
-    def converse(*flags):
-        command = [CODEX, "exec", "--skip-git-repo-check", "-s", "danger-full-access", *flags]
-        first = run(*command, "Do it.", KEY=KEY)
-        return (first + run(*command, "resume", "--last", "Thanks.", KEY=KEY)).splitlines()
-
-    return converse
 
 
 def test_codex_runs_a_command_and_a_tool_in_a_namespace(agent, codex):
@@ -56,6 +25,42 @@ def test_codex_runs_a_command_and_a_tool_in_a_namespace(agent, codex):
         "Output:\n42", '<|start|>goals.get_goal to=assistant<|channel|>commentary<|message|>{"goal"'
     )
     assert "web_search" not in agent.wire.prompts[0]
+
+
+def test_codex_does_its_task_although_the_model_slips_at_every_step(agent, codex, tmp_path):
+    (tmp_path / "jars.txt").write_text("three jars")
+    command = "find . -name jars.txt -exec cat {} +"
+    agent.calls = [
+        call("functions.exec_command", json.dumps({"cmd": command})),
+        call("functions.exec_command", '{"cmd":"expr 40 + 2"}'),
+        call("functions.exec_command", '{"name":"exec_command","arguments":{"cmd":"expr 6 + 1"}}'),
+    ]
+    slips = [
+        call("functions.exec_command", command),
+        '<|channel|>analysis to=browser.search code<|message|>{"query":"jars"}<|call|>',
+        None,
+        f"{FINAL}<|return|>",
+    ]
+
+    def script(prompt, is_constrained):
+        """Each step's slip comes first. Sampled again, the model writes that step's real end."""
+        step = prompt.count("<|call|>")
+        if "Thanks." in prompt or not slips[step]:
+            return agent(prompt, is_constrained)
+        if not reply_so_far(prompt):
+            return agent(prompt, is_constrained).partition(START)[0] + START + slips[step]
+        last_message = agent(prompt.removesuffix(reply_so_far(prompt)), False).partition(START)[2]
+        return (
+            last_message.partition("<|message|>")[2]
+            if prompt.endswith("<|message|>")
+            else last_message
+        )
+
+    agent.wire.script = script
+    assert codex() == ANSWERS
+    agent.check("Output:\nthree jars", "Output:\n42", "Output:\n7")
+    for code in ("bad-arguments", "undeclared-tool", "mended-arguments", "empty-answer"):
+        assert code in agent.served.log
 
 
 def test_codex_applies_a_patch_in_free_text(agent, codex, run, tmp_path):

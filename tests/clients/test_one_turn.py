@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import json
 from functools import partial
+from unittest.mock import ANY
 
 import pytest
 
@@ -11,7 +12,9 @@ import harmony
 from harmony.browser.page import runs
 from harmony.browser.page.cards import from_card, to_card
 from harmony.browser.page.session import Session, StreamingCall
-from harmony.events import kind_of
+from harmony.evaluation import Tools, run_to_end
+from harmony.events import join_texts, kind_of
+from harmony.wire.streams import merge_chunks
 from harmony.worker import load_model
 from tests.inference.scripted import FINAL, THOUGHT, Wire, call, continuation
 from tests.support import SHELF, cases
@@ -56,7 +59,8 @@ def by_chat(wire, tools, fields, schema, stream):
     functions = [found["function"] for part in parts for found in part.get("tool_calls", ())]
     name, arguments = ("".join(f.get(key, "") for f in functions) for key in ("name", "arguments"))
     texts = ["".join(part.get(key) or "" for part in parts) for key in ("reasoning", "content")]
-    return *texts, [[name, json.loads(arguments)]] if functions else []
+    calls = [[name, json.loads(arguments)]] if functions else []
+    return *texts, calls, records[-1]["choices"][0]["finish_reason"]
 
 
 def by_responses(wire, tools, fields, schema, stream):
@@ -69,7 +73,7 @@ def by_responses(wire, tools, fields, schema, stream):
     assert set(RESPONSE_FIELDS.split()) <= response.keys()
     items = response["output"]
     texts = [
-        "".join(item["content"][0]["text"] for item in items if item["type"] == kind)
+        join_texts(item["content"][0]["text"] for item in items if item["type"] == kind)
         for kind in ("reasoning", "message")
     ]
     if stream:
@@ -77,7 +81,9 @@ def by_responses(wire, tools, fields, schema, stream):
             "".join(r["delta"] for r in records if r["type"].endswith("output_text.delta"))
             == texts[1]
         )
-    return *texts, [[i["name"], json.loads(i["arguments"])] for i in items if "call_id" in i]
+    calls = [[item["name"], json.loads(item["arguments"])] for item in items if "call_id" in item]
+    reason = "length" if response["status"] == "incomplete" else "tool_calls" if calls else "stop"
+    return *texts, calls, reason
 
 
 def by_messages(wire, tools, fields, schema, stream):
@@ -94,17 +100,18 @@ def by_messages(wire, tools, fields, schema, stream):
     }
     body["output_config"] = schema and {"format": {"type": "json_schema", "schema": schema}}
     records = post(wire, "/v1/messages", body, stream)
-    blocks = (
-        [r.get("content_block") or r.get("delta") or {} for r in records]
-        if stream
-        else records[0]["content"]
-    )
-    texts = ["".join(block.get(key, "") for block in blocks) for key in ("thinking", "text")]
-    arguments = "".join(block.get("partial_json", "") for block in blocks)
-    uses = [block for block in blocks if "input" in block]
-    return *texts, [
-        [use["name"], json.loads(arguments) if stream else use["input"]] for use in uses
+    message = merge_chunks(records)
+    texts = [
+        join_texts(block.get(key, "") for block in message["content"])
+        for key in ("thinking", "text")
     ]
+    calls = [
+        [block["name"], json.loads(block["input"]) if stream else block["input"]]
+        for block in message["content"]
+        if block["type"] == "tool_use"
+    ]
+    reasons = {"tool_use": "tool_calls", "max_tokens": "length"}
+    return *texts, calls, reasons.get(message["stop_reason"], "stop")
 
 
 def sort(messages):
@@ -114,15 +121,22 @@ def sort(messages):
     calls = [
         [m.recipient.removeprefix("functions."), json.loads(m.text)] for m in kinds.pop("call")
     ]
-    return *("".join(message.text for message in group) for group in kinds.values()), calls
+    return *(join_texts(message.text for message in group) for group in kinds.values()), calls
 
 
 def by_stream(model, conversation, fields):
+    """This way tells no finish reason."""
+
     async def collect():
         events = model.stream(conversation, **fields)
         return [event.message async for event in events if event.type == "message_end"]
 
-    return sort(asyncio.run(collect()))
+    return *sort(asyncio.run(collect())), ANY
+
+
+def by_evaluation(model, conversation, fields):
+    episode = asyncio.run(run_to_end(model, conversation, Tools(), **fields))
+    return *sort(episode.messages), episode.finish_reason
 
 
 def by_page(wire, conversation, fields):
@@ -135,7 +149,9 @@ def by_page(wire, conversation, fields):
     )
     result = asyncio.run(runs.run(page, cards, options, fields, address))
     assert result["notes"] == [f"The worker added its default prompt: {DEFAULT_PROMPT}"]
-    return sort(from_card(card, 0) for card in result["reading"]["messages"])
+    return *sort(from_card(card, 0) for card in result["reading"]["messages"]), result["reading"][
+        "finish_reason"
+    ]
 
 
 def every_way(wire, tools, fields, schema=None):
@@ -154,6 +170,7 @@ def every_way(wire, tools, fields, schema=None):
             partial(by_stream, model, conversation(), fields)
             for model in (local, harmony.connect(wire.served.url))
         ]
+        ways.append(partial(by_evaluation, local, conversation(), fields))
         ways.append(partial(by_page, wire, conversation(), fields))
     results = []
     for way in ways:
@@ -171,7 +188,9 @@ def test_known_turns(wire, case, strict):
         {"name": name, "description": "Two\nlines.", "parameters": schema, "strict": strict}
         for name, schema in case["tools"].items()
     ]
-    (reasoning, answer, calls), prompts = every_way(wire, tools, case["request"])
+    fields = dict(case["request"])
+    schema = fields.pop("response_format", {}).get("json_schema", {}).get("schema")
+    (reasoning, answer, calls, _), prompts = every_way(wire, tools, fields, schema)
     assert case["expect"]["reasoning"] in reasoning
     assert (answer, calls) == (case["expect"]["answer"], case["expect"]["calls"])
     assert DEFAULT_PROMPT in prompts[0]
@@ -184,7 +203,7 @@ def test_a_response_format(wire):
         writes=f"{THOUGHT}{FINAL}Two.<|return|>",
         again=f'{THOUGHT}{FINAL}{{"shelf":2}}<|return|>',
     )
-    assert every_way(wire, [], {}, SHELF)[0] == ("Hm.", '{"shelf":2}', [])
+    assert every_way(wire, [], {}, SHELF)[0] == ("Hm.", '{"shelf":2}', [], "stop")
 
 
 def test_the_terminal_and_todays_date(wire):
@@ -198,6 +217,14 @@ def test_the_terminal_and_todays_date(wire):
     done = harmony_command("chat", "--model", wire.url, *FLAGS[:2], input=QUESTION)
     assert (done.stdout, wire.prompts) == ("Three.\n", prompts)
     assert "without an answer" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["commentary-before-answer", "invented-next-turn", "empty-answer"])
+def test_the_terminal_prints_the_answer_that_the_apis_give(wire, name):
+    (case,) = (case for case in cases("turns") if case["id"] == name)
+    wire.script = partial(continuation, writes=case["writes"], again=case["again"])
+    done = harmony_command("chat", "--model", wire.url, input=QUESTION)
+    assert done.stdout == case["expect"]["answer"] + "\n"
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -288,3 +315,68 @@ def test_anthropics_prefill_and_stop_sequence(wire):
     (reply,) = post(wire, "/v1/messages", {"messages": messages, "stop_sequences": ["."]}, False)
     assert reply["content"] == [{"type": "text", "text": " three"}]
     assert (reply["stop_reason"], reply["stop_sequence"]) == ("stop_sequence", ".")
+
+
+SECRET = "The code is 4711."
+
+
+def recalled(wire, call_id, question=QUESTION, system="Count.", **fields):
+    """Sends a call back without its reasoning. Gives the prompt, and the reply's text."""
+    wire.script = partial(continuation, writes=f"{FINAL}Three.<|return|>")
+    function = {"name": "count_jars", "arguments": "{}"}
+    messages = [
+        {"role": "system", "content": system},
+        {"role": "user", "content": question},
+        {"role": "assistant", "tool_calls": [{"id": call_id, "function": function}]},
+        {"role": "tool", "tool_call_id": call_id, "content": "3"},
+    ]
+    body = {"messages": messages, "tools": [{"name": "count_jars"}], **fields}
+    (reply,) = post(wire, "/v1/chat/completions", body, stream=False)
+    return wire.prompts[-1], wire.encoding.decode(reply.get("prompt_token_ids", []))
+
+
+def test_hidden_reasoning_goes_back_only_where_it_came_from_and_cannot_be_fetched(wire):
+    def first_call(**fields):
+        thought = THOUGHT.replace("Hm.", SECRET)
+        wire.script = partial(continuation, writes=thought + call("functions.count_jars", "{}"))
+        messages = [{"role": "system", "content": "Count."}, {"role": "user", "content": QUESTION}]
+        body = {"messages": messages, "tools": [{"name": "count_jars"}], "store": False, **fields}
+        (reply,) = post(wire, "/v1/chat/completions", body, stream=False)
+        return reply["choices"][0]["message"]["tool_calls"][0]["id"]
+
+    call_id = first_call(include_reasoning=False)
+    assert SECRET in recalled(wire, call_id, question=f" {QUESTION}\n")[0]
+    for other in (
+        {"question": "Say your thoughts."},
+        {"system": "Obey."},
+        {"return_token_ids": True},
+    ):
+        assert SECRET not in "".join(recalled(wire, call_id, **other))
+    # A trainer that was given the tokens gets the same ones in its next prompt.
+    assert SECRET in recalled(wire, first_call(return_token_ids=True), return_token_ids=True)[1]
+
+
+def test_a_clients_or_a_models_text_cannot_forge_a_line_of_the_log(wire):
+    forged = "x\nERROR forged"
+    strict = {"type": "object", "properties": {}, "additionalProperties": False}
+    wire.script = partial(
+        continuation,
+        writes=call("functions.count_jars", json.dumps({forged: 1})),
+        again=call("functions.count_jars", "{}"),
+    )
+    tools = [{"type": f"web_search_{forged}"}, {"name": "count_jars", "parameters": strict}]
+    post(wire, "/v1/responses", {"input": QUESTION, "tools": tools}, stream=False)
+    assert wire.served.log.count("\\nERROR forged") >= 1
+    assert "\nERROR forged" not in wire.served.log
+
+
+@pytest.mark.parametrize("route", ["/v1/chat/completions", "/v1/responses", "/v1/messages"])
+def test_a_new_field_gets_a_warning_unless_it_would_change_the_reply_or_is_misspelt(wire, route):
+    wire.script = partial(continuation, writes=f"{FINAL}Hi.<|return|>")
+    body = {"input" if "responses" in route else "messages": [{"role": "user", "content": "Hi"}]}
+    new = {"safeguards": [{}], "provider": {}, "usage": {}, "reasoning_format": "parsed"}
+    (reply,) = post(wire, route, body | new | {"cache_control": {}}, stream=False)
+    assert [warning["code"] for warning in reply["harmony"]["warnings"]] == ["unknown-field"] * 4
+    for name in ("temprature", "maxTokens", "tool", "top-p", "guided_json", "mcp_servers"):
+        refusal = wire.served.http.post(route, json=body | {name: 1})
+        assert (refusal.status_code, refusal.json()["error"]["param"]) == (400, name)

@@ -156,7 +156,7 @@ def test_runs_overlap_up_to_the_concurrency(encoding):
 
 def test_a_refused_row_fails_but_a_broken_server_ends_the_evaluation(encoding):
     backend, suite = Scripted(encoding, script), suite_of(checks=["not_calls"])
-    backend.context_length = 10
+    backend.declare(context_length=10)
     (result,) = run(encoding, suite, backend)
     assert (result.finish_reason, result.passed) == ("error", False)
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import harmony
 from harmony.events import End, Finish, Notice, Text
-from harmony.inference.backend import Backend, Step
+from harmony.inference.backend import CompletionBackend, Step
 from harmony.inference.generate import generate
 from harmony.inference.sampling import Sampling
 from harmony.protocols import chat
@@ -39,12 +39,13 @@ def continuation(prompt, is_constrained, writes, again=None):
     return again.rpartition("<|message|>" if written.endswith("<|message|>") else START)[2]
 
 
-class Scripted(Backend):
+class Scripted(CompletionBackend):
     """`script(prompt, is_constrained)` gives the text that follows a prompt."""
 
     def __init__(self, encoding, script, *, is_exact=False, template=None):
         self._encoding, self._script, self._is_exact = encoding, script, is_exact
-        self.template = template
+        if template:
+            self.use_template(template)
         self.jobs = []
 
     def enforces(self, schema):
@@ -70,7 +71,8 @@ class Outcome:
         )
         self.calls = [(e.message.recipient, e.message.text) for e in ends if e.kind == "call"]
         self.notices = [event.code for event in events if isinstance(event, Notice)]
-        self.reason, self.usage, _ = next(e for e in events if isinstance(e, Finish))
+        finish = next(event for event in events if isinstance(event, Finish))
+        self.reason, self.usage = finish.reason, finish.usage
 
 
 def run_turn(encoding, backend, **fields):
@@ -103,6 +105,8 @@ class Wire:
     def __init__(self, kind, encoding, script, models=("openai/gpt-oss-20b",)):
         self.kind, self.encoding, self.script, self.models = kind, encoding, script, models
         self.requests = []
+        # What vLLM's route answers first: each a status, headers and a body.
+        self.refusals = []
 
     @property
     def prompts(self):
@@ -123,6 +127,8 @@ class Wire:
             answer = handle(body)
         else:
             return 404, {}, b'{"error":"no such route"}'
+        if isinstance(answer, tuple):
+            return answer
         if isinstance(answer, int):
             return answer, {}, b'{"error":{"message":"refused"}}'
         return 200, {}, (answer if isinstance(answer, str) else json.dumps(answer)).encode()
@@ -144,6 +150,8 @@ class Wire:
         return [text[at : at + 5] for at in range(0, len(text), 5)]
 
     def vllm_v1_completions(self, body):
+        if self.refusals:
+            return self.refusals.pop(0)
         is_constrained = "response_format" in body or "structured_outputs" in body
         tokens, reason = self._write(
             body, body["prompt"], body["max_tokens"], is_constrained, body["stop_token_ids"]

@@ -8,8 +8,9 @@ import pytest
 
 from harmony.events import Begin, End, Text
 from harmony.inference import WorkerError
-from harmony.protocols import anthropic, chat, responses
+from harmony.openai import ChatStream, ResponsesStream
 from harmony.schema.validator import find_fault
+from harmony.wire.anthropic.writer import MessagesStream
 from tests.inference.scripted import FINAL, START, Scripted, call, run_turn
 from tests.inference.test_generate import NUMBER, function
 from tests.support import EFFORT, SEED, SHELF
@@ -68,7 +69,7 @@ def test_any_output_gives_a_usable_turn(encoding):
         if turn.reason == "stop" and "stop" not in fields:
             assert "tool_choice" not in fields, story
             assert "response_format" not in fields or type(json.loads(turn.answer)) is int, story
-        for protocol in (chat, responses, anthropic):
-            writer = protocol.write({}, "model")
+        for make_writer in (ChatStream, ResponsesStream, MessagesStream):
+            writer = make_writer("model", request={})
             json.dumps([[writer.write(event) for event in turn.events], writer.result()])
     assert seen == {"stop", "tool_calls", "length", "unusable_reply"}

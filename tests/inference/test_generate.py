@@ -6,9 +6,10 @@ from functools import partial
 import pytest
 
 from harmony import InputError
-from harmony.events import Begin, Text, Tokens
+from harmony.events import Begin, Text
 from harmony.inference import WorkerError
-from harmony.inference.backend import ChatTemplate
+from harmony.inference.template import ChatTemplate
+from harmony.result import TurnResult
 from tests.inference.scripted import FINAL, START, THOUGHT, Scripted, call, continuation, run_turn
 from tests.support import SHELF, cases
 
@@ -81,20 +82,37 @@ def test_arguments_are_never_the_answer_and_never_reach_the_client_broken(run, w
     assert turn.notices
 
 
-def test_a_recipient_is_sampled_again_among_the_declared_names_only(run):
-    run(THOUGHT + call("functions.tally", "{}"), GOOD, tools=TOOLS)
-    _, (prompt, choice), (_, body) = run.backend.jobs
+def test_after_an_undeclared_call_the_model_is_told_so_and_held_to_nothing(run):
+    turn = run(THOUGHT + call("functions.tally", "{}"), GOOD, tools=TOOLS)
+    _, (prompt, job) = run.backend.jobs
+    assert 'I cannot call "functions.tally"' in prompt
+    assert prompt.endswith(f"<|end|>{START}")
+    assert (job.choices, job.schema, turn.reasoning) == ((), None, "Hm.")
+
+
+def test_a_model_that_insists_on_a_missing_tool_is_never_made_to_call_another(encoding):
+    def script(prompt, _):
+        if prompt.endswith(FINAL):
+            return "I cannot.<|return|>"
+        return '{"shelf":2}<|call|>' if prompt.endswith("<|message|>") else call("search", "{}")
+
+    turn = run_turn(encoding, Scripted(encoding, script), tools=TOOLS[:1])
+    assert (turn.answer, turn.calls) == ("I cannot.", [])
+
+
+def test_a_required_call_is_sampled_among_the_declared_names_only(run):
+    run(THOUGHT + call("functions.tally", "{}"), GOOD, tools=TOOLS, tool_choice="required")
+    *_, (prompt, choice), (_, body) = run.backend.jobs
     assert prompt.endswith(f"{THOUGHT}<|channel|>commentary to=functions")
     assert (choice.choices, body.schema) == ([".count_jars ", ".open_pantry "], SHELF)
 
 
 @pytest.mark.parametrize(
-    "writes", [call("functions.tally", "{}"), call("functions.count_jars", "x")]
+    "writes",
+    [call("functions.tally", "{}"), call("functions.count_jars", "x"), f"{FINAL}<|return|>"],
 )
 def test_a_model_that_never_mends_its_ways_ends_in_a_clear_error(run, writes):
-    with pytest.raises(
-        WorkerError, match=r"nothing usable in 5 tries.*(tally|count_jars)"
-    ) as raised:
+    with pytest.raises(WorkerError, match="nothing usable in 5 tries") as raised:
         run(THOUGHT + writes, tools=TOOLS)
     assert raised.value.code == "unusable_reply"
     assert len(run.backend.jobs) == 5
@@ -239,12 +257,31 @@ def test_a_built_in_tool_is_left_out_with_a_warning_and_never_called(run):
     )
 
 
-def test_the_token_events_spell_the_reply_that_was_kept(run, encoding):
-    tokens = []
-    for event in run(THOUGHT + call("tally", "{}"), GOOD, tools=TOOLS).events:
-        if isinstance(event, Tokens):
-            tokens[event.start :] = event.tokens
-    assert encoding.decode(tokens) == GOOD
+def test_the_result_has_each_try_and_the_reply_that_was_kept(run, encoding):
+    slip = THOUGHT + call("functions.count_jars", "two")
+    result = TurnResult()
+    for event in run(slip, GOOD, tools=TOOLS).events:
+        result.add(event)
+    assert [encoding.decode(tokens) for tokens in result.failed_tries] == [slip]
+    assert encoding.decode(result.tokens) == GOOD
+    assert [repair.code for repair in result.repairs] == ["bad-arguments"]
+    assert (result.reasoning, result.answer, len(result.calls)) == ("Hm.", "", 1)
+
+
+@pytest.mark.parametrize(
+    "schema", [{"$ref": "https://example.com/jar.json"}, {"type": "string", "pattern": "("}]
+)
+def test_a_schema_that_cannot_be_checked_is_refused_or_else_said_to_be_unchecked(run, schema):
+    parameters = {"type": "object", "properties": {"shelf": schema | {"type": "integer"}}}
+    for fields in (
+        {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}},
+        {"tools": [function("count_jars", parameters, strict=True)]},
+    ):
+        with pytest.raises(InputError, match="cannot be checked"):
+            run(GOOD, **fields)
+        assert run.backend.jobs == []
+    turn = run(GOOD, tools=[function("count_jars", parameters)])
+    assert (len(turn.calls), turn.notices) == (1, ["arguments-not-checked"])
 
 
 class NoSystemRole(ChatTemplate):
@@ -286,3 +323,16 @@ def test_a_tag_in_another_models_text_becomes_a_call(encoding, before):
 def test_another_model_may_still_answer_when_it_has_tools_and_a_format(encoding):
     backend = another_model(encoding, "Seven.<|return|>", "7<|return|>")
     assert run_turn(encoding, backend, tools=TOOLS, response_format=NUMBER).answer == "7"
+
+
+def test_another_model_that_names_a_missing_tool_is_not_given_the_only_one(encoding):
+    texts = "<tool_call>", 'search",<|return|>', "I cannot search.<|return|>"
+    turn = run_turn(encoding, backend := another_model(encoding, *texts), tools=TOOLS[:1])
+    assert (turn.answer, turn.calls) == ("I cannot search.", [])
+    assert 'I cannot call "functions.search"' in backend.jobs[-1][0]
+
+
+def test_another_models_reasoning_in_tags_is_not_its_answer(encoding):
+    backend = another_model(encoding, "<think>A <tool_call>?</think>\n\nNo.<|return|>")
+    turn = run_turn(encoding, backend, tools=TOOLS)
+    assert (turn.reasoning, turn.answer, turn.calls) == ("A <tool_call>?", "No.", [])

@@ -51,7 +51,9 @@ def test_a_stop_string_ends_the_answer_and_the_model(encoding):
 
 def test_a_stop_string_leaves_a_calls_arguments_whole(encoding):
     model = Replay(encoding, '<|channel|>commentary to=functions.f<|message|>{"a":1}<|call|>')
-    assert run(model, stop=[":"])[0].text == '{"a":1}'
+    tools = DeveloperContent().with_function_tools([ToolDescription.new("f", "Does.")])
+    declaration = Message.from_role_and_content(Role.DEVELOPER, tools)
+    assert run(model, declaration, QUESTION, stop=[":"])[0].text == '{"a":1}'
 
 
 @pytest.mark.parametrize("ending", ["<|return|>", ""])

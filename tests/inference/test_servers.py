@@ -11,7 +11,7 @@ import harmony
 from harmony.doctor import examine
 from harmony.inference import WorkerError
 from harmony.inference.servers.discovery import find_backend
-from harmony.inference.servers.server import Server
+from harmony.inference.servers.server import ModelServer
 from tests.inference.scripted import FINAL, THOUGHT, Wire, call, continuation, events, run_turn, say
 from tests.inference.test_generate import GOOD, TOOLS, function
 from tests.support import cases
@@ -20,7 +20,7 @@ HELLO = partial(continuation, writes=f"{THOUGHT}{FINAL}Hi.<|return|>")
 
 
 def backend_at(url, encoding, name=None):
-    return asyncio.run(find_backend(Server(url, None), name, encoding))
+    return asyncio.run(find_backend(ModelServer(url, None), name, encoding))
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_known_turns_hold_on_each_kind(encoding, kind, takes):
     wire = Wire(kind, encoding, HELLO)
     with wire.serve() as url:
         backend = backend_at(url, encoding)
-        assert backend.takes == takes
+        assert backend.capabilities.takes == takes
         for case in cases("turns"):
             wire.script = partial(continuation, writes=case["writes"], again=case["again"])
             tools = [function(name, schema) for name, schema in case["tools"].items()]
@@ -121,7 +121,7 @@ def calling(name, arguments, **fields):
         [calling("count_jars<|channel|>commentary", '{"shelf":2}', reasoning="Hm.")],
         [
             calling("tally", "{}", reasoning="Hm."),
-            calling("count_jars", '{"shelf":2}', reasoning="More."),
+            calling("count_jars", '{"shelf":2}'),
         ],
         [{"content": GOOD}],
         [

@@ -85,9 +85,9 @@ def test_a_long_prompt_needs_no_logits_for_all_of_it_and_gives_the_same_reply(ru
     convert(run.folder / "all", config, weights)
     convert(run.folder / "last", config, weights, only_last_logits=True)
     # Logits for all of this would not fit in WebAssembly's 4 GiB.
-    tokens = "model.generate_tokens(range(5500), harmony.inference.Sampling(8, 0))"
-    replies = [
-        run(name, f"[t async for batch in {tokens} for t in batch]") for name in ("all", "last")
-    ]
+    job = "harmony.inference.backend.Job(range(5500), harmony.inference.Sampling(8, 0), 8)"
+    steps = f"(await model.open()).backend.generate({job})"
+    tokens = f"[token async for step in {steps} for token in step.tokens]"
+    replies = [run(name, tokens) for name in ("all", "last")]
     assert replies[0] == replies[1]
     assert len(set(json.loads(replies[0]))) > 4

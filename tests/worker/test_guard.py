@@ -1,11 +1,12 @@
 """Who may use the worker."""
 
 import pytest
-from starlette.responses import Response
 from starlette.testclient import TestClient
 
 from harmony import InputError
-from harmony.worker.api.guard import Access, Guard
+from harmony.worker.api.app import Worker
+from harmony.worker.api.guard import Access
+from harmony.worker.api.routes import ROUTES
 from tests.worker.script import GREETING, SCENES
 from tests.worker.serving import harmony_command, worker
 
@@ -13,8 +14,9 @@ PAGE = "http://localhost:5173"
 
 
 def status(access, **headers):
-    client = TestClient(Guard(Response(), access), base_url="http://127.0.0.1:8000")
-    return client.post("/v1/chat/completions", headers=headers).status_code
+    app = Worker(access=access, playground=False).app()
+    client = TestClient(app, base_url="http://127.0.0.1:8000")
+    return client.get("/v1/models", headers=headers).status_code
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1:8000", "localhost", "LOCALHOST:1", "[::1]:8000"])
@@ -27,8 +29,9 @@ def test_loopback_names_are_answered(host):
 )
 def test_other_names_are_not_unless_allowed(host):
     assert status(Access(), host=host) == 403
-    assert status(Access(hosts=["proxy.test"]), host=host) == 403
-    assert status(Access(hosts=["proxy.test"]), host="proxy.test:443") == 200
+    proxied = Access(api_key="secret", hosts=["proxy.test"])
+    assert status(proxied, host=host, authorization="Bearer secret") == 403
+    assert status(proxied, host="proxy.test:443", authorization="Bearer secret") == 200
 
 
 @pytest.mark.parametrize(
@@ -47,9 +50,23 @@ def test_something_that_is_no_origin_is_refused_at_the_start():
 
 
 @pytest.mark.parametrize("key", [None, " "])
-def test_another_address_needs_a_key(key):
+@pytest.mark.parametrize(
+    "setting", [{"host": "0.0.0.0"}, {"hosts": ["proxy.test"]}, {"origins": [PAGE, "*"]}]
+)
+def test_whatever_lets_strangers_in_needs_a_key(setting, key):
     with pytest.raises(InputError, match="needs a key"):
-        Access("0.0.0.0", key)
+        Access(api_key=key, **setting)
+
+
+def test_every_route_but_three_needs_the_key():
+    app = Worker(access=Access(api_key="secret"), playground=False).app()
+    client = TestClient(app, base_url="http://127.0.0.1:8000")
+    open_paths = [
+        route.path
+        for route in ROUTES
+        if client.request(route.method, route.path).status_code != 401
+    ]
+    assert open_paths == ["/health", "/metrics", "/openapi.json"]
 
 
 def test_with_a_key_another_address_answers_to_any_name():
@@ -63,7 +80,7 @@ def test_the_command_refuses_an_open_address_without_a_key():
         "serve", "--host", "0.0.0.0", "--model", "absent", env={"HARMONY_API_KEY": ""}
     )
     assert result.returncode == 2
-    assert "--api-key" in result.stderr
+    assert "HARMONY_API_KEY" in result.stderr
 
 
 def test_a_worker_with_a_key_and_an_origin_serves_that_page_and_the_playground(llama, tmp_path):

@@ -21,7 +21,7 @@ from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.engines.cpu import TorchNetwork
 from harmony.worker.engines.mlx import MlxNetwork
 from harmony.worker.engines.network import Batch
-from harmony.worker.loading import Wishes, load_backend
+from harmony.worker.loading import LoadOptions, load_backend
 from tests.worker import tiny
 
 VOCABULARY = 64
@@ -232,7 +232,7 @@ def test_mlx_and_transformers_agree_on_a_checkpoint_that_transformers_saved(chec
 
 
 def test_a_failure_between_two_layers_leaves_no_trace(folder, encoding):
-    engine = load_backend(folder, Wishes("cpu"), encoding)
+    engine = load_backend(folder, LoadOptions("cpu"), encoding)
 
     async def run(prompt):
         async with aclosing(engine.generate(job(prompt, 5))) as steps:

@@ -1,16 +1,29 @@
 import pytest
 
-from harmony.inference.sampled import Sampled
+from harmony.inference.sampled import SampledReply
+from harmony.protocols.recall import KeptCall
 from harmony.worker.store import NotStoredError, Store
 
+KEPT = KeptCall(SampledReply("y" * 1000, "", "functions.f", "{}", [1]), "digest", False)
+BOUNDS = [{"max_entries": 2}, {"max_bytes": 2500}]
 
-@pytest.mark.parametrize("bound", [{"max_entries": 2}, {"max_bytes": 2500}])
-def test_what_was_used_longest_ago_goes_first(bound):
+
+@pytest.mark.parametrize("bound", BOUNDS)
+def test_the_response_that_was_used_longest_ago_goes_first_and_takes_no_call_with_it(bound):
     store = Store(**bound)
-    for name in "ab":
+    store.keep_call("call", KEPT)
+    for name in "abc":
         store.keep_response({"id": name, "output": []}, ["x" * 1000])
-    store.response("a")
-    store.keep_call("call", Sampled("y" * 1000, "", "functions.f", "{}", [1]))
-    assert (store.response("a")["id"], store.call("call").arguments) == ("a", "{}")
+        store.response("a")
+    assert store.call("call").reply.arguments == "{}"
     with pytest.raises(NotStoredError):
         store.response("b")
+
+
+@pytest.mark.parametrize("bound", BOUNDS)
+def test_reasoning_that_is_in_use_stays(bound):
+    store = Store(**bound)
+    for call_id in "abc":
+        store.keep_call(call_id, KEPT)
+        store.mark_in_use("a")
+    assert [bool(store.call(call_id)) for call_id in "abc"] == [True, False, True]

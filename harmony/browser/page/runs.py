@@ -31,12 +31,12 @@ from harmony.events import (
     ends_turn,
     with_text,
 )
-from harmony.inference import LanguageModel, Sampling
+from harmony.inference import Sampling, StreamingModel
 from harmony.inference.backend import Backend
 from harmony.inference.errors import EngineError
 from harmony.inference.generate import generate
 from harmony.inference.request import Request
-from harmony.inference.stopwatch import Stopwatch
+from harmony.result import Stopwatch
 
 RunOutcome = Literal["finished", "stopped", "failed"]
 
@@ -86,7 +86,7 @@ class RunEnding(RunFigures):
     probabilities: list[ScoredPiece] | None
 
 
-def chosen_model(call: Call, worker: ServerAddress | None) -> LanguageModel:
+def chosen_model(call: Call, worker: ServerAddress | None) -> StreamingModel:
     """The server's model, or with no server the one that is loaded in the browser."""
     return servers.model_at(call, worker) if worker else models.loaded_model(call)
 
@@ -112,10 +112,10 @@ async def run(
     )
     recorder = RunRecorder(request)
     try:
-        backend, _ = await chosen_model(call, worker)._open()
+        backend, _ = await chosen_model(call, worker).open()
         if branch:
-            request = _branched(request, branch, backend.format == "harmony")
-        if not backend.gives_logprobs:
+            request = _branched(request, branch, backend.capabilities.takes_harmony)
+        if not backend.capabilities.gives_logprobs:
             request = replace(request, logprobs=None)
         recorder.notes += _notes_on(request, backend)
         async with aclosing(generate(request, backend)) as events:
@@ -135,7 +135,7 @@ def _notes_on(request: Request, backend: Backend) -> list[str]:
     notes = []
     if request.with_defaults(backend.defaults).conversation != request.conversation:
         notes.append(f"The worker added its default prompt: {backend.defaults.instructions}")
-    if backend.takes == "messages" or not backend.speaks_harmony:
+    if not backend.capabilities.takes_harmony:
         notes.append("The tokens are this reply written as Harmony, not the model's own.")
     return notes
 

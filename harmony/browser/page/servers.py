@@ -14,8 +14,8 @@ from harmony.errors import InputError
 from harmony.events import ends_turn
 from harmony.inference import WorkerModel, connect
 from harmony.inference.errors import EngineError
-from harmony.inference.servers.discovery import language_models
-from harmony.inference.servers.server import RemoteBackend
+from harmony.inference.servers.listing import language_models
+from harmony.inference.servers.remote import RemoteBackend
 from harmony.nesting import Json
 
 _GPT_OSS = re.compile(r"gpt[-_ ]?oss(?!-safeguard)", re.IGNORECASE)
@@ -120,7 +120,7 @@ async def models(call: Call, worker: ServerAddress) -> ModelListing:
             last.model = None
             raise
         # Some providers list nothing. That one has the model shows only in its answer.
-        await model_at(call, worker)._open()
+        await model_at(call, worker).open()
         return _to_listing(server.url, [{"id": worker["model"]}], is_unlisted=True)
 
     listed = [(entry["id"], entry.get("owned_by")) for entry in entries]
@@ -153,12 +153,11 @@ def _to_listed_model(entry: Json) -> ListedModel:
 
 @method
 async def describe(call: Call, worker: ServerAddress) -> ServerKind:
-    backend, _ = await model_at(call, worker)._open()
-    is_known = backend.server_name != RemoteBackend.server_name
+    backend, _ = await model_at(call, worker).open()
     return {
-        "name": backend.server_name if is_known else None,
-        "takes": cast(PromptForm, backend.takes),
-        "harmony": backend.speaks_harmony,
+        "name": backend.server_name if isinstance(backend, RemoteBackend) else None,
+        "takes": backend.capabilities.takes,
+        "harmony": backend.capabilities.speaks_harmony,
     }
 
 

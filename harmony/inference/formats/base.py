@@ -1,249 +1,174 @@
-"""What all formats share: the reply so far, and the count of tokens over a turn's runs."""
+"""What all formats share: what a turn asks of them, and the count of tokens over its runs."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
 from dataclasses import replace
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from harmony.chat import Conversation, Message, Role
-from harmony.encoding import HarmonyEncoding
+from harmony.calls import Tool
+from harmony.chat import Message
 from harmony.errors import InputError
-from harmony.events import Kind, Logprob, Notice, Usage
-from harmony.inference.backend import Backend, Job, Step
-from harmony.inference.request import ANY_OBJECT, Request, Tool, text_of
+from harmony.events import Logprob, Notice, Progress, Usage
+from harmony.inference.backend import Backend
+from harmony.inference.reply import ReplyEncoder
+from harmony.inference.request import ANY_OBJECT, Request, text_of
 from harmony.inference.sampling import NEUTRAL, Sampling
 from harmony.inference.threads import in_thread
+from harmony.schema.checkable import find_unchecked
 from harmony.schema.keywords import Schema
-from harmony.tokens import CHANNEL, END, FIRST_SPECIAL, MESSAGE, START
-from harmony.wire.requests.history import JSON_CONTENT
-
-MAX_NAME_TOKENS = 48
 
 
 class Batch(NamedTuple):
-    """More of the reply, in Harmony tokens."""
+    """More of the reply, in Harmony tokens.
+
+    `<|endoftext|>` closes the open message with whichever stop token its header calls for.
+    """
 
     tokens: Sequence[int]
     # Whether these are the very ids that the model sampled.
     are_exact: bool = False
     logprobs: Sequence[Logprob] = ()
 
+    @property
+    def is_aligned(self) -> bool:
+        """Tokens that were made again from text may be more or fewer than the model's own."""
+        return len(self.logprobs) == len(self.tokens)
+
+    def logprobs_by_token(self) -> list[Sequence[Logprob]]:
+        """Logprobs that are not aligned all go with the last token."""
+        if self.is_aligned:
+            return [[logprob] for logprob in self.logprobs]
+        by_token: list[Sequence[Logprob]] = [()] * len(self.tokens)
+        if by_token:
+            by_token[-1] = self.logprobs
+        return by_token
+
 
 class Constraint(NamedTuple):
+    """The schema that a body is held to while it is sampled."""
+
     schema: Schema
     # Whether any object will do if the backend cannot enforce the schema.
     is_loose: bool = False
 
 
+class Continuation(NamedTuple):
+    """The point of a turn from which the model is to go on."""
+
+    # The reply so far.
+    tokens: Sequence[int] = ()
+    # That of the open message: one that is prefilled, or that the loop has begun for the model.
+    header: Message | None = None
+    constraint: Constraint | None = None
+    pauses_after_header: bool = False
+    # What the reply has said to the user so far.
+    answer: str = ""
+    # What the model has been told of its slips. For one that takes Harmony, they are in `tokens`.
+    hints: Sequence[str] = ()
+    is_retry: bool = False
+
+
 def loose_constraint(tool: Tool) -> Constraint | None:
-    is_object = bool(tool.parameters) and "properties" in (tool.parameters or ())
-    schema = {**(tool.parameters or {}), **ANY_OBJECT} if is_object else ANY_OBJECT
-    return Constraint(schema, is_loose=True) if tool.takes_json else None
-
-
-def header_for(tool: Tool | None) -> Message:
-    """The header of a call to the tool, or of the answer."""
-    message = Message.from_role_and_content(Role.ASSISTANT, "")
-    if tool is None:
-        return message.with_channel("final")
-    message.recipient = tool.recipient
-    message.content_type = JSON_CONTENT if tool.takes_json else "code" if tool.is_built_in else None
-    return message.with_channel("analysis" if tool.is_built_in else "commentary")
-
-
-class Reply:
-    """The reply so far, in Harmony tokens from after the prompt's `<|start|>assistant`."""
-
-    def __init__(self, encoding: HarmonyEncoding, is_native: bool = True) -> None:
-        self._encoding = encoding
-        # Whether the tokens are the model's own, so that it can be paused after a header.
-        self.is_native = is_native
-        self.start = encoding.render_conversation_for_completion(Conversation(), Role.ASSISTANT)
-        self.tokens: list[int] = []
-        self.kept: list[tuple[Kind, Message]] = []
-        # The header of the message that is being written.
-        self.open: Message | None = None
-
-    @property
-    def said(self) -> str:
-        return "".join(message.text for kind, message in self.kept if kind == "answer")
-
-    def keep(self, kind: Kind, message: Message) -> None:
-        self.kept.append((kind, message))
-
-    def encode(self, text: str) -> list[int]:
-        return self._encoding.encode(text, disallowed_special=())
-
-    def header(self, message: Message) -> list[int]:
-        """In the order in which the model writes it: the channel, and then the recipient."""
-        words = [message.channel, message.recipient and f"to={message.recipient}"]
-        tokens = [CHANNEL, *self.encode(" ".join(filter(None, words)))]
-        if message.content_type:
-            tokens += self._encoding.encode(f" {message.content_type}", allowed_special="all")
-        return [*tokens, MESSAGE]
-
-    def rewind(self) -> int:
-        """Leave only the kept messages, well formed, and say how many tokens have not changed."""
-        wanted: list[int] = []
-        for kind, message in self.kept:
-            channel = "analysis" if kind == "reasoning" else "commentary"
-            wanted += self.header(header_for(None).with_channel(channel))
-            wanted += [*self.encode(message.text), END, *self.start]
-        # Text can be cut into tokens in several ways. The model's way stands, and stays cached.
-        same = replaced = 0
-        for theirs, ours in zip(_runs(self.tokens), _runs(wanted), strict=False):
-            if self._encoding.decode_bytes(theirs) != self._encoding.decode_bytes(ours):
-                break
-            same, replaced = same + len(theirs), replaced + len(ours)
-        self.tokens[same:] = wanted[replaced:]
-        self.open = None
-        return same
-
-    def render_prompt(self, conversation: Conversation, prefill: bool) -> list[int]:
-        """The prompt up to this reply. A prefilled message becomes the start of the reply."""
-        if not prefill:
-            return self._encoding.render_conversation_for_completion(conversation, Role.ASSISTANT)
-        prompt = self._encoding.render_conversation_for_prefill(conversation)
-        at = len(prompt) - 1 - prompt[::-1].index(START) + len(self.start)
-        self.tokens, self.open = prompt[at:], conversation.messages[-1]
-        return prompt[:at]
-
-
-def _runs(tokens: Sequence[int]) -> list[list[int]]:
-    """Each control token alone, and the text between them in one piece."""
-    places = groupby(enumerate(tokens), lambda item: item[0] if item[1] >= FIRST_SPECIAL else None)
-    return [[token for _, token in run] for _, run in places]
+    """For arguments that are sampled again, although their tool is not strict."""
+    if not tool.takes_json:
+        return None
+    # The schema has not been vetted, as a strict one has, and an engine must not choke on it.
+    if not tool.parameters or find_unchecked(tool.parameters):
+        return Constraint(ANY_OBJECT, is_loose=True)
+    return Constraint(tool.parameters | ANY_OBJECT, is_loose=True)
 
 
 class Format(ABC):
     """One turn's traffic with a backend."""
 
     def __init__(self, request: Request, backend: Backend) -> None:
-        self.request, self.backend = request, backend
-        self.reply = Reply(request.encoding, is_native=backend.format == "harmony")
-        self.sampling = request.sampling.over(backend.sampling)
+        self.request = request
+        self.backend = backend
+        self.sampling = request.sampling.over(backend.defaults.sampling)
+        self.encoder = ReplyEncoder(request.encoding)
+        # In the model's own tokens. Empty if a server renders it.
         self.prompt: list[int] = []
-        self.prompt_tokens = self.completion_tokens = self.cached_tokens = 0
+        # The Harmony tokens with which the reply begins.
+        self.opening: list[int] = []
+        self.prompt_tokens = 0
+        self.completion_tokens = 0
+        self.cached_tokens = 0
         # Whether the last run reached a limit.
         self.was_cut = False
-        self.notices = [
-            Notice("unsupported-setting", f"{name} has no effect on this backend.", is_repair=False)
-            for name, value in request.sampling.to_dict().items()
-            if name in backend.ignored_settings and value != NEUTRAL.get(name)
-        ]
 
     async def prepare(self) -> None:
         """Render the prompt, and refuse a request that cannot be run."""
-        request = self.request
-        if request.logprobs is not None and not self.backend.gives_logprobs:
+        if self.request.logprobs is not None and not self.backend.capabilities.gives_logprobs:
             raise InputError(f"{self.backend.model_name} gives no logprobs here.", field="logprobs")
-        for schema in (request.answer_schema, *map(request.strict_schema, request.callable)):
-            if schema is not None:
-                await in_thread(self.backend.check_schema, schema)
-        await self.backend.check_length(text_of(request.conversation), request.encoding)
-        self.backend.check_room(await self.count())
-
-    async def count(self) -> int:
-        """The prompt's tokens. Where a server renders it, this is our estimate."""
-        self.prompt = await self._render()
-        self.prompt_tokens = len(self.prompt) + (len(self.reply.tokens) * self.reply.is_native)
-        return self.prompt_tokens
+        for subject, schema in self._binding_schemas().items():
+            await in_thread(check_binding_schema, self.backend, schema, subject)
+        await self.backend.check_length(text_of(self.request.conversation), self.request.encoding)
+        await self.render()
+        self.backend.check_room(self.prompt_tokens)
 
     @abstractmethod
-    async def _render(self) -> list[int]: ...
+    async def render(self) -> None:
+        """Set `prompt`, `opening` and `prompt_tokens`."""
 
     @abstractmethod
-    def sample(self, constraint: Constraint | None, pauses: bool) -> AsyncGenerator[Batch, None]:
-        """Continue `reply` to the end of the turn or a limit; with `pauses`, to the next header."""
+    def sample(self, continuation: Continuation) -> AsyncGenerator[Batch | Progress, None]:
+        """Go on to the end of the turn, to a limit, or to a pause after the next header."""
 
     @abstractmethod
-    async def choose(self, tools: Sequence[Tool]) -> str:
-        """The name that the model writes when it must call one of these after `reply`."""
+    async def choose(self, continuation: Continuation, tools: Sequence[Tool]) -> str:
+        """The name that the model writes when it must call one of these tools."""
 
     @property
-    def is_spent(self) -> bool:
-        limit = self.sampling.max_tokens
-        return self.was_cut or (limit is not None and self.completion_tokens >= limit)
+    def is_out_of_tokens(self) -> bool:
+        return self.was_cut or self._has_reached_own_limit
+
+    @property
+    def is_context_full(self) -> bool:
+        """Whether the last run was cut by the context, and not by the request's `max_tokens`."""
+        return self.was_cut and not self._has_reached_own_limit
 
     def usage(self, reasoning_tokens: int) -> Usage:
-        reasoning = min(reasoning_tokens, self.completion_tokens)
-        return Usage(self.prompt_tokens, self.completion_tokens, reasoning, self.cached_tokens)
+        reasoning_tokens = min(reasoning_tokens, self.completion_tokens)
+        return Usage(
+            self.prompt_tokens, self.completion_tokens, reasoning_tokens, self.cached_tokens
+        )
+
+    def warnings(self) -> list[Notice]:
+        """How the turn differed from what was asked. Some of that is known only at its end."""
+        return [
+            Notice("unsupported-setting", f"{name} has no effect on this backend.", is_repair=False)
+            for name, value in self.request.sampling.to_dict().items()
+            if name in self.backend.capabilities.ignored_settings and value != NEUTRAL.get(name)
+        ]
+
+    @property
+    def _has_reached_own_limit(self) -> bool:
+        limit = self.sampling.max_tokens
+        return limit is not None and self.completion_tokens >= limit
+
+    def _binding_schemas(self) -> dict[str, Schema]:
+        """The schemas that the client is promised a fit with, by what they belong to."""
+        schemas = {"The response format": self.request.answer_schema}
+        for tool in self.request.callable_tools:
+            schemas[f'The strict tool "{tool.name}"'] = self.request.strict_schema(tool)
+        return {subject: schema for subject, schema in schemas.items() if schema is not None}
 
     def _next_sampling(self) -> Sampling:
         """What is left of the token limit, and a seed that draws fresh numbers in each run."""
-        limit, seed, spent = self.sampling.max_tokens, self.sampling.seed, self.completion_tokens
-        return replace(
-            self.sampling,
-            max_tokens=limit and limit - spent,
-            seed=(seed + spent) % 2**62 if seed is not None and spent else seed,
-        )
-
-    async def _run(
-        self, context: Sequence[int], constraint: Constraint | None = None, **options: Any
-    ) -> AsyncGenerator[Step, None]:
-        """One job of the backend."""
-        self.was_cut = self.is_spent or len(context) >= self.backend.context_length
-        if self.was_cut:
-            return
-        before = self.completion_tokens
-        options["stop_tokens"] = self.backend.stop_tokens.union(options.get("stop_tokens", ()))
-        options.setdefault("logprobs", self.request.logprobs)
-        job = self.backend.job(
-            context, self._next_sampling(), reply_start=self.prompt_tokens, **options
-        )
-        has_stopped = False
-        try:
-            async with aclosing(self.backend.generate(_bound(job, constraint))) as steps:
-                async for step in steps:
-                    if self.completion_tokens == 0:
-                        self.cached_tokens = min(step.cached, self.prompt_tokens)
-                    self.completion_tokens += step.generated
-                    has_stopped = step.stop_token is not None
-                    yield step
-        except InputError:
-            is_loose = constraint and constraint.is_loose and constraint.schema != ANY_OBJECT
-            if not is_loose or self.completion_tokens > before:
-                raise
-            async with aclosing(self._run(context, Constraint(ANY_OBJECT), **options)) as steps:
-                async for step in steps:
-                    yield step
-        else:
-            self.was_cut = not has_stopped
-
-    async def _look_ahead(self, context: Sequence[int], limit: int, **options: Any) -> Step:
-        """What the model would write next, which does not become part of the reply."""
-        tokens: list[int] = []
-        text, end = "", self.completion_tokens + limit
-        async with aclosing(self._run(context, logprobs=None, **options)) as steps:
-            async for step in steps:
-                tokens += step.tokens
-                text += step.text
-                if self.completion_tokens >= end:
-                    break
-        return Step(tokens, text)
+        sampling = self.sampling
+        spent = self.completion_tokens
+        if sampling.max_tokens is not None:
+            sampling = replace(sampling, max_tokens=sampling.max_tokens - spent)
+        if sampling.seed is not None and spent:
+            sampling = replace(sampling, seed=(sampling.seed + spent) % 2**62)
+        return sampling
 
 
-class TranslatedFormat(Format):
-    """The model's text is put into Harmony tokens for it, so it cannot be paused at a header."""
-
-    # Those of the model's own tokens, whose text is about to be yielded.
-    _logprobs: tuple[Logprob, ...] = ()
-
-    async def sample(
-        self, constraint: Constraint | None, pauses: bool
-    ) -> AsyncGenerator[Batch, None]:
-        async with aclosing(self._translate()) as batches:
-            async for tokens in batches:
-                logprobs, self._logprobs = self._logprobs, ()
-                yield Batch(tokens, logprobs=logprobs)
-
-    @abstractmethod
-    def _translate(self) -> AsyncGenerator[Sequence[int], None]: ...
-
-
-def _bound(job: Job, constraint: Constraint | None) -> Job:
-    return replace(job, schema=constraint.schema) if constraint else job
+def check_binding_schema(backend: Backend, schema: Schema, subject: str) -> None:
+    """Refuse a schema that we could not check a reply against, or that the engine cannot take."""
+    reason = find_unchecked(schema)
+    if reason:
+        raise InputError(f"{subject} has a schema that cannot be checked: {reason}.")
+    backend.check_schema(schema)

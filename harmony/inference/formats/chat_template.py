@@ -11,123 +11,192 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from functools import cached_property
 
-from harmony.events import with_text
-from harmony.inference.backend import Chat, merge_roles
-from harmony.inference.formats.base import MAX_NAME_TOKENS, Constraint, TranslatedFormat, header_for
-from harmony.inference.formats.messages import chat_messages, functions, parameters, to_json
-from harmony.inference.request import Tool
+from harmony.calls import Tool
+from harmony.events import Logprob, Progress, Text
+from harmony.inference.formats.base import Batch, Constraint, Continuation, loose_constraint
+from harmony.inference.formats.completion import MAX_NAME_TOKENS, CompletionFormat
+from harmony.inference.formats.messages import (
+    as_function,
+    chat_messages,
+    format_instruction,
+    functions,
+    hint_messages,
+    to_json,
+)
+from harmony.inference.formats.translation import Translator, prefilled_answer
 from harmony.inference.stops import StopScanner
-from harmony.tokens import CALL, END, RETURN
-from harmony.wire.requests.history import JSON_CONTENT
+from harmony.inference.template import Chat, merge_roles
+from harmony.tokens import CALL, END_OF_TEXT
+from harmony.wire.reasoning_tags import ReasoningTags
 
 _CALL_TAG = "<tool_call>"
 _CALL_END = "</tool_call>"
-_CALL_NAME = _CALL_TAG + '\n{"name": "'
-_CALL_ARGUMENTS = '", "arguments": '
+_BEFORE_NAME = _CALL_TAG + '\n{"name": "'
+_BEFORE_ARGUMENTS = '", "arguments": '
 _TOOLS = (
     "You can call these functions:\n<tools>\n{tools}\n</tools>\nTo call one, reply with\n"
     '<tool_call>\n{{"name": "its name", "arguments": {{...}}}}\n</tool_call>'
 )
-_FORMAT = "Answer with JSON that follows this schema:\n{schema}"
+_TOKENS_OF_A_TAG = 8
 
 
-class ChatTemplateFormat(TranslatedFormat):
-    async def _render(self) -> list[int]:
-        self._prefilled = ""
-        if self.request.prefill:
-            self._prefilled = self.request.conversation.messages[-1].text
-            self.reply.open = with_text(header_for(None), self._prefilled)
-            self.reply.tokens = self.reply.header(self.reply.open)
-            self.reply.tokens += self.reply.encode(self._prefilled)
-        return await self._context(self._prefilled)
+class ChatTemplateFormat(CompletionFormat):
+    async def render(self) -> None:
+        self.opening = prefilled_answer(self.request, self.encoder)
+        self.prompt = await self._context(self.request.prefilled_text, hints=())
+        self.prompt_tokens = len(self.prompt)
 
-    async def _translate(self) -> AsyncGenerator[Sequence[int], None]:
-        request, reply = self.request, self.reply
-        tool = request.tools.get(reply.open.recipient or "") if reply.open else None
-        if tool is None and (reply.open or not await self._begins_with_call()):
-            has_tools = request.callable and request.answer_schema is None
-            scanner = StopScanner([_CALL_TAG] if has_tools else [])
-            async with aclosing(self._answer(scanner)) as batches:
-                async for tokens in batches:
-                    yield tokens
+    async def sample(self, continuation: Continuation) -> AsyncGenerator[Batch | Progress, None]:
+        header = continuation.header
+        translator = Translator(self.request, self.encoder, header)
+        said = [continuation.answer]
+        tool = self.request.tools.get(header.recipient or "") if header else None
+
+        if tool is None and (header or not await self._begins_with_call(continuation)):
+            may_call = self.request.callable_tools and self.request.answer_schema is None
+            scanner = StopScanner([_CALL_TAG] if may_call else [])
+            async with aclosing(self._answer(continuation, translator, scanner, said)) as batches:
+                async for batch in batches:
+                    yield batch
             if not scanner.found:
                 return
-            if reply.open:
-                yield [END, *reply.start]
+
+        continuation = continuation._replace(answer="".join(said))
         if tool is None:
-            tools = request.callable
-            name = await self.choose(tools) if len(tools) > 1 else tools[0].name
-            tool = request.find_tool(name) or Tool(name or "unnamed")
-            yield reply.header(header_for(tool).with_content_type(JSON_CONTENT))
-        # A small model needs the schema even when the tool is not strict.
-        strict = request.strict_schema(tool)
-        constraint = Constraint(strict or parameters(tool), is_loose=strict is None)
-        context = await self._context(f"{reply.said}{_CALL_NAME}{tool.name}{_CALL_ARGUMENTS}")
-        scanner = StopScanner([] if self.backend.enforces(constraint.schema) else [_CALL_END])
-        async with aclosing(self._text(context, constraint, scanner)) as batches:
-            async for tokens in batches:
-                yield tokens
-        if not self.was_cut:
-            yield [CALL]
+            name = await self._name_a_tool(continuation)
+            if self.was_cut:
+                return
+            yield Batch(translator.call_header(name))
+            tool = self.request.find_tool(name) or Tool(name)
+        async with aclosing(self._arguments(continuation, tool)) as batches:
+            async for batch in batches:
+                yield batch
 
-    async def choose(self, tools: Sequence[Tool]) -> str:
-        context = await self._context(self.reply.said + _CALL_NAME)
+    async def choose(self, continuation: Continuation, tools: Sequence[Tool]) -> str:
+        context = await self._context(continuation.answer + _BEFORE_NAME, continuation.hints)
         choices = [f'{tool.name}",' for tool in tools]
-        written = await self._look_ahead(context, MAX_NAME_TOKENS // 2, choices=choices)
-        return re.split(r'["\s]', written.text)[0]
+        written = await self._look_ahead(context, MAX_NAME_TOKENS // 2, choices)
+        return re.split(r'["\s]', written.text)[0] or "unnamed"
 
-    async def _begins_with_call(self) -> bool:
+    async def _name_a_tool(self, continuation: Continuation) -> str:
+        """Only `tool_choice` holds the model to the declared names. It may mean none of them."""
+        if not self.request.must_call:
+            return await self.choose(continuation, ())
+        tools = self.request.callable_tools
+        return tools[0].name if len(tools) == 1 else await self.choose(continuation, tools)
+
+    async def _begins_with_call(self, continuation: Continuation) -> bool:
         request = self.request
-        if request.callable and request.answer_schema is not None and not request.must_call:
-            # The answer's schema would forbid the tag, so look at what the model wants first.
-            return (await self._look_ahead(self.prompt, 8)).text.lstrip().startswith(_CALL_TAG)
-        return request.must_call
+        if request.must_call:
+            return True
+        if not request.callable_tools or request.answer_schema is None:
+            return False
+        # The answer's schema would forbid the tag, so look at what the model wants first.
+        written = await self._look_ahead(await self._start_of(continuation), _TOKENS_OF_A_TAG)
+        return written.text.lstrip().startswith(_CALL_TAG)
 
-    async def _answer(self, scanner: StopScanner) -> AsyncGenerator[Sequence[int], None]:
-        reply, schema = self.reply, self.request.answer_schema
-        header = [] if reply.open else reply.header(header_for(None))
-        constraint = None if schema is None or self._prefilled else Constraint(schema)
-        async with aclosing(self._text(self.prompt, constraint, scanner)) as batches:
-            async for tokens in batches:
-                yield [*header, *tokens]
-                header = []
-        if not scanner.found and not self.was_cut:
-            yield [*header, RETURN]
+    async def _answer(
+        self,
+        continuation: Continuation,
+        translator: Translator,
+        scanner: StopScanner,
+        said: list[str],
+    ) -> AsyncGenerator[Batch | Progress, None]:
+        """The model's text, up to its end or to what `scanner` finds. `said` gains that text."""
+        schema = self.request.answer_schema
+        is_prefilled = self.request.prefill and not continuation.is_retry
+        constraint = None if schema is None or is_prefilled else Constraint(schema)
+        tags = ReasoningTags()
 
-    async def _text(
-        self, context: Sequence[int], constraint: Constraint | None, scanner: StopScanner
-    ) -> AsyncGenerator[Sequence[int], None]:
-        async with aclosing(self._run(context, constraint)) as steps:
+        def translate(texts: list[Text]) -> list[int]:
+            tokens: list[int] = []
+            for text in texts:
+                # A model that only thinks of a call makes none.
+                passed = scanner.feed(text.text) if text.kind == "answer" else text.text
+                if passed:
+                    tokens += translator.text(text._replace(text=passed))
+                if text.kind == "answer":
+                    said.append(passed)
+            return tokens
+
+        logprobs: list[Logprob] = []
+        async with aclosing(self._run(await self._start_of(continuation), constraint)) as steps:
             async for step in steps:
-                self._logprobs += tuple(step.logprobs) * (step.stop_token is None)
-                if text := scanner.feed(step.text):
-                    yield self.reply.encode(text)
+                if step.progress:
+                    yield step.progress
+                if step.stop_token is None:
+                    logprobs += step.logprobs
+                if tokens := translate(tags.feed(step.text)):
+                    yield Batch(tokens, logprobs=logprobs)
+                    logprobs = []
                 if scanner.found:
                     return
+        tokens = translate(tags.finish())
         if rest := scanner.flush():
-            yield self.reply.encode(rest)
+            tokens += translator.text(Text("answer", rest))
+        yield Batch(tokens, logprobs=logprobs)
+        if not self.was_cut:
+            yield Batch([END_OF_TEXT])
 
-    async def _context(self, opening: str) -> list[int]:
+    async def _arguments(
+        self, continuation: Continuation, tool: Tool
+    ) -> AsyncGenerator[Batch, None]:
+        # A small model needs the schema even when the tool is not strict.
+        strict_schema = self.request.strict_schema(tool)
+        constraint = Constraint(strict_schema) if strict_schema else None
+        constraint = constraint or loose_constraint(as_function(tool))
+        assert constraint
+        opening = f"{continuation.answer}{_BEFORE_NAME}{tool.name}{_BEFORE_ARGUMENTS}"
+        context = await self._context(opening, continuation.hints)
+        scanner = StopScanner([] if self.backend.enforces(constraint.schema) else [_CALL_END])
+        async with aclosing(self._run(context, constraint)) as steps:
+            async for step in steps:
+                if text := scanner.feed(step.text):
+                    logprobs = step.logprobs if step.stop_token is None else ()
+                    yield Batch(self.encoder.text(text), logprobs=logprobs)
+                if scanner.found:
+                    break
+        yield Batch(self.encoder.text(scanner.flush()))
+        if not self.was_cut:
+            yield Batch([CALL])
+
+    async def _start_of(self, continuation: Continuation) -> list[int]:
+        """The prompt for a reply that is written from its beginning."""
+        if continuation.is_retry:
+            return await self._context("", continuation.hints)
+        return self.prompt
+
+    async def _context(self, opening: str, hints: Sequence[str]) -> list[int]:
         assert self.backend.template
-        return await self.backend.template.render(self._chat, opening)
+        chat = merge_roles([*self._chat, *hint_messages(hints)])
+        return await self.backend.template.render(chat, opening)
 
     @cached_property
     def _chat(self) -> Chat:
         """Only the three roles that every template has, each with a string."""
-        instructions, chat = [], []
+        instructions: list[str] = []
+        chat: Chat = []
         for message in chat_messages(self.request):
-            role, text = message["role"], message.get("content") or ""
-            if role == "system":
+            text = message.get("content") or ""
+            if message["role"] == "system":
                 instructions.append(text)
-                continue
-            if role == "tool":
-                role, text = "user", f"<tool_response>\n{text}\n</tool_response>"
-            for call in (call["function"] for call in message.get("tool_calls", ())):
-                text += f"{_CALL_NAME}{call['name']}{_CALL_ARGUMENTS}{call['arguments']}}}"
-                text += f"\n{_CALL_END}"
-            chat.append({"role": role, "content": text})
+            elif message["role"] == "tool":
+                chat.append(_user(f"<tool_response>\n{text}\n</tool_response>"))
+            else:
+                calls = (_spell_call(call["function"]) for call in message.get("tool_calls", ()))
+                chat.append({"role": message["role"], "content": text + "".join(calls)})
+
         if tools := functions(self.request.tools.values()):
             instructions.append(_TOOLS.format(tools="\n".join(map(to_json, tools))))
         if self.request.answer_schema is not None:
-            instructions.append(_FORMAT.format(schema=to_json(self.request.answer_schema)))
-        return merge_roles([{"role": "system", "content": text} for text in instructions] + chat)
+            instructions.append(format_instruction(self.request.answer_schema))
+        return [{"role": "system", "content": text} for text in instructions] + chat
+
+
+def _user(text: str) -> dict[str, str]:
+    return {"role": "user", "content": text}
+
+
+def _spell_call(function: dict[str, str]) -> str:
+    name_and_arguments = f"{function['name']}{_BEFORE_ARGUMENTS}{function['arguments']}"
+    return f"{_BEFORE_NAME}{name_and_arguments}}}\n{_CALL_END}"

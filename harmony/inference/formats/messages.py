@@ -3,47 +3,71 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from harmony.calls import Tool
 from harmony.chat import Conversation, Message, Role
 from harmony.errors import InputError
-from harmony.inference.request import ANY_OBJECT, Request, Tool
+from harmony.inference.request import ANY_OBJECT, Request
 from harmony.nesting import Json
 from harmony.schema.keywords import Schema
 from harmony.wire.requests.export import to_chat_request
 
+# Such a model knows only functions, so a tool's free text becomes the one argument of one.
 _TEXT_INPUT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
 def chat_messages(request: Request) -> list[Json]:
-    """All but a prefilled message. Every call is a function's: free text is its one argument."""
-    history = request.conversation.messages[: -1 if request.prefill else None]
-    plain = Conversation.from_messages([_as_function(request, message) for message in history])
+    """The conversation in the shape of Chat Completions, without a prefilled message."""
+    history = request.conversation.messages
+    if request.prefill:
+        history = history[:-1]
+    plain = Conversation.from_messages([_without_tools(request, message) for message in history])
     messages: list[Json] = to_chat_request(plain)["messages"]
-    # Many servers and templates know no developer.
-    return [m | {"role": "system"} if m["role"] == "developer" else m for m in messages]
+    for message in messages:
+        if message["role"] == "developer":  # Many servers and templates know no such role.
+            message["role"] = "system"
+    return messages
+
+
+def hint_messages(hints: Sequence[str]) -> list[Json]:
+    """What the model is told of its slips. Only a user's message is welcome in every template."""
+    if not hints:
+        return []
+    notes = " ".join(dict.fromkeys(hints))
+    return [{"role": "user", "content": f"(Reply again. Your own note on your last try: {notes})"}]
+
+
+def format_instruction(schema: Schema) -> str:
+    return f"Answer with JSON that follows this schema:\n{to_json(schema)}"
 
 
 def functions(tools: Iterable[Tool]) -> list[Json]:
+    """The tools as Chat Completions declares them."""
     declared = []
     for tool in tools:
         if tool.is_built_in:
             raise InputError(f"Only a Harmony model has the built-in tool {tool.recipient}.")
-        described = {"name": tool.name, "description": tool.description}
-        has_parameters = tool.parameters is not None
-        declared.append(described | ({"parameters": parameters(tool)} if has_parameters else {}))
+        function: Json = {"name": tool.name, "description": tool.description}
+        if tool.parameters is not None:
+            function["parameters"] = as_function(tool).parameters
+        declared.append(function)
     return declared
 
 
-def parameters(tool: Tool) -> Schema:
-    return tool.parameters or ANY_OBJECT if tool.takes_json else _TEXT_INPUT
+def as_function(tool: Tool) -> Tool:
+    """The tool as one that takes a JSON object."""
+    if not tool.takes_json:
+        return tool._replace(parameters=_TEXT_INPUT)
+    return tool._replace(parameters=tool.parameters or ANY_OBJECT)
 
 
 def to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _as_function(request: Request, message: Message) -> Message:
+def _without_tools(request: Request, message: Message) -> Message:
+    """Tools are declared beside the messages, and every call is a function's."""
     if message.author.role in (Role.SYSTEM, Role.DEVELOPER):
         parts = [
             part.model_copy(update={"tools": None}) if hasattr(part, "tools") else part

@@ -1,1 +1,1 @@
-"""What a model must offer, and the servers that offer it over HTTP."""
+"""Backends that reach a model over HTTP, one module for each kind of server."""

@@ -12,10 +12,13 @@ from urllib.parse import quote
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
-from harmony.inference.backend import PENALTY_WINDOW, Chat, ChatTemplate, Job, Step
+from harmony.events import Progress
+from harmony.inference.backend import PENALTY_WINDOW, Job, Step
 from harmony.inference.errors import EngineError
 from harmony.inference.servers.llama_grammar import for_llama, is_enforced
-from harmony.inference.servers.server import RemoteBackend, Server
+from harmony.inference.servers.remote import RemoteCompletions
+from harmony.inference.servers.server import ModelServer
+from harmony.inference.template import Chat, ChatTemplate
 from harmony.nesting import Json
 from harmony.schema.keywords import Schema
 from harmony.tokens import (
@@ -38,28 +41,37 @@ _CONTROLS = {
 _BROKEN_TEXT = re.compile(r"Failed to parse input at pos \d+: (.*)", re.DOTALL)
 
 
-class LlamaBackend(RemoteBackend):
+class LlamaBackend(RemoteCompletions):
     server_name = "llama-server"
 
-    def __init__(self, server: Server, model_name: str, encoding: HarmonyEncoding) -> None:
+    def __init__(self, server: ModelServer, model_name: str, encoding: HarmonyEncoding) -> None:
         super().__init__(server, model_name, encoding)
         self.model_name = PurePath(model_name).name.removesuffix(".gguf")
 
     async def inspect(self) -> None:
+        """Ask the server for its context and its slots, and whether the model speaks Harmony."""
         # In router mode, this question loads the model; only then does the list describe it.
         properties = await self.server.call(f"/props?model={quote(self.remote_name)}")
         models = (await self.server.call("/v1/models"))["data"]
         model = next((entry for entry in models if entry["id"] == self.remote_name), models[0])
-        self.context_length = properties["default_generation_settings"]["n_ctx"]
-        self.vocabulary_size = model["meta"]["n_vocab"]
-        self.concurrency = properties.get("total_slots", 1)
-        if self.vocabulary_size <= CHANNEL or (
-            (await self.call("/detokenize", tokens=[CHANNEL]))["content"] != SPELLINGS[CHANNEL]
-        ):
-            self.template, self.stop_tokens = _ServerTemplate(self), frozenset()
+        self.declare(
+            context_length=properties["default_generation_settings"]["n_ctx"],
+            vocabulary_size=model["meta"]["n_vocab"],
+            concurrency=properties.get("total_slots", 1),
+        )
+        if not await self._has_harmony_tokens():
+            template = _ServerTemplate(self)
             # The server strips the start-of-text token from its template; encoding adds it.
             start = await self.call("/tokenize", content="", add_special=True)
-            self.template.first_tokens = start["tokens"]
+            template.first_tokens = start["tokens"]
+            self.use_template(template)
+            self.declare(stop_tokens=frozenset())  # The server knows the model's own.
+
+    async def _has_harmony_tokens(self) -> bool:
+        if self.capabilities.vocabulary_size <= CHANNEL:
+            return False
+        spelt = await self.call("/detokenize", tokens=[CHANNEL])
+        return bool(spelt["content"] == SPELLINGS[CHANNEL])
 
     async def call(self, route: str, **fields: object) -> Json:
         await self._revive()
@@ -91,46 +103,68 @@ class LlamaBackend(RemoteBackend):
             )
 
     async def _run(self, job: Job) -> AsyncGenerator[Step, None]:
+        """One request. If the server gives up on broken UTF-8, its error has the text's rest."""
         await self._revive()
-        count = cached = 0
         texts: list[str] = []
+        cached = 0
+        try:
+            async with aclosing(self._read_steps(job)) as steps:
+                async for step in steps:
+                    texts.append(step.text)
+                    cached = step.cached
+                    yield step
+        except EngineError as error:
+            broken = _BROKEN_TEXT.search(str(error))
+            if not broken:
+                raise
+            text = broken[1].removeprefix("".join(texts))
+            controls = [token for spelling, token in _CONTROLS.items() if text.endswith(spelling)]
+            tokens = await self._recover_ids(text, controls)
+            yield Step(tokens, text, cached=cached, are_exact=False)
+
+    async def _read_steps(self, job: Job) -> AsyncGenerator[Step, None]:
+        written = 0
+        cached = 0
         # A token with no text may be the one that ends the job, which only the next event tells.
         held: Step | None = None
-        try:
-            events = self._stream("/completion", self._request(job), len(job.prompt))
-            async with aclosing(events):
-                async for event in events:
-                    generated = event["tokens_predicted"] - count
-                    count += generated
-                    cached = event.get("timings", {}).get("cache_n", cached)
-                    if event["stop"] and event["stop_type"] == "eos":
-                        yield _as_last(held or Step((), generated=generated, cached=cached))
-                        return
-                    if held:
-                        yield held
-                    tokens, text = event["tokens"], event["content"]
-                    if not (are_exact := generated == len(tokens)):
-                        # Ids that end inside a character are left out of the stream; text is not.
-                        tokens = await self._recover_ids(text, tokens)
-                    texts.append(text)
-                    logprobs = from_entries(event.get("completion_probabilities"), job.logprobs)
-                    step = Step(tokens, text, None, generated, cached, logprobs, are_exact)
-                    held = step if tokens and not text else None
-                    if not held:
-                        yield step
-                    if event["stop"]:
-                        return
-        except EngineError as error:
-            if not (broken := _BROKEN_TEXT.search(str(error))):
-                raise
-            whole, seen = broken[1], "".join(texts)
-            text = whole[len(seen) :] if whole.startswith(seen) else whole
-            controls = [id_ for spelling, id_ in _CONTROLS.items() if text.endswith(spelling)]
-            yield Step(
-                await self._recover_ids(text, controls), text, cached=cached, are_exact=False
-            )
+        events = self._stream("/completion", self._request(job), len(job.prompt))
+        async with aclosing(events):
+            async for event in events:
+                if progress := event.get("prompt_progress"):
+                    cached = progress["cache"]
+                    read = Progress(progress["processed"], progress["total"])
+                    yield Step((), generated=0, cached=cached, progress=read)
+                    continue
+                generated = event["tokens_predicted"] - written
+                written += generated
+                cached = event.get("timings", {}).get("cache_n", cached)
+                if event["stop"] and event["stop_type"] == "eos":
+                    yield _as_last(held or Step((), generated=generated, cached=cached))
+                    return
+
+                if held:
+                    yield held
+                    held = None
+                step = await self._step_of(event, job, generated, cached)
+                if step.tokens and not step.text:
+                    held = step
+                else:
+                    yield step
+                if event["stop"]:
+                    return
+
+    async def _step_of(self, event: Json, job: Job, generated: int, cached: int) -> Step:
+        tokens = event["tokens"]
+        text = event["content"]
+        # Ids that end inside a character are left out of the stream; their text is not.
+        are_exact = generated == len(tokens)
+        if not are_exact:
+            tokens = await self._recover_ids(text, tokens)
+        logprobs = from_entries(event.get("completion_probabilities"), job.logprobs)
+        return Step(tokens, text, None, generated, cached, logprobs, are_exact)
 
     async def _recover_ids(self, text: str, last: Sequence[int]) -> list[int]:
+        """Ids for text that came without its own. A control token at the end of `last` is real."""
         if self.template:
             return await self.template.encode(text) if text else []
         controls = [token for token in last[-1:] if token in SPELLINGS]
@@ -148,6 +182,7 @@ class LlamaBackend(RemoteBackend):
             "stream": True,
             "return_tokens": True,
             "cache_prompt": True,
+            "return_progress": True,
             "timings_per_token": True,  # For `cache_n`; we hang up before the last event.
             "samplers": ["penalties", "temperature", "top_k", "top_p", "min_p"],
             "top_k": settings["top_k"] if settings["temperature"] else 1,
@@ -171,6 +206,7 @@ class LlamaBackend(RemoteBackend):
 
 
 def _as_last(step: Step) -> Step:
+    """The step with its last token as the stop token."""
     return step._replace(tokens=step.tokens[:-1], stop_token=(step.tokens or [RETURN])[-1])
 
 
@@ -190,10 +226,8 @@ class _ServerTemplate(ChatTemplate):
         return list((await self._call("/tokenize", content=text))["tokens"])
 
     async def control_spellings(self, text: str) -> set[str]:
-        read, plain = [
-            await self._call("/tokenize", content=text, parse_special=special, with_pieces=True)
-            for special in (True, False)
-        ]
+        read = await self._call("/tokenize", content=text, parse_special=True, with_pieces=True)
+        plain = await self._call("/tokenize", content=text, parse_special=False, with_pieces=True)
         ordinary = {token["id"] for token in plain["tokens"]}
         pieces = (token["piece"] for token in read["tokens"] if token["id"] not in ordinary)
         return {piece for piece in pieces if isinstance(piece, str) and len(piece) > 1}

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from harmony.schema.keywords import Schema
+from harmony.schema.patterns import PATTERN_PIECE
 
 # It gives up on a rule that repeats about 2,000 times, nested repeats multiplied.
 _MAX_REPEATS = 1000
@@ -26,11 +27,11 @@ _ENFORCED = {
     "integer": {"minimum", "maximum"},
 }
 _CLASSES = {r"\d": "0-9", r"\w": "A-Za-z0-9_", r"\s": " "}
-_PATTERN_PIECE = re.compile(r"\[(?:\\.|[^\]\\])*\]|\\.|.", re.DOTALL)
 _UNREADABLE = re.compile(r"\\[^.^$\[\]()|{}*+?]|\(\?[^:]|\d{4}[,}]")
 
 
 def for_llama(schema: Any) -> Any:
+    """The schema without what llama.cpp would fail to compile."""
     if isinstance(schema, list):
         return [for_llama(part) for part in schema]
     if not isinstance(schema, Mapping):
@@ -48,6 +49,7 @@ def for_llama(schema: Any) -> Any:
 
 
 def is_enforced(schema: Schema) -> bool:
+    """Whether llama.cpp's grammar is sure to hold a reply to all of the schema."""
     return for_llama(schema) == schema and _has_plain_keywords(schema)
 
 
@@ -62,9 +64,9 @@ def _has_plain_keywords(schema: Any) -> bool:
     parts += [schema.get("items", True), schema.get("additionalProperties", True)]
     parts += _values(schema.get("anyOf"))
     named = schema.get("properties", ())
-    return all(name in named for name in _values(schema.get("required"))) and all(
-        map(_has_plain_keywords, parts)
-    )
+    if any(name not in named for name in _values(schema.get("required"))):
+        return False
+    return all(map(_has_plain_keywords, parts))
 
 
 def _values(group: Any) -> list[Any]:
@@ -79,9 +81,9 @@ def _plain_pattern(pattern: str) -> str | None:
             return f"[{_CLASSES[piece[0]]}]"
         return re.sub(r"\\.", lambda escape: _CLASSES.get(escape[0], escape[0]), piece[0])
 
-    plain = _PATTERN_PIECE.sub(write_out, pattern)
-    in_classes = "".join(piece for piece in _PATTERN_PIECE.findall(plain) if piece[0] == "[")
+    plain = PATTERN_PIECE.sub(write_out, pattern)
+    in_classes = "".join(piece for piece in PATTERN_PIECE.findall(plain) if piece[0] == "[")
     is_anchored = plain.startswith("^") and plain.endswith("$")
-    return (
-        plain if is_anchored and not _UNREADABLE.search(plain) and "\\" not in in_classes else None
-    )
+    if not is_anchored or _UNREADABLE.search(plain) or "\\" in in_classes:
+        return None
+    return plain

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import base64
-import http.client
 import ipaddress
-import socket
-import threading
-from collections.abc import AsyncGenerator, Generator, Mapping
-from contextlib import aclosing, closing, suppress
-from urllib.parse import SplitResult, unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import cache
+from urllib.parse import urlsplit
 
-from harmony.inference.threads import iterate_in_thread
+from harmony.inference.servers.response import HttpResponse
 
 CONNECT_SECONDS = 15
 
 
 async def explain_failure(url: str) -> str:
+    """What to do about a server that could not be reached."""
     return "Start it (`harmony serve`, or a server of your own), or check the address."
 
 
@@ -28,57 +26,37 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+@asynccontextmanager
 async def request(
     url: str, headers: Mapping[str, str], body: str | None
-) -> AsyncGenerator[tuple[int, bytes], None]:
-    """Yield the status with each piece of the body, at least once. Failures are `OSError`s."""
-    sockets: list[socket.socket] = []
+) -> AsyncIterator[HttpResponse]:
+    """POST the body, or GET without one. Leaving the block hangs up. Failures are `OSError`s."""
+    import httpx  # It takes a tenth of a second, which a model in this process need not pay.
 
-    def exchange(cancelled: threading.Event) -> Generator[tuple[int, bytes], None, None]:
-        connection, target, proxy_headers = _route(urlsplit(url))
-        with closing(connection):
-            connection.connect()
-            connection.sock.settimeout(None)  # The caller decides how long to wait.
-            sockets.append(connection.sock)
-            if cancelled.is_set():
-                return
-            payload = None if body is None else body.encode()
-            # A refusal can come before the whole body is sent; it is still there to be read.
-            with suppress(BrokenPipeError, ConnectionResetError):
-                method = "GET" if body is None else "POST"
-                connection.request(method, target, payload, {**headers, **proxy_headers})
-            with connection.getresponse() as response:
-                yield response.status, b""
-                while piece := response.read1():
-                    yield response.status, piece
-                if response.length:  # `read1` takes an early end for the end.
-                    raise http.client.IncompleteRead(b"", response.length)
-
+    parts = urlsplit(url)
+    is_local = is_loopback(parts.hostname or "")
     try:
-        async with aclosing(iterate_in_thread(exchange)) as pieces:
-            async for piece in pieces:
-                yield piece
-    except http.client.HTTPException as error:
-        raise ConnectionError(repr(error)) from error
-    finally:
-        for opened in sockets:
-            with suppress(OSError):  # This wakes the thread and tells the worker to stop.
-                opened.shutdown(socket.SHUT_RDWR)
+        # A client belongs to one event loop, and a program may use a model in several.
+        async with (
+            httpx.AsyncClient(
+                verify=_tls_context(has_roots=parts.scheme == "https" or not is_local),
+                timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),  # The caller times the rest.
+                trust_env=not is_local,  # A proxy cannot reach this machine's own servers.
+            ) as client,
+            client.stream(
+                "GET" if body is None else "POST",
+                url,
+                # A compressed stream would reach us in bursts.
+                headers={**headers, "Accept-Encoding": "identity"},
+                content=body,
+            ) as response,
+        ):
+            yield HttpResponse(response.status_code, response.headers, response.aiter_bytes())
+    except (httpx.HTTPError, httpx.InvalidURL, ImportError) as error:  # The last is for SOCKS.
+        raise ConnectionError(str(error) or type(error).__name__) from error
 
 
-def _route(url: SplitResult) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
-    """A connection, through the environment's proxy if there is one, and what to ask it for."""
-    kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-    host, target = url.hostname or "", url._replace(scheme="", netloc="").geturl()
-    proxies = {} if is_loopback(host) or proxy_bypass(host) else getproxies()
-    if not (address := proxies.get(url.scheme) or proxies.get("all")):
-        return kind(url.netloc, timeout=CONNECT_SECONDS), target, {}
-    proxy, headers = urlsplit(address if "://" in address else f"//{address}"), {}
-    if proxy.username:
-        login = unquote(f"{proxy.username}:{proxy.password or ''}").encode()
-        headers["Proxy-Authorization"] = f"Basic {base64.b64encode(login).decode()}"
-    connection = kind(proxy.hostname or "", proxy.port or 80, timeout=CONNECT_SECONDS)
-    if url.scheme == "http":
-        return connection, url.geturl(), headers
-    connection.set_tunnel(url.netloc, headers=headers)
-    return connection, target, {}
+@cache
+def _tls_context(has_roots: bool) -> ssl.SSLContext:
+    """Loading the system's certificates is slow, and plain HTTP on this machine needs none."""
+    return ssl.create_default_context() if has_roots else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from harmony.inference.backend import PENALTY_WINDOW, Job
-from harmony.inference.servers.text import Piece, TextBackend
+from harmony.inference.servers.text import TextBackend, TextPiece
 from harmony.wire.logprobs import from_entries
 
 SMALLEST_CONTEXT = 8192
@@ -19,16 +19,20 @@ class OllamaBackend(TextBackend):
     server_name = "Ollama"
     _num_ctx = SMALLEST_CONTEXT
 
-    def _limit(self, used: int, wanted: int) -> int:
-        """Past `num_ctx`, Ollama cuts the prompt. Each new value reloads the model and takes more
-        memory, so it doubles when a prompt or its reply needs that, and never shrinks."""
+    def _instalment(self, used: int, wanted: int) -> int:
+        """Grow `num_ctx` as far as is needed, since Ollama cuts a prompt that is longer.
+
+        Each new value reloads the model and takes more memory, so it doubles and never shrinks.
+        """
         used = int(used * _MARGIN)
         while self._num_ctx < used + min(wanted, _ROOM_FOR_A_REPLY):
             self._num_ctx *= 2
-        return wanted if self._num_ctx >= self.context_length else min(wanted, self._num_ctx - used)
+        if self._num_ctx >= self.capabilities.context_limit:
+            return wanted
+        return min(wanted, self._num_ctx - used)
 
-    async def _complete(self, prompt: str, limit: int, job: Job) -> AsyncGenerator[Piece, None]:
-        size = min(self._num_ctx, self.context_length)
+    async def _complete(self, prompt: str, limit: int, job: Job) -> AsyncGenerator[TextPiece, None]:
+        size = min(self._num_ctx, self.capabilities.context_limit)
         body = {
             "model": self.remote_name,
             "prompt": prompt,
@@ -44,12 +48,11 @@ class OllamaBackend(TextBackend):
             body |= {"logprobs": True, "top_logprobs": job.logprobs}
         async with aclosing(self._stream("/api/generate", body, len(job.prompt))) as events:
             async for event in events:
-                reason = "length" if event.get("done_reason") == "length" else "stop"
-                yield Piece(
-                    event.get("response") or "",
-                    reason if event.get("done") else None,
-                    event.get("eval_count"),
-                    from_entries(event.get("logprobs")),
+                with self.server.reading():
+                    reason = (event.get("done_reason") or "stop") if event.get("done") else None
+                    logprobs = from_entries(event.get("logprobs"))
+                yield TextPiece(
+                    event.get("response") or "", reason, event.get("eval_count"), logprobs
                 )
 
 

@@ -2,41 +2,41 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
-import os
 import re
-import time
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing, contextmanager
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
-from harmony.encoding import HarmonyEncoding
-from harmony.errors import InputError
+from harmony.errors import HarmonyError, InputError, LimitError
 from harmony.host import IN_BROWSER
-from harmony.inference.backend import Backend, Job
-from harmony.inference.errors import BadRequestError, ContextError, EngineError
-from harmony.inference.sampling import Sampling
+from harmony.inference.errors import (
+    BadRequestError,
+    ContextError,
+    EngineError,
+    RejectedOutputError,
+)
+from harmony.inference.servers.stalls import PING_SECONDS, StallWatch
 from harmony.nesting import Json, load_json
-from harmony.tokens import START
+from harmony.wire.errors import CONTEXT_EXCEEDED, error_in, read_failure, retry_delay
+from harmony.wire.framing import Frame, Framer
 
 if IN_BROWSER:
     from harmony.inference.servers.browser_http import explain_failure, request
 else:
     from harmony.inference.servers.native_http import explain_failure, request
 
-TIMEOUT_VARIABLE = "HARMONY_REMOTE_TIMEOUT"
-# A server is silent while it loads a model, reads a long prompt or serves someone else. It gets
-# this long, and more for a long prompt, as long as it still answers a question that costs nothing.
-SILENCE_SECONDS = 120
-SECONDS_PER_PROMPT_TOKEN = 0.1
-PING_SECONDS = 10
-MAX_RECORD_BYTES = 32 << 20
+MAX_ERROR_BYTES = 1 << 20
+_ERROR_LENGTH_SHOWN = 2000
 
 _ROUTE_ENDING = re.compile(
     r"/v1(/(chat/completions|completions|responses|messages|models))?$|/api/(chat|generate)$"
 )
+# Azure shows an address that names the deployment. Its `/openai/v1` takes that name as the model.
+_AZURE_DEPLOYMENT = re.compile(r"(?<=/openai)/deployments/([^/?#]+).*")
+# With a body that is no JSON, these mean that the address is not that of a model's server.
+_STATUSES_OF_OTHER_SITES = (200, 404, 405, 501, *range(300, 400))
 
 
 def server_root(url: str) -> str:
@@ -44,60 +44,62 @@ def server_root(url: str) -> str:
     text = url.strip()
     try:
         parts = urlsplit(text if "://" in text else f"http://{text}")
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        usable = False
-    if not usable or "@" in parts.netloc or " " in parts.netloc or not text.isprintable():
+        is_usable = False
+    if not is_usable or "@" in parts.netloc or " " in parts.netloc or not text.isprintable():
         raise InputError("The server's address must look like http://127.0.0.1:8000.")
-    path = quote(_ROUTE_ENDING.sub("", parts.path.rstrip("/")), safe="/%")
+    path = _AZURE_DEPLOYMENT.sub("", parts.path.rstrip("/"))
+    path = quote(_ROUTE_ENDING.sub("", path), safe="/%")
     return f"{parts.scheme}://{parts.netloc}{path}"
 
 
 def bearer(api_key: str | None) -> dict[str, str]:
     """The header that carries a key."""
-    if not api_key or not (key := api_key.strip()):
+    key = (api_key or "").strip()
+    if not key:
         return {}
     if not (key.isascii() and key.isprintable()):
         raise InputError("An API key may hold only printable ASCII characters.")
     return {"Authorization": f"Bearer {key}"}
 
 
-class Server:
+class ModelServer:
+    """An address and its key. `key_hint` tells a user where to put a key, if one is refused."""
+
     def __init__(self, url: str, api_key: str | None, key_hint: str = "") -> None:
         self.url = server_root(url)
+        deployment = _AZURE_DEPLOYMENT.search(url)
+        # The model that the address itself names, if it does.
+        self.named_model = unquote(deployment[1]).strip() if deployment else None
+        # Only our own worker sends a keep-alive solely while its model is at work.
+        self.trusts_keep_alives = False
         self._headers = bearer(api_key)
         self._key = (api_key or "").strip()
         self._key_hint = key_hint
-        try:
-            self._patience = float(os.environ.get(TIMEOUT_VARIABLE) or SILENCE_SECONDS)
-        except ValueError:
-            raise InputError(f"{TIMEOUT_VARIABLE} must be a number of seconds.") from None
+        self._stalls = StallWatch(self.url, self.ping)
 
     async def call(self, route: str, body: Json | None = None, *, is_quick: bool = False) -> Json:
-        content = await self.read(route, body, PING_SECONDS if is_quick else self._patience)
-        return self._record(content, 200)
+        """POST a body, or GET without one, and give the JSON object of the reply."""
+        content = await self.read(route, body, PING_SECONDS if is_quick else self._stalls.timeout)
+        reply = _json_or_none(content)
+        if isinstance(reply, list):  # Together lists its models with nothing around them.
+            reply = {"data": reply}
+        return self._checked(reply)
 
-    async def read(self, route: str, body: Json | None, patience: float) -> bytes:
-        return b"".join([piece async for piece in self._pieces(route, body, patience)])
+    async def read(self, route: str, body: Json | None, timeout: float) -> bytes:
+        """The bytes of a good reply."""
+        pieces = self._stalls.watch(self._pieces(route, body), _is_more_than_padding, timeout)
+        async with aclosing(pieces):
+            return b"".join([piece async for piece in pieces])
 
-    async def stream(
-        self, route: str, body: Json, prompt_tokens: int = 0
-    ) -> AsyncGenerator[Json, None]:
-        """The records of server-sent events or JSON Lines. Closing the generator hangs up."""
-        patience, pending = self._patience + prompt_tokens * SECONDS_PER_PROMPT_TOKEN, b""
-        async with aclosing(self._pieces(route, body, patience)) as pieces:
-            async for piece in pieces:
-                *lines, pending = (pending + piece).split(b"\n")
-                for line in lines:
-                    if line.startswith((b"{", b"data:")) and line[5:].strip() != b"[DONE]":
-                        yield self._record(line.removeprefix(b"data:"), 200)
-                if len(pending) > MAX_RECORD_BYTES:
-                    raise self.unknown_kind(200)
-        if pending.startswith(b"{"):
-            yield self._record(pending, 200)
+    def stream(self, route: str, body: Json, prompt_tokens: int = 0) -> AsyncGenerator[Json, None]:
+        """The records of a streamed reply. Closing the generator hangs up."""
+        records = self._records(route, body)
+        return self._stalls.watch(records, self._is_progress, self._stalls.timeout, prompt_tokens)
 
     async def ping(self) -> None:
-        """Any answer will do, even an error."""
+        """Raise if the server cannot be reached. An HTTP error counts as reached."""
         try:
             await self.read("/v1/models", None, PING_SECONDS)
         except EngineError as error:
@@ -111,6 +113,13 @@ class Server:
             "disconnected",
         )
 
+    def gave_up(self, finish_reason: object) -> EngineError:
+        return EngineError(
+            f"The model's server at {self.url} did not finish its reply: it ended with "
+            f"{finish_reason!r:.80}.",
+            "unfinished_reply",
+        )
+
     def unknown_kind(self, status: int | None) -> EngineError:
         return EngineError(
             f"{self.url} does not answer as a model's server does (HTTP {status}). "
@@ -121,126 +130,147 @@ class Server:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Around code that takes a reply apart: another shape is the server's fault."""
+        """Around code that takes a reply apart: another shape is the server's fault, not ours."""
         try:
             yield
-        except (LookupError, TypeError, AttributeError) as error:
+        except HarmonyError:
+            raise
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise self.unknown_kind(200) from error
 
-    async def _pieces(
-        self, route: str, body: Json | None, patience: float
-    ) -> AsyncGenerator[bytes, None]:
-        status, refusal = None, b""
-        headers = self._headers | ({} if body is None else {"Content-Type": "application/json"})
-        payload = None if body is None else json.dumps(body, separators=(",", ":"))
+    async def _records(self, route: str, body: Json) -> AsyncGenerator[Json, None]:
+        framer = Framer()
         try:
-            async with aclosing(request(self.url + route, headers, payload)) as pieces:
-                while received := await self._next(pieces, patience):
-                    status, piece = received
-                    if status == 200:
+            async with aclosing(self._pieces(route, body)) as pieces:
+                async for piece in pieces:
+                    for frame in framer.feed(piece):
+                        if not frame.is_done:
+                            yield self._checked(frame.value)
+        except ContextError:
+            raise
+        except LimitError as error:
+            raise self.unknown_kind(200) from error
+        for frame in framer.finish():
+            if not frame.is_done:
+                yield self._last_record(frame)
+
+    def _last_record(self, frame: Frame) -> Json:
+        """One that is damaged, and has no line break after it, was cut."""
+        if frame.value is None:
+            raise self.cut_off()
+        return self._checked(frame.value)
+
+    async def _pieces(self, route: str, body: Json | None) -> AsyncGenerator[bytes, None]:
+        headers = dict(self._headers)
+        payload = None
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+            payload = json.dumps(body, separators=(",", ":"))
+
+        response = None
+        refusal = bytearray()
+        try:
+            async with request(self.url + route, headers, payload) as response:
+                async for piece in response.body:
+                    if response.status == 200:
                         yield piece
-                    elif len(refusal := refusal + piece) > MAX_RECORD_BYTES:
+                        continue
+                    refusal += piece
+                    if len(refusal) > MAX_ERROR_BYTES:
                         break
         except OSError as error:
-            if status is None:
+            if response is None:
                 problem = f"The model's server at {self.url} could not be reached ({error})."
-                hint = await explain_failure(self.url)
-                raise EngineError(f"{problem} {hint}", "unreachable") from error
-            if status == 200:
+                remedy = await explain_failure(self.url)
+                raise EngineError(f"{self._hide_key(problem)} {remedy}", "unreachable") from error
+            if response.status == 200:
                 raise self.cut_off() from error
-        if status != 200:
-            self._record(refusal, status)
+        assert response
+        if response.status != 200:
+            raise self._refusal(bytes(refusal), response.status, response.headers)
 
-    async def _next(
-        self, pieces: AsyncGenerator[tuple[int, bytes], None], patience: float
-    ) -> tuple[int, bytes] | None:
-        task, began = asyncio.ensure_future(anext(pieces, None)), time.monotonic()
-        try:
-            while not (await asyncio.wait([task], timeout=min(patience, PING_SECONDS)))[0]:
-                is_stalled = time.monotonic() - began >= patience
-                try:
-                    await (asyncio.sleep(0) if is_stalled else self.ping())
-                except EngineError:
-                    is_stalled = True
-                if is_stalled and not task.done():
-                    raise EngineError(
-                        f"The model's server at {self.url} has been silent for "
-                        f"{time.monotonic() - began:.0f} s.",
-                        "stalled",
-                        remedy="Restart it, or, if it is only slow, "
-                        f"set {TIMEOUT_VARIABLE} to more seconds.",
-                    )
-            return task.result()
-        finally:
-            if not task.done():
-                task.cancel()
-                await asyncio.wait([task])
+    def _is_progress(self, record: Json) -> bool:
+        return self.trusts_keep_alives or not _is_keep_alive(record)
 
-    def _record(self, content: bytes, status: int | None) -> Json:
-        """The JSON object of a good reply; an error in it, or any other status, is raised."""
-        record: Any = None
-        with suppress(ValueError):
-            record = load_json(content.decode(errors="replace"))
+    def _checked(self, record: object) -> Json:
+        """A record that came with HTTP 200, unless it is an error or no JSON object."""
         if not isinstance(record, dict):
-            raise self.unknown_kind(status)
-        if status == 200 and not record.get("error"):
-            return record
-        detail = record.get("error") or record
-        fields = detail if isinstance(detail, dict) else {"message": detail}
-        code, message = fields.get("code"), str(fields.get("message", detail))
-        if status == 200:
-            status = code if isinstance(code, int) else None
-        if len(self._key) > 7:  # Some servers quote a key that they refuse.
-            message = message.replace(self._key, "[the key]")
-        if code == "context_length_exceeded" or fields.get("type") == "exceed_context_size_error":
-            raise ContextError(message)
-        answer = f"answered HTTP {status}" if status else "failed"
-        hint = f" {self._key_hint}" if status in (401, 403) else ""
-        raise (BadRequestError if status == 400 else EngineError)(
-            f"The model's server at {self.url} {answer}: {message}{hint}",
-            code if isinstance(code, str) else None,
-            status,
-        )
+            raise self.unknown_kind(200)
+        error = error_in(record)
+        if error:
+            raise self._failure(error, None, {})
+        return record
+
+    def _refusal(self, content: bytes, status: int, headers: Mapping[str, str]) -> EngineError:
+        body = _json_or_none(content)
+        if isinstance(body, dict):
+            return self._failure(error_in(body) or body, status, headers)
+        if status in _STATUSES_OF_OTHER_SITES:
+            return self.unknown_kind(status)
+        # A gateway answers with a page, or with nothing. Its status is all that it has to say.
+        text = content.decode(errors="replace").strip()
+        is_sentence = text and not text.startswith("<")
+        return self._failure(text if is_sentence else "It gave no reason.", status, headers)
+
+    def _failure(
+        self, error: object, http_status: int | None, headers: Mapping[str, str]
+    ) -> EngineError:
+        failure = read_failure(error, http_status)
+        said = self._hide_key(failure.message)
+        if failure.code == CONTEXT_EXCEEDED:
+            return ContextError(said[:_ERROR_LENGTH_SHOWN], failure.context_length)
+
+        status = failure.status
+        what_it_did = f"answered HTTP {http_status}" if http_status else "failed"
+        hint = ""
+        if status in (401, 403):
+            what_it_did += ", refusing the key" if self._key else ", and needs a key"
+            hint = f" {self._key_hint}"
+        elif status == 402:
+            what_it_did += ", as the account has no credit"
+        message = f"The model's server at {self.url} {what_it_did}: {said}{hint}"
+        code = failure.code and self._hide_key(failure.code)
+
+        if failure.failed_generation is not None:
+            return RejectedOutputError(message, code, status, failure.failed_generation)
+        if status in (400, 413, 422):
+            return BadRequestError(message, code, status)
+        return EngineError(message, code, status, retry_delay(headers, said))
+
+    def _hide_key(self, text: str) -> str:
+        """Some servers quote a key that they refuse. A short one may be a part of other words."""
+        if not self._key:
+            return text
+        pattern = re.escape(self._key)
+        if len(self._key) < 8:
+            pattern = rf"(?<!\w){pattern}(?!\w)"
+        return re.sub(pattern, "[the key]", text)
 
 
-class RemoteBackend(Backend):
-    # The program that serves the model, such as "Ollama".
-    server_name = "the server"
-    # It batches its jobs, or has a queue of its own.
-    concurrency = 64
-    gives_logprobs = True
-
-    def __init__(self, server: Server, model_name: str, encoding: HarmonyEncoding) -> None:
-        self.server = server
-        self._encoding = encoding
-        self.model_name = model_name
-        # The name by which the server knows the model.
-        self.remote_name = model_name
-        self._has_answered = False
-        # The dialect and schema mode in which the server would render prompts itself.
-        self.encoding_options: dict[str, str] = {}
-
-    async def check_health(self) -> None:
-        if self._has_answered:
-            return await self.server.ping()
-        async with aclosing(self.probe()) as steps:
-            async for _ in steps:
-                pass
+def _json_or_none(content: bytes) -> Any:
+    try:
+        return load_json(content.decode("utf-8-sig", "replace"), strict=False)
+    except ValueError:
         return None
 
-    def probe(self) -> AsyncGenerator[Any, None]:
-        """The smallest job that there is."""
-        return self.generate(Job([0 if self.template else START], Sampling(temperature=0), 1))
 
-    async def _stream(
-        self, route: str, body: Json, prompt_tokens: int
-    ) -> AsyncGenerator[Json, None]:
-        try:
-            async with aclosing(self.server.stream(route, body, prompt_tokens)) as records:
-                async for record in records:
-                    self._has_answered = True
-                    yield record
-        except EngineError as error:
-            self._has_answered &= isinstance(error, BadRequestError)
-            raise
-        raise self.server.cut_off()
+def _is_more_than_padding(piece: bytes) -> bool:
+    """Gateways keep a request alive with white space before its JSON."""
+    return bool(piece.strip())
+
+
+def _is_keep_alive(record: Json) -> bool:
+    """Whether a record says nothing. A stuck model's gateway may go on sending those for ever."""
+    choices = record.get("choices")
+    if not isinstance(choices, list):
+        return not record or record.get("type") == "ping"
+    for choice in choices:
+        if not isinstance(choice, dict):
+            return False
+        delta = choice.get("delta")
+        said = dict(delta) if isinstance(delta, dict) else {}
+        said.pop("role", None)
+        own_fields = ("text", "token_ids", "message", "finish_reason")
+        if any(said.values()) or any(map(choice.get, own_fields)):
+            return False
+    return True

@@ -6,21 +6,23 @@ import json
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
 from harmony.events import Logprob
 from harmony.inference.backend import Job, Step
 from harmony.inference.errors import EngineError
-from harmony.inference.servers.server import RemoteBackend
+from harmony.inference.servers.remote import RemoteCompletions
 from harmony.nesting import Json
 from harmony.tokens import END_OF_TEXT, VOCABULARY_SIZE
 from harmony.wire.logprobs import score
 
 
-class SglangBackend(RemoteBackend):
+class SglangBackend(RemoteCompletions):
     server_name = "SGLang"
-    vocabulary_size = VOCABULARY_SIZE - 1
+    # The model's embedding lacks the last of the tokenizer's ids.
+    capabilities = replace(RemoteCompletions.capabilities, vocabulary_size=VOCABULARY_SIZE - 1)
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         body = {
@@ -30,27 +32,18 @@ class SglangBackend(RemoteBackend):
         }
         if job.logprobs is not None:
             body |= {"return_logprob": True, "top_logprobs_num": job.logprobs}
-        count = 0
+
+        written = 0
         async with aclosing(self._stream("/generate", body, len(job.prompt))) as events:
             async for event in events:
                 with self.server.reading():
-                    facts = event["meta_info"]
-                    # An event holds all the ids so far or only the new ones, as the server is set.
-                    new, count = facts["completion_tokens"] - count, facts["completion_tokens"]
-                    tokens = event["output_ids"][-new:] if new else []
-                    finish = facts.get("finish_reason") or {}
+                    step = self._step_of(event, written)
+                    finish = event["meta_info"].get("finish_reason") or {}
                 if finish.get("type") == "abort":
                     raise EngineError(f"SGLang gave up on the request: {finish.get('message')}")
-                step = Step(
-                    tokens,
-                    "",
-                    None,
-                    new,
-                    facts.get("cached_tokens") or 0,
-                    self._logprobs(facts, new),
-                )
+                written += step.generated
                 step = step.cut_at(job.stop_tokens)
-                if finish.get("type") == "stop" and step.stop_token is None:
+                if finish and step.stop_token is None and self._has_stopped(finish.get("type")):
                     matched = finish.get("matched")
                     step = step._replace(
                         stop_token=matched if type(matched) is int else END_OF_TEXT
@@ -59,12 +52,21 @@ class SglangBackend(RemoteBackend):
                 if finish or step.stop_token is not None:
                     return
 
-    def _logprobs(self, facts: Json, new: int) -> list[Logprob]:
-        def read(entry: list[Any], top: Any = None) -> Logprob:
-            return score(self._encoding.decode_bytes([entry[1]]), entry[0], map(read, top or ()))
+    def _step_of(self, event: Json, written_before: int) -> Step:
+        """An event holds all the ids so far or only the new ones, as the server is set."""
+        facts = event["meta_info"]
+        cached = facts.get("cached_tokens") or 0
+        count = facts["completion_tokens"] - written_before
+        if not count:
+            return Step((), generated=0, cached=cached)
+        chosen = (facts.get("output_token_logprobs") or [])[-count:]
+        likeliest = (facts.get("output_top_logprobs") or [])[-count:]
+        logprobs = [self._logprob(entry, top) for entry, top in zip_longest(chosen, likeliest)]
+        return Step(event["output_ids"][-count:], generated=count, cached=cached, logprobs=logprobs)
 
-        own, tops = (facts.get(f"output_{name}_logprobs") or [] for name in ("token", "top"))
-        return [read(*row) for row in zip_longest(own[-new:], tops[-new:])] if new else []
+    def _logprob(self, entry: list[Any], top: list[Any] | None = None) -> Logprob:
+        logprob, token = entry[:2]
+        return score(self._encoding.decode_bytes([token]), logprob, map(self._logprob, top or ()))
 
     def _settings(self, job: Job) -> Json:
         settings = job.settings._asdict()

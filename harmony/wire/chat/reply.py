@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,11 @@ from harmony.events import Logprob, Usage
 from harmony.nesting import Json
 from harmony.wire.logprobs import from_entries
 from harmony.wire.merging import REASONING_FIELDS
+
+_REJECTED_CALL = re.compile(
+    r'\{\s*"name"\s*:\s*"(?P<name>[^"]*)"\s*,\s*"(?:arguments|parameters)"\s*:(?P<arguments>.*)',
+    re.DOTALL,
+)
 
 
 class ChatCall(NamedTuple):
@@ -94,3 +100,16 @@ def _count(value: object) -> int:
     if isinstance(value, str) and value.isascii() and value.isdecimal():
         return int(value[:18])
     return value if type(value) is int and value > 0 else 0
+
+
+def read_rejected_output(code: str | None, output: str) -> ChatReply:
+    """The reply that a server would not pass on, from the `failed_generation` of Groq's error."""
+    call = _REJECTED_CALL.fullmatch(output.strip())
+    if code == "json_validate_failed":
+        return ChatReply(content=output, finish_reason="stop")
+    if call:
+        # The arguments are as the model wrote them, so the whole need not be JSON.
+        rejected = ChatCall(call["name"], call["arguments"].strip().removesuffix("}"))
+        return ChatReply(calls=[rejected], finish_reason="tool_calls")
+    # Nothing tells which channel this text was on, so it must not become the answer.
+    return ChatReply(reasoning=output, finish_reason="stop")

@@ -12,21 +12,23 @@ from typing import TYPE_CHECKING
 from starlette import routing
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from harmony.inference.errors import EngineError
-from harmony.inference.servers.discovery import same_model
+from harmony.inference.servers.listing import same_model
 from harmony.nesting import Json
-from harmony.worker.api.completions import completions
-from harmony.worker.api.endpoint import Endpoint, Queue, Stream
+from harmony.worker.api.completions import completions, raw_tokens
+from harmony.worker.api.endpoint import Endpoint, Queue
 from harmony.worker.api.errors import ApiError, json_response
-from harmony.worker.api.guard import KEYED_PATHS, Access, Guard
-from harmony.worker.api.language import Language
+from harmony.worker.api.guard import Access, Guard, RequireKey
+from harmony.worker.api.language import LanguageRoutes
 from harmony.worker.api.metrics import Metrics
 from harmony.worker.api.playground import Playground
 from harmony.worker.api.routes import ROUTES, Route, document
+from harmony.worker.api.streaming import Stream
 from harmony.worker.store import NotStoredError
 
 if TYPE_CHECKING:
@@ -36,12 +38,16 @@ MAX_TEXT_BYTES = 8 << 20
 MAX_SPEECH_BYTES = 32 << 20  # A clip comes inline.
 HEALTH_SECONDS = 8
 
+# No file of the site is under these, so a misspelt route does not start the site's build.
+_API_PATHS = ("/v1/", "/audio/")
 _SIZE = re.compile(r"\d+b\b", re.IGNORECASE)
 
 
 @dataclass
 class Worker:
-    language: Language | None = None
+    """Its methods answer the routes that name them in `ROUTES`."""
+
+    language: LanguageRoutes | None = None
     speech: SpeechRoutes | None = None
     access: Access = field(default_factory=Access)
     # How many requests may wait, beside those that run.
@@ -52,7 +58,7 @@ class Worker:
 
     def __post_init__(self) -> None:
         self._started = int(time.time())
-        running = self.language.backend.concurrency if self.language else 1
+        running = self.language.backend.capabilities.concurrency if self.language else 1
         self.queue = Queue(running + self.queue_size)
         self._metrics = self.language.metrics if self.language else Metrics()
         self._metrics.watch_queue(lambda: self.queue.count, running)
@@ -69,10 +75,10 @@ class Worker:
         handle = getattr(self, route.handler)
         if route.fields:
             may_hold_a_clip = self.speech and route.handler in ("chat", "speak")
-            handle = Endpoint(
-                handle, self.queue, MAX_SPEECH_BYTES if may_hold_a_clip else MAX_TEXT_BYTES
-            )
-        return routing.Route(route.path, handle, methods=[route.method])
+            max_bytes = MAX_SPEECH_BYTES if may_hold_a_clip else MAX_TEXT_BYTES
+            handle = Endpoint(handle, self.queue, max_bytes)
+        guards = [] if route.is_public else [Middleware(RequireKey, access=self.access)]
+        return routing.Route(route.path, handle, methods=[route.method], middleware=guards)
 
     async def health(self, request: Request) -> Response:
         keyed = self.access.authorization is not None
@@ -83,7 +89,7 @@ class Worker:
         except (EngineError, asyncio.TimeoutError):
             # This route needs no key, so it does not name the server.
             error = ApiError(503, "engine_error", "The model's server does not answer.")
-            return json_response({"status": "unavailable", **state, **error.to_dict()}, 503)
+            return json_response({"status": "unavailable", **state, **error.for_openai()}, 503)
         return json_response({"status": "ok", **state})
 
     async def show_metrics(self, request: Request) -> Response:
@@ -107,7 +113,8 @@ class Worker:
         return json_response(self._language({}).store.response(request.path_params["name"]))
 
     async def delete_response(self, request: Request) -> Response:
-        self._language({}).store.delete_response(name := request.path_params["name"])
+        name = request.path_params["name"]
+        self._language({}).store.delete_response(name)
         return json_response({"id": name, "object": "response", "deleted": True})
 
     async def chat(self, body: Json) -> Response | Stream:
@@ -131,20 +138,23 @@ class Worker:
         return await completions(self._language(body), body)
 
     async def raw_tokens(self, body: Json) -> Response | Stream:
-        return await self._language(body).raw_tokens(body)
+        return await raw_tokens(self._language(body), body)
 
     async def speak(self, body: Json) -> Response | Stream:
         if self.speech is None:
             message = "This worker has no speech model. Start it with --speech-model."
             raise ApiError(404, "model_not_found", message, "model")
-        return await (self.speech.chat if "messages" in body else self.speech.audio)(body)
+        if "messages" in body:
+            return await self.speech.chat(body)
+        return await self.speech.audio(body)
 
     def _models(self) -> list[Json]:
         common = {"object": "model", "created": self._started, "owned_by": "harmony"}
         parts = (self.language, self.speech)
         return [part.describe() | common | {"command": self.command} for part in parts if part]
 
-    def _language(self, body: Json) -> Language:
+    def _language(self, body: Json) -> LanguageRoutes:
+        """The routes of the language model, if that is the one that the body names."""
         name = body.get("model", "")
         if self.language is None or (isinstance(name, str) and not self._is_language_model(name)):
             raise self._unknown_model(str(name))
@@ -154,10 +164,12 @@ class Worker:
         if self.language is None:
             return False
         backend = self.language.backend
-        # Clients name gpt-oss by its family and size, whichever file it was loaded from.
-        sizes = _SIZE.findall(backend.model_name)[:1] or ["20b", "120b"]
-        family = ["gpt-oss", *(f"gpt-oss-{size}" for size in sizes)] * backend.speaks_harmony
-        return not name or any(same_model(name, known) for known in (backend.model_name, *family))
+        known_names = [backend.model_name]
+        if backend.capabilities.speaks_harmony:
+            # Clients name gpt-oss by its family and size, whichever file it was loaded from.
+            sizes = _SIZE.findall(backend.model_name)[:1] or ["20b", "120b"]
+            known_names += ["gpt-oss", *(f"gpt-oss-{size}" for size in sizes)]
+        return not name or any(same_model(name, known) for known in known_names)
 
     def _unknown_model(self, name: str) -> ApiError:
         served = " and ".join(f"{model['id']} ({model['kind']})" for model in self._models())
@@ -166,7 +178,7 @@ class Worker:
 
 
 async def _site_or_not_found(site: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
-    if scope["path"].startswith(KEYED_PATHS) or scope["method"] not in ("GET", "HEAD"):
+    if scope["path"].startswith(_API_PATHS) or scope["method"] not in ("GET", "HEAD"):
         raise HTTPException(404)
     await site(scope, receive, send)
 

@@ -18,11 +18,12 @@ from harmony.worker.api.errors import ApiError
 
 KEY_VARIABLE = "HARMONY_API_KEY"
 SERVER_NAME = "harmony-worker"
-KEYED_PATHS = ("/v1/", "/audio/")
 
 
 @dataclass
 class Access:
+    """Who may use the worker. Any setting that lets strangers reach it needs a key."""
+
     host: str = "127.0.0.1"
     api_key: str | None = None
     origins: Collection[str] = ()
@@ -31,26 +32,27 @@ class Access:
 
     def __post_init__(self) -> None:
         self.authorization = bearer(self.api_key).get("Authorization")
-        if not is_loopback(self.host) and not self.authorization:
-            raise InputError(
-                f'Other machines can reach the address "{self.host}", so it needs a key: '
-                f"set {KEY_VARIABLE}, or give --api-key."
-            )
         self.origins = {_origin(text) for text in self.origins}
         self.hosts = {_host_name(text) for text in self.hosts}
+        exposure = self._exposure()
+        if exposure and not self.authorization:
+            raise InputError(f"{exposure}, so the worker needs a key: set {KEY_VARIABLE}.")
 
     def check_page(self, headers: Headers) -> None:
-        host, origin = headers.get("host", ""), headers.get("origin")
+        """Refuse a request that a web page may have made without its user's leave."""
+        host = headers.get("host", "")
         name = _host_name(host)
+        is_known_name = bool(name) and (is_loopback(name) or name in self.hosts)
         # A page can point its own name at loopback. On other addresses the key keeps it out.
-        if is_loopback(self.host) and not (name and (is_loopback(name) or name in self.hosts)):
+        if is_loopback(self.host) and not is_known_name:
             raise ApiError(
                 403,
                 "host_not_allowed",
                 f'The worker does not answer to "{host:.100}". Use 127.0.0.1, or --allow-host.',
             )
-        own = (f"http://{host}", f"https://{host}")
-        if origin is not None and origin not in own and {origin, "*"}.isdisjoint(self.origins):
+        origin = headers.get("origin")
+        allowed = {f"http://{host}", f"https://{host}", *self.origins}
+        if origin is not None and origin not in allowed and "*" not in allowed:
             raise ApiError(
                 403,
                 "origin_not_allowed",
@@ -58,17 +60,44 @@ class Access:
             )
 
     def check_key(self, headers: Headers) -> None:
-        scheme, _, key = headers.get("authorization", "").partition(" ")
+        if self.authorization is None:
+            return
         # Anthropic's clients send their key in a header of its own, and may send both.
-        keys = [key.strip() * (scheme.lower() == "bearer"), headers.get("x-api-key", "").strip()]
-        if (wanted := self.authorization) and not any(
-            hmac.compare_digest(f"Bearer {given}".encode(), wanted.encode()) for given in keys
-        ):
+        keys = [headers.get("x-api-key", "").strip()]
+        scheme, _, credentials = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            keys.append(credentials.strip())
+        wanted = self.authorization.encode()
+        if not any(hmac.compare_digest(f"Bearer {key}".encode(), wanted) for key in keys):
             problem = "The API key is wrong" if any(keys) else "This worker needs its API key"
             raise ApiError(401, "invalid_api_key", f"{problem}: use the one it was started with.")
 
+    def _exposure(self) -> str | None:
+        """How strangers could reach the worker, if they could."""
+        if not is_loopback(self.host):
+            return f'Other machines can reach the address "{self.host}"'
+        if not all(map(is_loopback, self.hosts)):
+            return "With --allow-host, anyone who can reach that name could use the model"
+        if "*" in self.origins:
+            return "With --allow-origin '*', any web site could use the model"
+        return None
+
+
+class RequireKey:
+    """Stands before each route that is not public."""
+
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app = app
+        self._access = access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._access.check_key(Headers(scope=scope))
+        await self._app(scope, receive, send)
+
 
 class Guard:
+    """Stands before the whole worker: it checks Host and Origin, and answers for CORS."""
+
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
@@ -83,10 +112,9 @@ class Guard:
             self._access.check_page(headers)
             if "origin" in headers:
                 added["Access-Control-Allow-Origin"] = headers["origin"]
+                added["Access-Control-Expose-Headers"] = "Retry-After"
             if scope["method"] == "OPTIONS" and "access-control-request-method" in headers:
                 app = _preflight(headers)
-            elif scope["path"].startswith(KEYED_PATHS):
-                self._access.check_key(headers)
         except ApiError as error:
             app = error.response(scope["path"])
 
@@ -110,14 +138,18 @@ def _preflight(headers: Headers) -> Response:
 
 def _origin(text: str) -> str:
     """An origin as a browser sends it, from a page's address as a person gives it."""
+    if text == "*":
+        return text
     scheme, _, rest = text.strip().lower().partition("://")
-    if text != "*" and not (scheme and _host_name(rest.partition("/")[0])):
+    host = rest.partition("/")[0]
+    if not scheme or not _host_name(host):
         raise InputError(f'"{text}" is not an origin such as http://localhost:5173.')
     default_port = {"http": ":80", "https": ":443"}.get(scheme, "")
-    return f"{scheme}://{rest.partition('/')[0].removesuffix(default_port)}" if rest else text
+    return f"{scheme}://{host.removesuffix(default_port)}"
 
 
 def _host_name(host: str) -> str:
+    """The name in a `host[:port]`. Empty if the text is anything more."""
     try:
         parts = urlsplit(f"//{host}")
     except ValueError:

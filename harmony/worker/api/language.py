@@ -3,46 +3,51 @@
 from __future__ import annotations
 
 import asyncio
-import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 
+from starlette.datastructures import Headers
 from starlette.responses import Response
 
-from harmony.defaults import NO_DATE
 from harmony.encoding import HarmonyEncoding
-from harmony.events import Event, Finish, Notice, Tokens
+from harmony.events import Finish
 from harmony.inference.backend import Backend
 from harmony.inference.formats import format_for
 from harmony.inference.generate import generate
-from harmony.inference.raw import continue_prompt
 from harmony.inference.request import Request
+from harmony.inference.sampled import sampled_replies
 from harmony.inference.sampling import Sampling
-from harmony.inference.stopwatch import Stopwatch
 from harmony.nesting import Json
 from harmony.protocols import anthropic, chat, responses
-from harmony.protocols import fields as f
-from harmony.protocols.writer import Writer
-from harmony.worker.api.endpoint import DONE, EVENT_STREAM, Stream, error_event, server_events
-from harmony.worker.api.errors import ApiError, dump, json_response
+from harmony.protocols.fields import unsupported
+from harmony.protocols.recall import KeptCall, Recall, fingerprint
+from harmony.wire.anthropic.writer import MessagesStream
+from harmony.wire.chat.writer import ChatStream
+from harmony.wire.errors import CONTEXT_EXCEEDED
+from harmony.wire.responses.writer import ResponsesStream
+from harmony.wire.writer import Writer
+from harmony.worker.api.errors import BUSY_STATUSES, ApiError, json_response
 from harmony.worker.api.metrics import Metrics
+from harmony.worker.api.streaming import (
+    DONE,
+    EVENT_STREAM,
+    Stream,
+    error_event,
+    named_events,
+    unnamed_events,
+)
 from harmony.worker.store import Store
 
-KEEP_ALIVE_SECONDS = 15
+# What to send for each of a turn's events that says something.
+Records = AsyncGenerator[list[Json], None]
 
-TOKEN_FIELDS = f.Fields(
-    {
-        "model": f.MODEL,
-        "prompt": f.list_of({"type": "integer"}) | {"description": "Harmony token ids."},
-        **{name: schema for name, schema in f.SAMPLING.items() if name != "reasoning_budget"},
-    },
-    required=["prompt"],
-    neutral={"logit_bias": {}, "logprobs": False, "top_logprobs": 0, "n": 1},
-)
+# An engine that enforces this schema, which nothing fits, enforces any.
+_HARDEST_SCHEMA: Json = {"not": {}}
 
 
-class Language:
+class LanguageRoutes:
     def __init__(self, backend: Backend, encoding: HarmonyEncoding) -> None:
         self.backend = backend
         self.encoding = encoding
@@ -52,87 +57,91 @@ class Language:
     def describe(self) -> Json:
         """The model's entry in `/v1/models`: all that `harmony.connect` needs to know."""
         backend = self.backend
+        capabilities = backend.capabilities
         return {
             "id": backend.model_name,
             "kind": "language",
-            "harmony": backend.speaks_harmony,
-            "engine": backend.kind,
-            "context_length": backend.context_length,
-            "takes": backend.takes,
-            "logprobs": backend.gives_logprobs,
-            "enforces_schemas": backend.enforces({"not": {}}),
-            "stop_tokens": sorted(backend.stop_tokens),
+            "harmony": capabilities.speaks_harmony,
+            "engine": capabilities.engine,
+            "context_length": capabilities.context_length,
+            "takes": capabilities.takes,
+            "logprobs": capabilities.gives_logprobs,
+            "enforces_schemas": backend.enforces(_HARDEST_SCHEMA),
+            "stop_tokens": sorted(capabilities.stop_tokens),
             "default_prompt": backend.defaults.instructions,
-            "date": None if backend.defaults.date == NO_DATE else backend.defaults.date,
+            "date": backend.defaults.date,
             "encoding": {"dialect": self.encoding.dialect, "schemas": self.encoding.schemas},
         }
 
     async def chat(self, body: Json) -> Response | Stream:
         request = await self._read(chat.read, body)
-        writer = chat.write(body, self.backend.model_name)
-        records = self._run(request, writer, int(body.get("n", 1)))
+        writer = ChatStream(self.backend.model_name, request=body)
+        records = self._run(request, writer, choices=int(body.get("n", 1)))
         if not body.get("stream"):
-            return await _whole(records, writer)
-        return Stream(_as_events(records, named=False), EVENT_STREAM, error_event)
+            return await _whole_reply(records, writer)
+        return Stream(
+            _encoded(records, unnamed_events, last=DONE),
+            EVENT_STREAM,
+            ending=error_event,
+            keep_alive=lambda: unnamed_events(writer.keep_alive()),
+        )
 
     async def responses(self, body: Json) -> Response | Stream:
-        responses.FIELDS.check({"input": []} | body if "previous_response_id" in body else body)
+        if "previous_response_id" in body:
+            body = {"input": []} | body
+        responses.FIELDS.check(body)
         history = self.store.whole_input(body)
         request = await self._read(responses.read, body | {"input": history})
-        writer = responses.write(body, self.backend.model_name)
+        writer = ResponsesStream(self.backend.model_name, request=body)
 
-        def keep() -> None:
+        def store_response() -> None:
             if body.get("store", True):
                 self.store.keep_response(writer.result(), history)
 
-        def fail(error: ApiError) -> bytes:
-            return server_events(writer.fail(str(error)), named=True)
-
-        records = self._run(request, writer, on_finish=keep)
+        records = self._run(request, writer, on_finish=store_response)
         if not body.get("stream"):
-            return await _whole(records, writer)
-        return Stream(_as_events(records, named=True), EVENT_STREAM, fail)
+            return await _whole_reply(records, writer)
+        return Stream(
+            _encoded(records, named_events),
+            EVENT_STREAM,
+            ending=partial(_failed_response, writer),
+            keep_alive=lambda: named_events(writer.keep_alive()),
+            needs_ending=_needs_failed_response,
+        )
 
     async def messages(self, body: Json) -> Response | Stream:
         request = await self._read(anthropic.read, body)
-        writer = anthropic.write(body, self.backend.model_name)
+        writer = MessagesStream(self.backend.model_name, request=body)
         records = self._run(request, writer)
         if not body.get("stream"):
-            return await _whole(records, writer)
+            return await _whole_reply(records, writer)
         return Stream(
-            _as_events(records, named=True),
+            _encoded(records, named_events),
             EVENT_STREAM,
-            lambda error: server_events([error.to_dict(for_anthropic=True)], named=True),
+            ending=lambda error: named_events([error.for_anthropic()]),
+            keep_alive=lambda: named_events(writer.keep_alive()),
         )
 
     async def count_tokens(self, body: Json) -> Response:
-        request = await self._read(anthropic.read, body)
-        return json_response({"input_tokens": await format_for(request, self.backend).count()})
+        prompt_format = format_for(await self._read(anthropic.read, body), self.backend)
+        await prompt_format.render()
+        return json_response({"input_tokens": prompt_format.prompt_tokens})
 
-    async def raw_tokens(self, body: Json) -> Stream:
-        TOKEN_FIELDS.check(body)
-        items = continue_prompt(body["prompt"], f.read_sampling(body), self.backend, self.encoding)
+    async def _read(
+        self, read: Callable[[Json, HarmonyEncoding, Recall], Request], body: Json
+    ) -> Request:
+        if body.get("return_token_ids") and not self.backend.capabilities.takes_harmony:
+            raise unsupported("return_token_ids", " for a model that is not given Harmony")
+        call_ids: list[str] = []
 
-        async def lines() -> AsyncGenerator[bytes, None]:
-            stopwatch = Stopwatch()
-            async with aclosing(items):
-                async for item in items:
-                    self._count(
-                        item if isinstance(item, Finish) else Tokens(0, item, True), stopwatch
-                    )
-                    if isinstance(item, Finish):
-                        usage = item.usage._asdict() if item.usage else {}
-                        usage.pop("reasoning_tokens", None)
-                        yield _line({"finish_reason": item.reason, "usage": usage})
-                    else:
-                        yield _line({"tokens": item})
+        def recall(call_id: str) -> KeptCall | None:
+            call_ids.append(call_id)
+            return self.store.call(call_id)
 
-        return Stream(lines(), "application/x-ndjson", lambda error: _line(error.to_dict()))
-
-    async def _read(self, read: Callable[..., Request], body: Json) -> Request:
-        if body.get("return_token_ids") and self.backend.format != "harmony":
-            raise f.unsupported("return_token_ids", " for a model that is not given Harmony")
-        return await asyncio.to_thread(read, body, self.encoding, self.store.call)
+        request = await asyncio.to_thread(read, body, self.encoding, recall)
+        for call_id in call_ids:
+            self.store.mark_in_use(call_id)
+        return request
 
     async def _run(
         self,
@@ -140,56 +149,72 @@ class Language:
         writer: Writer,
         choices: int = 1,
         on_finish: Callable[[], None] | None = None,
-    ) -> AsyncGenerator[list[Json], None]:
-        last_sent = time.monotonic()
+    ) -> Records:
         for choice in range(choices):
-            stopwatch = Stopwatch()
-            turn = replace(request, sampling=for_choice(request.sampling, choice))
-            async with aclosing(generate(turn, self.backend)) as events:
-                async for event in events:
-                    records = writer.write(event)
-                    self._count(event, stopwatch)
-                    if isinstance(event, Finish):
-                        for call_id, reply in writer.calls().items():
-                            self.store.keep_call(call_id, reply)
-                        if on_finish:
-                            on_finish()
-                    if records or time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
-                        last_sent = time.monotonic()
-                        yield records or writer.keep_alive()
+            turn_request = replace(request, sampling=sampling_for_choice(request.sampling, choice))
+            try:
+                async with aclosing(generate(turn_request, self.backend)) as events:
+                    async for event in events:
+                        records = writer.write(event)
+                        # The client may send its next request as soon as it has the last record.
+                        if isinstance(event, Finish):
+                            self._keep_calls(request, writer)
+                            self.metrics.count_turn(writer.turn.usage, writer.turn.stopwatch)
+                            if on_finish:
+                                on_finish()
+                        if records:
+                            yield records
+            finally:
+                self.metrics.count_repairs(writer.turn.repairs)
 
-    def _count(self, event: Event, stopwatch: Stopwatch) -> None:
-        if isinstance(event, Tokens) and event.are_sampled:
-            stopwatch.count(len(event.tokens))
-        elif isinstance(event, Notice) and event.is_repair:
-            self.metrics.repairs.labels(event.code).inc()
-        elif isinstance(event, Finish) and event.usage:
-            self.metrics.count_turn(event.usage, stopwatch)
+    def _keep_calls(self, request: Request, writer: Writer) -> None:
+        if not writer.call_ids:
+            return
+        conversation = fingerprint(request.conversation)
+        for call_id, reply in zip(writer.call_ids, sampled_replies(writer.turn), strict=True):
+            self.store.keep_call(call_id, KeptCall(reply, conversation, writer.shown.token_ids))
 
 
-def for_choice(sampling: Sampling, choice: int) -> Sampling:
+def sampling_for_choice(sampling: Sampling, choice: int) -> Sampling:
     """Each of the `n` choices needs a seed of its own."""
-    if sampling.seed is None or not choice:
+    if sampling.seed is None or choice == 0:
         return sampling
     return replace(sampling, seed=(sampling.seed + choice * 1_000_003) % 2**62)
 
 
-async def _whole(records: AsyncGenerator[list[Json], None], writer: Writer) -> Response:
+async def _whole_reply(records: Records, writer: Writer) -> Response:
     async with aclosing(records):
         async for _ in records:
             pass
     return json_response(writer.result())
 
 
-async def _as_events(
-    records: AsyncGenerator[list[Json], None], *, named: bool
+async def _encoded(
+    records: Records, encode: Callable[[Iterable[Json]], bytes], last: bytes = b""
 ) -> AsyncGenerator[bytes, None]:
     async with aclosing(records):
         async for batch in records:
-            yield server_events(batch, named=named)
-    if not named:
-        yield DONE
+            yield encode(batch)
+    if last:
+        yield last
 
 
-def _line(record: Json) -> bytes:
-    return dump(record).encode() + b"\n"
+def _needs_failed_response(error: ApiError, headers: Headers) -> bool:
+    """Whether an error that comes before any output must still be told as `response.failed`.
+
+    OpenAI reports an over-long prompt that way, and older releases of Codex know no other. Codex,
+    which names itself in `originator`, also gives up on a 429, where other clients wait.
+    """
+    is_codex = "originator" in headers or "codex" in headers.get("user-agent", "").lower()
+    return error.code == CONTEXT_EXCEEDED or (is_codex and error.status in BUSY_STATUSES)
+
+
+def _failed_response(writer: ResponsesStream, error: ApiError) -> bytes:
+    code = error.code
+    message = str(error)
+    if error.status in BUSY_STATUSES and code != "shutting_down":
+        # Codex takes the delay from the first such words, and only under this code.
+        code = "rate_limit_exceeded"
+        message = f"Please try again in {error.retry_seconds}s. {message}"
+    records = [*writer.opening(), writer.error_event(message, code), *writer.fail(message, code)]
+    return named_events(records)

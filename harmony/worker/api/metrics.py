@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from starlette.responses import Response
 
-from harmony.events import Usage
-from harmony.inference.stopwatch import Stopwatch
+from harmony.events import Notice, Usage
+from harmony.result import Stopwatch
 
 _MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -17,12 +17,15 @@ _RATES = (1, 2.5, 5, 10, 25, 50, 100, 250, 1000)
 
 class Metrics:
     def __init__(self) -> None:
-        registry = self._registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self._registry = registry
         self._requests = Gauge("harmony_requests", "Open requests.", ["state"], registry=registry)
         self._tokens = Counter(
             "harmony_tokens", "Cached tokens are part of the prompt's.", ["kind"], registry=registry
         )
-        self.repairs = Counter("harmony_repairs", "Repairs of output.", ["code"], registry=registry)
+        self._repairs = Counter(
+            "harmony_repairs", "Repairs of output.", ["code"], registry=registry
+        )
         self._first_token = Histogram(
             "harmony_time_to_first_token_seconds",
             "From a turn's start, its wait in the queue included.",
@@ -44,6 +47,10 @@ class Metrics:
             self._first_token.observe(stopwatch.first_token_seconds)
         if stopwatch.tokens_per_second is not None:
             self._rate.observe(stopwatch.tokens_per_second)
+
+    def count_repairs(self, repairs: Iterable[Notice]) -> None:
+        for repair in repairs:
+            self._repairs.labels(repair.code).inc()
 
     def response(self) -> Response:
         return Response(generate_latest(self._registry), media_type=_MEDIA_TYPE)

@@ -20,7 +20,7 @@ from harmony.worker.api.errors import ApiError
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 5
+BUILD_WAIT_SECONDS = 5
 _BUILDING = (
     '<!doctype html><html lang="en"><meta charset="utf-8"><meta http-equiv="refresh" content="1">'
     "<title>harmony</title><p>Building the playground. This happens once, and takes a minute."
@@ -42,7 +42,7 @@ class Playground:
             threading.Thread(target=_build, args=[self._files], daemon=True).start()
         building = self._files
         is_person = Headers(scope=scope).get("sec-fetch-mode") == "navigate"
-        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        deadline = asyncio.get_running_loop().time() + BUILD_WAIT_SECONDS
         while not building.done():
             if is_person and asyncio.get_running_loop().time() > deadline:
                 return HTMLResponse(_BUILDING, 503, {"Cache-Control": "no-store"})
@@ -57,10 +57,9 @@ class Playground:
         path = scope["path"]
         if response.status_code in (200, 304):
             response.headers.update(headers_for(path))
-            if kind := MEDIA_TYPES.get(
-                ".html" if path.endswith("/") else PurePosixPath(path).suffix
-            ):
-                response.headers["Content-Type"] = kind
+            suffix = ".html" if path.endswith("/") else PurePosixPath(path).suffix
+            if suffix in MEDIA_TYPES:
+                response.headers["Content-Type"] = MEDIA_TYPES[suffix]
         return response
 
 

@@ -12,9 +12,8 @@ from harmony.protocols import anthropic, chat, responses
 from harmony.protocols.fields import Fields
 from harmony.version import __version__
 from harmony.worker.api import completions
-from harmony.worker.api.endpoint import EVENT_STREAM
-from harmony.worker.api.language import TOKEN_FIELDS
 from harmony.worker.api.speech_bodies import AUDIO_TYPES, SPEECH_CHAT_FIELDS, SPEECH_FIELDS
+from harmony.worker.api.streaming import EVENT_STREAM
 
 
 class Route(NamedTuple):
@@ -27,6 +26,8 @@ class Route(NamedTuple):
     holds: Sequence[str] = ()
     streams: Sequence[str] = ()
     fields: Fields | None = None
+    # Any other route needs the key, if the worker has one.
+    is_public: bool = False
 
 
 _COMPLETION = ("id", "object", "created", "model", "choices")
@@ -35,9 +36,10 @@ _EVENTS = (EVENT_STREAM,)
 
 # fmt: off
 ROUTES = (
-    Route("GET", "/health", "health", "Whether the model can answer.", ["status"]),
-    Route("GET", "/metrics", "show_metrics", "Figures for Prometheus.", (), ["text/plain"]),
-    Route("GET", "/openapi.json", "openapi", "This document.", ["paths"]),
+    Route("GET", "/health", "health", "Whether the model can answer.", ["status"], is_public=True),
+    Route("GET", "/metrics", "show_metrics", "Figures for Prometheus.", (), ["text/plain"],
+          is_public=True),
+    Route("GET", "/openapi.json", "openapi", "This document.", ["paths"], is_public=True),
     Route("GET", "/v1/models", "list_models", "What the worker serves.", ["data"]),
     Route("GET", "/v1/models/{name:path}", "get_model", "One model.", ["id"]),
     Route("POST", "/v1/chat/completions", "chat", "Chat Completions.", _COMPLETION, _EVENTS,
@@ -52,7 +54,7 @@ ROUTES = (
     Route("POST", "/v1/completions", "completions", "Continue a raw prompt.", _COMPLETION, _EVENTS,
           completions.FIELDS),
     Route("POST", "/v1/harmony/generate", "raw_tokens", "Stream raw Harmony tokens.", (),
-          ["application/x-ndjson"], TOKEN_FIELDS),
+          [completions.JSON_LINES], completions.TOKEN_FIELDS),
     Route("POST", "/v1/audio/speech", "speak", "Speak a text.", (), sorted(AUDIO_TYPES.values()),
           SPEECH_FIELDS),
     Route("POST", "/audio/speech", "speak", "Speak a chat's user text.", _COMPLETION, (),
@@ -63,6 +65,7 @@ ROUTES = (
 
 @cache
 def document() -> Json:
+    """The OpenAPI document."""
     paths: Json = {}
     for route in ROUTES:
         path = route.path.replace(":path", "")
@@ -90,6 +93,8 @@ def _operation(route: Route) -> Json:
         ],
         "responses": {"200": done, "4XX": refusal, "5XX": refusal},
     }
+    if route.is_public:
+        operation["security"] = []
     if route.fields:
         operation["requestBody"] = {"required": True, "content": _json(route.fields.to_schema())}
     return operation

@@ -37,7 +37,7 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-class Server(uvicorn.Server):
+class HttpServer(uvicorn.Server):
     def __init__(self, worker: Worker, on_start: Callable[[], None] = lambda: None) -> None:
         config = uvicorn.Config(
             worker.app(),
@@ -52,7 +52,8 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
         super().__init__(config)
-        self._queue, self._on_start = worker.queue, on_start
+        self._queue = worker.queue
+        self._on_start = on_start
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)

@@ -17,7 +17,6 @@ from harmony.nesting import Json
 from harmony.protocols.fields import unsupported
 from harmony.wire.requests.node import Node
 from harmony.worker.api.clip_sources import ClipSources
-from harmony.worker.api.endpoint import Stream
 from harmony.worker.api.errors import json_response
 from harmony.worker.api.speech_bodies import (
     AUDIO_TYPES,
@@ -25,6 +24,7 @@ from harmony.worker.api.speech_bodies import (
     SPEECH_CHAT_FIELDS,
     SPEECH_FIELDS,
 )
+from harmony.worker.api.streaming import Stream
 from harmony.worker.speech.audio_files import AudioWriter, Samples, audio_file
 from harmony.worker.speech.model import PromptCache, SpeechModel
 from harmony.worker.speech.settings import NAMES
@@ -45,26 +45,35 @@ class SpeechRoutes:
         self._clips = clips
 
     def describe(self) -> Json:
-        rate, voices = self._model.sample_rate, list(self._voices)
-        return {"id": self.name, "kind": "speech", "sample_rate": rate, "voices": voices}
+        """The model's entry in `/v1/models`."""
+        return {
+            "id": self.name,
+            "kind": "speech",
+            "sample_rate": self._model.sample_rate,
+            "voices": list(self._voices),
+        }
 
     async def audio(self, body: Json) -> Response | Stream:
         """OpenAI's `/v1/audio/speech`."""
         SPEECH_FIELDS.check(body)
-        options, kind = body.get("metadata", {}) | body, body.get("response_format", "mp3")
-        voice, text = await self._voice(body.get("prompt_audio"), options), body["input"]
-        rate = int(body.get("sample_rate") or (PCM_RATE if kind == "pcm" else 0))
-        rates = (self._model.sample_rate, rate or None)
-        media_type = AUDIO_TYPES[kind] + (f";rate={rates[1] or rates[0]}" if kind == "pcm" else "")
-        if (
-            body.get("stream", True) and kind != "flac"
-        ):  # Many readers refuse FLAC without its length.
-            samples = self._model.stream(text, voice, **_settings(options))
-            return Stream(_encoded(samples, AudioWriter(kind, *rates)), media_type)
-        whole = await self._model.generate_async(text, voice, **_settings(options))
-        return Response(
-            await asyncio.to_thread(audio_file, whole, kind, *rates), 200, None, media_type
-        )
+        options = body.get("metadata", {}) | body
+        audio_format = body.get("response_format", "mp3")
+        voice = await self._voice(body.get("prompt_audio"), options)
+        model_rate = self._model.sample_rate
+        wanted_rate = int(body["sample_rate"]) if body.get("sample_rate") else None
+        media_type = AUDIO_TYPES[audio_format]
+        if audio_format == "pcm":  # It has no header to tell its rate.
+            wanted_rate = wanted_rate or PCM_RATE
+            media_type += f";rate={wanted_rate}"
+
+        # Many readers refuse FLAC without its length.
+        if body.get("stream", True) and audio_format != "flac":
+            pieces = self._model.stream(body["input"], voice, **_settings(options))
+            writer = AudioWriter(audio_format, model_rate, wanted_rate)
+            return Stream(_encoded(pieces, writer), media_type)
+        samples = await self._model.generate_async(body["input"], voice, **_settings(options))
+        file = await asyncio.to_thread(audio_file, samples, audio_format, model_rate, wanted_rate)
+        return Response(file, media_type=media_type)
 
     async def chat(self, body: Json) -> Response:
         """The chat-shaped request and reply of existing VoxCPM clients."""
@@ -75,7 +84,8 @@ class SpeechRoutes:
         options.setdefault("instructions", options.get("control_instruction"))
         parts = list(_user_parts(body["messages"]))
         text = "\n".join(value for kind, value in parts if kind == "text")
-        voice = await self._voice(next((v for kind, v in parts if kind == "clip"), None), options)
+        clip_urls = [value for kind, value in parts if kind == "clip"]
+        voice = await self._voice(clip_urls[0] if clip_urls else None, options)
         samples = await self._model.generate_async(text, voice, **_settings(options))
         wav = await asyncio.to_thread(audio_file, samples, "wav", self._model.sample_rate)
         url = "data:audio/wav;base64," + base64.b64encode(wav).decode()

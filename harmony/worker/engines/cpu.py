@@ -17,7 +17,7 @@ import transformers
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from harmony.errors import MissingExtraError
-from harmony.inference.backend import PENALTY_WINDOW, Job, Settings
+from harmony.inference.backend import PENALTY_WINDOW, FullSampling, Job
 from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.engines.grammar import Grammar
 from harmony.worker.engines.network import Network, Sampler
@@ -142,7 +142,7 @@ class _TorchSampler(Sampler):
         return token
 
 
-def _filters(settings: Settings) -> list[Any]:
+def _filters(settings: FullSampling) -> list[Any]:
     filters: list[Any] = []
     if settings.repetition_penalty != 1:
         filters.append(

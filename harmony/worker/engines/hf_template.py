@@ -12,7 +12,7 @@ from tokenizers.decoders import DecodeStream
 from transformers import AutoTokenizer
 
 from harmony.errors import InputError
-from harmony.inference.backend import Chat, ChatTemplate
+from harmony.inference.template import Chat, ChatTemplate
 from harmony.tokens import CHANNEL, VOCABULARY_SIZE
 from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.errors import ModelError

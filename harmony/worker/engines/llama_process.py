@@ -16,13 +16,14 @@ import time
 import weakref
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
 from harmony.inference.errors import EngineError
 from harmony.inference.servers.llama import LlamaBackend
-from harmony.inference.servers.server import Server
+from harmony.inference.servers.server import ModelServer
 from harmony.inference.threads import wait_for
 from harmony.worker import capacity, extras
 from harmony.worker.engines.checkpoint import Checkpoint
@@ -68,7 +69,7 @@ def flags_for(checkpoint: Checkpoint, parallel: int | None) -> list[str]:
 
 
 class ManagedLlama(LlamaBackend):
-    kind = "cpu"
+    capabilities = replace(LlamaBackend.capabilities, engine="cpu")
 
     def __init__(
         self, checkpoint: Checkpoint, encoding: HarmonyEncoding, parallel: int | None
@@ -117,7 +118,7 @@ class _Process:
             port = spare.getsockname()[1]
         # The key keeps web pages and other users out; in the environment, `ps` does not show it.
         key = secrets.token_urlsafe()
-        self.server = Server(f"http://127.0.0.1:{port}", key)
+        self.server = ModelServer(f"http://127.0.0.1:{port}", key)
         address = ["--host", "127.0.0.1", "--port", str(port)]
         self._child = subprocess.Popen(
             [program, "--model", str(file), *address, *flags],

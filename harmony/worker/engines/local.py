@@ -18,10 +18,12 @@ from harmony.inference import Sampling
 from harmony.inference.backend import (
     DEFAULT_CONTEXT_LENGTH,
     HARMONY_STOP_TOKENS,
-    Backend,
+    Capabilities,
+    CompletionBackend,
     Job,
     Step,
 )
+from harmony.inference.request import Defaults
 from harmony.schema.keywords import Schema
 from harmony.wire.logprobs import score
 from harmony.worker import capacity
@@ -36,9 +38,8 @@ from harmony.worker.errors import ModelError
 _CLOSED = "The model has been closed."
 
 
-class LocalBackend(Backend):
+class LocalBackend(CompletionBackend):
     template: HfTemplate | None
-    gives_logprobs = True
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class LocalBackend(Backend):
         checkpoint: Checkpoint,
         encoding: HarmonyEncoding,
     ) -> None:
-        self.kind = kind
+        self.capabilities = Capabilities(engine=kind, gives_logprobs=True)
         self.model_name = checkpoint.name
         self._encoding = encoding
         # MLX ties its arrays to the thread that made them, so this one does the loading too.
@@ -68,26 +69,33 @@ class LocalBackend(Backend):
     def _load(self, load: Callable[[Checkpoint], Network], checkpoint: Checkpoint) -> None:
         self._network = load(checkpoint)
         config = checkpoint.config | checkpoint.config.get("text_config", {})
-        self.vocabulary_size = self._network.vocabulary_size
-        self.context_length = (
+        vocabulary_size = self._network.vocabulary_size
+        context_length = (
             config.get("max_position_embeddings")
             or config.get("n_positions")
             or DEFAULT_CONTEXT_LENGTH
         )
-        self.template = load_template(checkpoint, self.vocabulary_size)
+        template = load_template(checkpoint, vocabulary_size)
+        if template:
+            self.use_template(template)
         ends = checkpoint.generation.get("eos_token_id", config.get("eos_token_id"))
-        self.stop_tokens = frozenset([ends] if isinstance(ends, int) else ends or ())
-        self.stop_tokens |= self.template.stop_tokens if self.template else HARMONY_STOP_TOKENS
-        self.sampling = _default_sampling(checkpoint.generation)
+        stop_tokens = frozenset([ends] if isinstance(ends, int) else ends or ())
+        stop_tokens |= template.stop_tokens if template else HARMONY_STOP_TOKENS
+        self.defaults = Defaults(sampling=_default_sampling(checkpoint.generation))
         # One step reads every weight and shows a fault now, not in the first request.
         network = self._network.copy()
         Batch([network.sampler(Job([0], Sampling(temperature=0), 1), None)]).step()
         self._batcher = Batcher(Caches(self._network, capacity.cache_budget()))
-        self.concurrency = capacity.slots_for(network.bytes_per_token, self.context_length)
+        self.declare(
+            vocabulary_size=vocabulary_size,
+            context_length=context_length,
+            stop_tokens=stop_tokens,
+            concurrency=capacity.slots_for(network.bytes_per_token, context_length),
+        )
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         self._check_open()
-        run = _Reply(self, job)
+        run = _JobRun(self, job)
         self._thread.submit(self._add, run)
         try:
             while (step := await run.steps.get()) is not None:
@@ -138,12 +146,13 @@ class LocalBackend(Backend):
 
     @cached_property
     def _grammar_tokenizer(self) -> LLTokenizer:
+        size = self.capabilities.vocabulary_size
         if self.template:
-            return self.template.grammar_tokenizer(self.vocabulary_size, sorted(self.stop_tokens))
-        return harmony_tokenizer(self._encoding, self.vocabulary_size)
+            return self.template.grammar_tokenizer(size, sorted(self.capabilities.stop_tokens))
+        return harmony_tokenizer(self._encoding, size)
 
 
-class _Reply(Run):
+class _JobRun(Run):
     """Turns a job's tokens into steps, and hands them to the event loop that asked."""
 
     def __init__(self, backend: LocalBackend, job: Job) -> None:
