@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from harmony.calls import text_of_part
 from harmony.chat import Message, Role
@@ -16,10 +17,18 @@ from harmony.wire.requests.marks import MESSAGE_MARKS
 _MARKUP = re.compile(
     r"<\|[a-z_0-9]+\|>"
     r"|</?(?:think|thinking|reasoning|tool_call|tool_response|function_?call)>|<function="
-    r"|\[TOOL_CALLS\]"
 )
+_MISTRAL_CALLS = "[TOOL_CALLS]"
 _CODE = re.compile(CODE, re.DOTALL)
 _ASSISTANT = Role.ASSISTANT
+_USER = Role.USER
+
+
+class AssistantTurn(NamedTuple):
+    """The indexes of a user's message, if there is one, and of the assistant's up to the next."""
+
+    question: int | None
+    replies: list[int]
 
 
 def check_marks(reading: Reading, kept_columns: Collection[str]) -> None:
@@ -41,21 +50,15 @@ def check_marks(reading: Reading, kept_columns: Collection[str]) -> None:
 def taught_messages(reading: Reading) -> set[int]:
     """The indexes of the assistant's messages that a chat teaches. There is at least one."""
     messages = reading.conversation.messages
-    ends = turn_ends(messages)
-    if not ends:
+    turns = turns_of(messages)
+    if not turns:
         raise InputError("the chat has no assistant message, so there is nothing to learn.")
     taught: set[int] = set()
-    start = 0
-    for turn, end in enumerate(ends, 1):
-        indexes = [
-            index for index in range(start, end) if messages[index].author.role == _ASSISTANT
-        ]
-        is_last = end == ends[-1]
-        if _is_turn_taught(reading, indexes, is_last):
-            wanted = [index for index in indexes if index not in reading.untaught]
-            _check_text(messages, wanted, turn)
+    for number, turn in enumerate(turns, 1):
+        wanted = [index for index in turn.replies if index not in reading.untaught]
+        if wanted and _is_an_example(reading, turn, is_last=number == len(turns)):
+            _check_text(messages, wanted, number)
             taught.update(wanted)
-        start = end
     if not taught:
         raise InputError(
             "no assistant message is taught, so there is nothing to learn: each has weight 0 "
@@ -74,49 +77,48 @@ def check_reply(reading: Reading, first: int, *, is_good: bool) -> None:
     if not reading.untaught.isdisjoint(indexes):
         raise InputError("the reply is marked as not to be taught, so there is nothing to learn.")
     if is_good:
-        _check_text(messages, indexes, len(turn_ends(messages)))
+        _check_text(messages, indexes, len(turns_of(messages)))
 
 
 def check_prompt(messages: Sequence[Message], reply_index: int) -> None:
-    """Refuse a reply that answers nothing."""
+    """Refuse a reply, at this index, that answers nothing."""
     turn_start = last_turn_start(messages[:reply_index])
-    if turn_start == 0:
-        raise InputError("it has no prompt: no user's message comes before the reply.")
-    if not messages[turn_start - 1].text.strip():
-        raise InputError("its prompt is empty.", message_index=turn_start - 1)
+    _check_question(messages, turn_start - 1 if turn_start else None)
 
 
-def turn_ends(messages: Sequence[Message]) -> list[int]:
-    """The index after the last assistant message between one user message and the next."""
-    ends: list[int] = []
-    is_same_turn = False
-    for end, message in enumerate(messages, 1):
+def turns_of(messages: Sequence[Message]) -> list[AssistantTurn]:
+    turns: list[AssistantTurn] = []
+    question = None
+    for index, message in enumerate(messages):
         role = message.author.role
-        if role == _ASSISTANT and is_same_turn:
-            ends[-1] = end
+        if role == _USER:
+            question = index
         elif role == _ASSISTANT:
-            ends.append(end)
-            is_same_turn = True
-        elif role == Role.USER:
-            is_same_turn = False
-    return ends
+            if not turns or turns[-1].question != question:
+                turns.append(AssistantTurn(question, []))
+            turns[-1].replies.append(index)
+    return turns
 
 
-def _is_turn_taught(reading: Reading, indexes: list[int], is_last: bool) -> bool:
+def _check_question(messages: Sequence[Message], index: int | None) -> None:
+    if index is None:
+        raise InputError("it has no prompt: no user's message comes before the reply.")
+    if not messages[index].text.strip():
+        raise InputError("its prompt is empty.", message_index=index)
+
+
+def _is_an_example(reading: Reading, turn: AssistantTurn, is_last: bool) -> bool:
     """An earlier turn that is no example stays as history. The last one is what the row is for."""
     messages = reading.conversation.messages
-    wanted = [index for index in indexes if index not in reading.untaught]
-    if not wanted:
-        return False
-    if not reading.cut_short.isdisjoint(wanted):
+    if not reading.cut_short.isdisjoint(turn.replies):
         if is_last:
-            raise _cut_short(wanted)
+            raise _cut_short(turn.replies)
         return False
-    before = messages[: indexes[0]]
-    if not is_last and last_turn_start(before) == 0:
+    if turn.question is None and not is_last:
         # A greeting, which only instructions can have asked for.
+        before = messages[: turn.replies[0]]
         return any(text_of_part(part) for message in before for part in message.content)
-    check_prompt(messages, indexes[0])
+    _check_question(messages, turn.question)
     return True
 
 
@@ -131,32 +133,42 @@ def _check_text(messages: Sequence[Message], indexes: list[int], turn: int) -> N
     """Check what one turn teaches."""
     for index in indexes:
         message = messages[index]
-        if is_call(_ASSISTANT, message.recipient):
-            continue  # Its arguments may be a file, with anything in it.
-        markup = _markup_in(message.text)
+        # A call's arguments may be a file, with anything in it.
+        is_prose = message.recipient is None or not is_call(_ASSISTANT, message.recipient)
+        markup = _markup_in(message) if is_prose else None
         if markup:
             raise InputError(
                 f"the assistant's turn {turn} holds {markup}, which would be taught as text. "
                 "Remove it, or quote it in backticks if it is meant.",
                 message_index=index,
             )
-    last = messages[indexes[-1]]
-    following = messages[indexes[-1] + 1 : indexes[-1] + 2]
-    goes_on = any(message.author.role == _ASSISTANT for message in following)
-    if goes_on or is_call(_ASSISTANT, last.recipient):
+    _check_ending(messages, indexes[-1], turn)
+
+
+def _check_ending(messages: Sequence[Message], index: int, turn: int) -> None:
+    """A model that learns an empty answer, or none, learns to say nothing."""
+    last = messages[index]
+    has_text = bool(last.text.strip())
+    if has_text and last.channel != "analysis":
         return
-    # A model that learns an empty answer, or none, learns to say nothing.
-    if last.channel == "analysis" or not last.text.strip():
-        fault = "has reasoning but no answer" if last.text.strip() else "is an empty answer"
+    goes_on = index + 1 < len(messages) and messages[index + 1].author.role == _ASSISTANT
+    if not goes_on and not is_call(_ASSISTANT, last.recipient):
+        fault = "has reasoning but no answer" if has_text else "is an empty answer"
         raise InputError(
             f'the assistant\'s turn {turn} {fault}. Check its "content", or give it weight 0.',
-            message_index=indexes[-1],
+            message_index=index,
         )
 
 
-def _markup_in(text: str) -> str | None:
+def _markup_in(message: Message) -> str | None:
     """A control token or a tag that stands outside code, or the words for stripped Harmony."""
-    if ("<" in text or "[TOOL_CALLS]" in text) and _MARKUP.search(text):
-        found = _MARKUP.search(_CODE.sub("", text))
-        return found[0] if found else None
-    return "Harmony without its control tokens" if is_unparsed_harmony(text) else None
+    text = message.text
+    if ("<" in text and _MARKUP.search(text)) or _MISTRAL_CALLS in text:
+        outside_code = _CODE.sub("", text)
+        found = _MARKUP.search(outside_code)
+        if found:
+            return found[0]
+        return _MISTRAL_CALLS if _MISTRAL_CALLS in outside_code else None
+    if message.channel != "analysis" and is_unparsed_harmony(text):
+        return "Harmony without its control tokens"
+    return None

@@ -110,25 +110,24 @@ class RowEncoder:
     def _chat_examples(self, reading: Reading) -> list[Example]:
         messages = reading.conversation.messages
         taught = teaching.taught_messages(reading)
-        ends = teaching.turn_ends(messages) if self.per_turn else [len(messages)]
+        if not self.per_turn:
+            return [self._chat_example(messages, taught)]
         examples = []
-        for end in ends:
-            first = last_turn_start(messages[:end]) if self.per_turn else 0
-            indexes = [index for index in range(first, end) if index in taught]
+        for turn in teaching.turns_of(messages):
+            indexes = taught.intersection(turn.replies)
             if indexes:
-                examples.append(self._chat_example(messages[:end], indexes))
+                examples.append(self._chat_example(messages[: turn.replies[-1] + 1], indexes))
         return examples
 
-    def _chat_example(self, messages: list[Message], taught: list[int]) -> Example:
+    def _chat_example(self, messages: list[Message], taught: set[int]) -> Example:
         prompt = self._render(messages)
         labels = [IGNORED_LABEL] * len(prompt.tokens)
-        for index in taught:
-            span = prompt.spans[index]
-            if not span.dropped:
-                start = prompt.mask.index(1, span.start)
-                labels[start : span.end] = prompt.tokens[start : span.end]
-        if all(prompt.spans[index].dropped for index in taught):
+        spans = [prompt.spans[index] for index in taught if not prompt.spans[index].dropped]
+        if not spans:
             raise InputError("all that is taught is old reasoning, so there is nothing to learn.")
+        for span in spans:
+            start = prompt.mask.index(1, span.start)
+            labels[start : span.end] = prompt.tokens[start : span.end]
         example: Example = {"input_ids": prompt.tokens, "labels": labels}
         if self.text:
             example["text"] = prompt.exact_text(_WITHOUT_TEXT)

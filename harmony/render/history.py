@@ -6,6 +6,7 @@ from harmony.chat import DeveloperContent, Message, Role, SystemContent, ToolNam
 from harmony.chat.tools import FUNCTIONS
 
 _DEVELOPER = Role.DEVELOPER
+_DECLARING_ROLES = frozenset((Role.SYSTEM, Role.DEVELOPER))
 
 
 def has_function_tools(messages: Sequence[Message]) -> bool:
@@ -16,6 +17,18 @@ def has_function_tools(messages: Sequence[Message]) -> bool:
                 if FUNCTIONS in namespaces and namespaces[FUNCTIONS].tools:
                     return True
     return False
+
+
+def declaring_tools(messages: Sequence[Message]) -> list[Message]:
+    """The system and developer messages that declare any tool."""
+    found = []
+    for message in messages:
+        if message.author.role in _DECLARING_ROLES:
+            for part in message.content:
+                if getattr(part, "tools", None):
+                    found.append(message)
+                    break
+    return found
 
 
 def namespaces_of(messages: Sequence[Message]) -> Iterator[tuple[int, ToolNamespaceConfig]]:

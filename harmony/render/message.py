@@ -12,7 +12,6 @@ from harmony.tokens import CALL, CHANNEL, CONSTRAIN, END, MESSAGE, SPELLINGS, ST
 
 _CONSTRAIN_MARK = SPELLINGS[CONSTRAIN]
 _ASSISTANT = Role.ASSISTANT
-_DECLARING_ROLES = frozenset((Role.SYSTEM, Role.DEVELOPER))
 
 
 class MessageRenderer:
@@ -38,13 +37,8 @@ class MessageRenderer:
         tokens.append(CALL if recipient is not None and role == _ASSISTANT else END)
         return body_start
 
-    def check_tools(self, messages: Sequence[Message]) -> None:
-        """Each message bounds its own tools; many such messages share that one bound."""
-        declaring = [
-            message
-            for message in messages
-            if message.author.role in _DECLARING_ROLES and any(namespaces_of([message]))
-        ]
+    def check_tools(self, declaring: Sequence[Message]) -> None:
+        """Bound the tools of several messages together. Each bounds its own as it is written."""
         if len(declaring) > 1:
             check_growth((namespace for _, namespace in namespaces_of(declaring)), self._style)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from harmony import display
 from harmony.chat import Message, Role
 from harmony.errors import HarmonyError, InputError, SpeltTokenError
-from harmony.render.history import has_function_tools
+from harmony.render.history import declaring_tools, has_function_tools
 from harmony.render.message import MessageRenderer
 from harmony.tokens import FIRST_SPECIAL, RETURN, find_special_tokens
 
@@ -97,8 +97,9 @@ def render_messages(
     spans: list[MessageSpan] | None = None,
 ) -> list[int]:
     """Render all but the messages at the indexes in `dropped`, noting each place in `spans`."""
-    has_functions = has_function_tools(messages)
-    renderer.check_tools(messages)
+    declaring = declaring_tools(messages)
+    has_functions = has_function_tools(declaring)
+    renderer.check_tools(declaring)
     append = renderer.append
     tokens: list[int] = []
     index = 0

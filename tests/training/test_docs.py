@@ -14,10 +14,9 @@ from tests.worker.script import GREETING, ask
 
 PAGE = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
 MODEL = "openai/gpt-oss-20b"
-# The tiny model needs fewer and longer steps, and has no GPU.
+# To learn an answer by heart, the tiny model needs other steps.
 FOR_THE_TINY_MODEL = {
-    "max_steps=1000, learning_rate=2e-4": "max_steps=25, learning_rate=2e-2",
-    "max_length=None": "max_length=None, use_cpu=True, bf16=False, gradient_checkpointing=False",
+    "num_train_epochs=3, learning_rate=2e-4": "num_train_epochs=25, learning_rate=2e-2",
     '"iters": 1000, "learning_rate": 1e-5': '"iters": 12, "learning_rate": 3e-4',
 }
 
@@ -61,9 +60,9 @@ def follow(tmp_path, monkeypatch):
     status, _, said = run_harmony(*shlex.split(block("sh", "harmony dataset"))[1:])
     assert (status, said) == (0, block("text", "Wrote"))
 
-    def run(holding, model):
+    def run(holding, model, changes=FOR_THE_TINY_MODEL):
         code = block("python", holding).replace(MODEL, str(model))
-        for written, used in FOR_THE_TINY_MODEL.items():
+        for written, used in changes.items():
             code = code.replace(written, used)
         exec(code, namespace := {"__name__": __name__})
         return namespace
@@ -78,6 +77,13 @@ def test_a_trained_adapter_answers_as_it_was_taught(follow, request, trainer, fo
     arguments = shlex.split(block("sh", "harmony serve").replace(MODEL, str(model)))[2:]
     with serving.worker(*arguments) as served:
         assert served.chat(ask("Hello!")).choices[0].message.content == taught != GREETING
+
+
+def test_the_trl_example_runs_as_printed_and_adapts_only_attention(follow, model):
+    weights = dict(follow("SFTConfig", model, changes={})["trainer"].model.named_parameters())
+    trained = {name.split(".")[-4] for name, w in weights.items() if "lora_B" in name and w.any()}
+    assert trained == {"q_proj", "k_proj", "v_proj", "o_proj"}
+    assert all("self_attn" in name for name, weight in weights.items() if weight.requires_grad)
 
 
 def test_a_step_of_dpo_runs_on_our_tokens(follow, model, tmp_path):

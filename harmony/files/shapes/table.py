@@ -38,6 +38,7 @@ EVALUATION_KEY = "harmony_eval"
 
 _REQUEST_KEYS = ("request", "body", "request_body", "kwargs")
 _LABEL_KEYS = ("label", "kto_tag")
+_MARK_KEYS = frozenset((*_LABEL_KEYS, *marks.ROW_MARKS, *marks.REASON_FIELDS, "status"))
 
 
 class Shape(NamedTuple):
@@ -153,6 +154,8 @@ def _no_conversation(row: RowView) -> InputError:
 
 def _with_marks(reading: Reading, row: RowView) -> Reading:
     """Apply what stands beside a conversation of any shape, and says whether to learn from it."""
+    if row.keys.isdisjoint(_MARK_KEYS):
+        return reading
     objections: list[InputError] = []
     if not marks.is_row_taught(row.node, objections):
         objections.append(

@@ -38,7 +38,7 @@ _STRIPPED_HARMONY = re.compile(
     r"|(?:\A|[\w.!?)\n])assistant(?:final[^\s`'\".,]|commentary to=)",
     re.DOTALL,
 )
-_STRIPPED_STARTS = ("analysis", "commentary", "assistant")
+_STRIPPED_STARTS = ("analysis", "commentary")
 # What the parser says of a reply that ends inside a header or a token.
 _UNFINISHED_CODES = ("cut-in-header", "cut-in-token")
 
@@ -50,12 +50,10 @@ _CALL_TAG = re.compile(rf"{CODE}|<tool_call>(?P<call>.*?)(?:</tool_call>|\Z)", r
 
 def is_plain_answer(text: str) -> bool:
     """A quick test that a text holds nothing but an answer. It may say no of one that does."""
-    return not (
-        "<|" in text
-        or "<tool_call>" in text
-        or _may_hold_reasoning_tag(text)
-        or _may_be_stripped(text)
-    )
+    # One character is found many times faster than several, and most answers have no tag at all.
+    if "<" in text and ("<|" in text or "<tool_call>" in text or _may_hold_reasoning_tag(text)):
+        return False
+    return not _may_be_stripped(text)
 
 
 def is_unparsed_harmony(text: str) -> bool:
@@ -122,11 +120,7 @@ def _may_hold_reasoning_tag(text: str) -> bool:
 
 
 def _may_be_stripped(text: str) -> bool:
-    return (
-        text[:40].lstrip().startswith(_STRIPPED_STARTS)
-        or "assistantfinal" in text
-        or "assistantcommentary" in text
-    )
+    return "assistant" in text or text.lstrip().startswith(_STRIPPED_STARTS)
 
 
 def _add_harmony(text: str, place: Node, history: History, name: str | None) -> bool:

@@ -51,8 +51,8 @@ class Declarations:
     """
 
     def __init__(self, *, serving: bool = False, is_log: bool = False) -> None:
-        self.system = SystemContent()
-        self.developer = DeveloperContent()
+        self.system = SystemContent.model_construct()
+        self.developer = DeveloperContent.model_construct()
         self.serving = serving
         self.is_log = is_log
         # The client's tools, and those of them that are strict, by recipient.
@@ -286,7 +286,8 @@ def _read_function(function: Node) -> ToolDescription:
     parameters = function.first("parameters", "input_schema", "inputSchema").decoded()
     if parameters.value in (None, {}, []):
         return ToolDescription.new(name, description)
-    return ToolDescription.new(name, description, json_schema_of(_whole(parameters)))
+    schema = json_schema_of(_whole(parameters))
+    return ToolDescription.model_construct(name=name, description=description, parameters=schema)
 
 
 def _read_custom(tool: Node) -> ToolDescription:

@@ -3,7 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import groupby
 from typing import NamedTuple
 
@@ -21,6 +21,8 @@ JSON_CONTENT = "<|constrain|>json"
 
 # From a call's id to the reasoning that led to the call, if it is known.
 Recall = Callable[[str], str | None]
+
+_UNMARKED = nullcontext()
 
 
 class _Entry:
@@ -74,6 +76,8 @@ class History:
 
     def marked_as(self, message: Node) -> AbstractContextManager[None]:
         """As `marked`, with the marks that a saved message carries."""
+        if marks.ANY_OF_A_MESSAGE.isdisjoint(message.mapping()):
+            return _UNMARKED
         is_taught = marks.is_message_taught(message, self.objections)
         return self.marked(is_taught=is_taught, was_cut=marks.was_cut(message.mapping()))
 

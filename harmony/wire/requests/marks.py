@@ -43,11 +43,13 @@ _OF_A_MESSAGE = {
     "train_detail": _Mark(teaches_when=None),  # Axolotl's marks on parts of a text.
     "training_detail": _Mark(teaches_when=None),
 }
+ROW_MARKS = frozenset(_OF_A_ROW)
 MESSAGE_MARKS = frozenset(_OF_A_MESSAGE)
 
 # Where servers say why a reply ended. vLLM has two, and puts the stop token in the last.
 REASON_FIELDS = ("finish_reason", "done_reason", "stopReason", "stop_reason")
 _UNFINISHED_STATUSES = ("incomplete", "in_progress", "failed", "cancelled")
+ANY_OF_A_MESSAGE = MESSAGE_MARKS | {*REASON_FIELDS, "status", "prefix", "partial"}
 
 
 def flag_of(value: object) -> bool | None:
