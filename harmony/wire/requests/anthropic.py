@@ -10,7 +10,7 @@ from harmony.wire.requests import known_fields
 from harmony.wire.requests.answers import add_reply_text
 from harmony.wire.requests.content import left_out, result_text
 from harmony.wire.requests.declarations import Declarations
-from harmony.wire.requests.history import History, Recall
+from harmony.wire.requests.history import History
 from harmony.wire.requests.node import Node, OnWarning, report
 
 # Claude Code opens its instructions with this. It changes each time, which would defeat any cache.
@@ -35,13 +35,11 @@ def from_anthropic(
     return history.conversation(keep_reasoning)
 
 
-def read_anthropic(
-    request: Node, *, serving: bool = False, recall: Recall | None = None
-) -> History:
+def read_anthropic(request: Node, *, serving: bool = False) -> History:
     """`serving` leaves out, with a warning, what would otherwise end an agent's run for good."""
     if isinstance(request.value, list | tuple):
         request = Node({"messages": request.value})
-    history = History(Declarations(serving=serving), recall)
+    history = History(Declarations(serving=serving))
     add_anthropic_request(request, history)
     history.declared.warn_of_unread(request)
     return history

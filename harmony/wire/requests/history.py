@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import groupby
 from typing import NamedTuple
@@ -18,9 +18,6 @@ from harmony.wire.requests.declarations import TOOL_NAME, Declarations, tool_nam
 from harmony.wire.requests.node import Node
 
 JSON_CONTENT = "<|constrain|>json"
-
-# From a call's id to the reasoning that led to the call, if it is known.
-Recall = Callable[[str], str | None]
 
 _UNMARKED = nullcontext()
 
@@ -43,11 +40,10 @@ class _Entry:
 class History:
     """A reader adds each step of a conversation, and then asks for `conversation`."""
 
-    def __init__(self, declared: Declarations, recall: Recall | None = None) -> None:
+    def __init__(self, declared: Declarations) -> None:
         self.declared = declared
         # Why this conversation must not be trained on. It can be rendered all the same.
         self.objections: list[InputError] = []
-        self._recall = recall
         self._instructions: list[str] = []
         self._entries: list[_Entry] = []
         self._calls_by_id: dict[str, _Entry] = {}
@@ -118,7 +114,7 @@ class History:
         is_free_text: bool = False,
     ) -> None:
         """`function` has the tool's `name`, and its arguments unless those are given apart."""
-        self._lead_up_to_call(call_id)
+        self._mark_preamble()
         function.ignore(known_fields.CALL)
         tool = self._called_name(function.get("name"))
         if arguments is None:
@@ -246,17 +242,13 @@ class History:
         )
         return tool if has_namespace or self._is_built_in(tool) else PREFIX + tool
 
-    def _lead_up_to_call(self, call_id: str | None) -> None:
-        """What is said on the way to a call is commentary, and dropped reasoning comes back."""
-        start = len(self._entries)
-        while start and _is_said_by_assistant(self._entries[start - 1].message):
-            start -= 1
-            if self._entries[start].message.channel == "final":
-                self._entries[start].message.channel = "commentary"
-        has_reasoning = any(entry.is_reasoning for entry in self._entries[start:])
-        if self._recall and call_id and not has_reasoning and (text := self._recall(call_id)):
-            self.add_reasoning(text)
-            self._entries.insert(start, self._entries.pop())
+    def _mark_preamble(self) -> None:
+        """What the assistant says on the way to a call is commentary, and not its answer."""
+        for entry in reversed(self._entries):
+            if not _is_said_by_assistant(entry.message):
+                break
+            if entry.message.channel == "final":
+                entry.message.channel = "commentary"
 
     def _oldest_call_to(self, name: str | None) -> _Entry | None:
         """The call is moved to the front of the open ones, where its result will take it off."""

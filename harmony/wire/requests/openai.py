@@ -23,7 +23,7 @@ from harmony.wire.requests.content import (
 )
 from harmony.wire.requests.declarations import Declarations
 from harmony.wire.requests.encrypted import unseal
-from harmony.wire.requests.history import History, Recall
+from harmony.wire.requests.history import History
 from harmony.wire.requests.node import Node, OnWarning, report
 
 _STORED_ELSEWHERE = ("previous_response_id", "conversation")
@@ -48,11 +48,11 @@ def from_openai(
     return history.conversation(keep_reasoning)
 
 
-def read_openai(request: Node, *, serving: bool = False, recall: Recall | None = None) -> History:
+def read_openai(request: Node, *, serving: bool = False) -> History:
     """`serving` leaves out, with a warning, what would otherwise end an agent's run for good."""
     if isinstance(request.value, list | tuple):
         request = Node({"messages": request.value})
-    history = History(Declarations(serving=serving), recall)
+    history = History(Declarations(serving=serving))
     add_openai_request(request, history)
     history.declared.warn_of_unread(request)
     return history
