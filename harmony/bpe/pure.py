@@ -6,7 +6,7 @@ from typing import Protocol
 from harmony.bpe.match import LONGEST_WORD, Matcher
 from harmony.bpe.memo import TokenMemo
 from harmony.bpe.merge import merge
-from harmony.bpe.seams import FIRST_WIDE, Followers
+from harmony.bpe.seams import FIRST_WIDE, JoinableCharacters
 from harmony.bpe.split import split
 from harmony.bpe.vocabulary import Vocabulary
 
@@ -26,7 +26,7 @@ class PureTokenizer:
         self._ranks = vocabulary.ranks
         self._match = Matcher(vocabulary).match
         self._words = TokenMemo(self._encode_word, _PIECE_BUDGET)
-        self._followers: Followers | None = None
+        self._joinable_after: JoinableCharacters | None = None
         self._wide_work = 0
 
     def encode(self, text: str) -> list[int]:
@@ -44,13 +44,13 @@ class PureTokenizer:
 
     def _cut_at_seams(self, piece: str, tokens: list[int]) -> None:
         memo, known = self._words, self._words.get
-        if self._followers is None:
+        if self._joinable_after is None:
             self._wide_work += len(piece)
             if self._wide_work < _WIDE_WORK_THAT_REPAYS:
                 tokens += memo[piece]
                 return
-            self._followers = Followers(self._vocabulary.spellings)
-        followers, known_followers = self._followers, self._followers.get
+            self._joinable_after = JoinableCharacters(self._vocabulary.spellings)
+        joinable_after, known_joinable = self._joinable_after, self._joinable_after.get
         word, joinable = "", None
         for character in piece:
             if joinable is None or character in joinable:
@@ -58,8 +58,8 @@ class PureTokenizer:
             else:
                 tokens += known(word) or memo[word]
                 word = character
-            if (joinable := known_followers(character)) is None:
-                joinable = followers[character]
+            if (joinable := known_joinable(character)) is None:
+                joinable = joinable_after[character]
         tokens += known(word) or memo[word]
 
     def _encode_word(self, word: str) -> Sequence[int]:

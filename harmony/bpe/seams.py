@@ -19,7 +19,7 @@ _WIDE_OR_LAST_BYTE = "[^\x00-\u1fff\udcc0-\udcff]"
 _CHARACTER_OR_FIRST_BYTES = "[\udcc0-\udcff][\udc80-\udcbf]*|[^\0\udc80-\udcbf]"
 
 
-class Followers(dict[str, str | None]):
+class JoinableCharacters(dict[str, str | None]):
     """Maps a character to those that some token may join to it, or to None if any may be."""
 
     def __init__(self, spellings: list[str]) -> None:
@@ -33,14 +33,14 @@ class Followers(dict[str, str | None]):
             self._held[left] = self._held.get(left, "") + right
 
     def __missing__(self, character: str) -> str | None:
-        followers = None
+        joinable_after = None
         if character >= FIRST_WIDE:
             last_byte = chr(_ESCAPES + ord(character) % 64)
-            followers = self._held.get(character, "") + self._held.get(last_byte, "")
+            joinable_after = self._held.get(character, "") + self._held.get(last_byte, "")
         if len(self) >= _CHARACTERS_KEPT:
             self.clear()
-        self[character] = followers
-        return followers
+        self[character] = joinable_after
+        return joinable_after
 
 
 def _completions(start: bytes) -> str:

@@ -111,7 +111,7 @@ class _Line(NamedTuple):
     # Its `id`, which may be its own or its conversation's.
     id: str | None
     is_users: bool
-    doubt: str
+    ambiguity: str
 
 
 class _Chats:
@@ -147,7 +147,7 @@ class _Chats:
         self._spool.write(data)
         own_id = None if value.get("id") is None else str(value["id"])
         is_users = str(value.get("role", value.get("from"))).strip().lower() in ("user", "human")
-        line = _Line(self._size, len(data), record.line, own_id, is_users, record.doubt)
+        line = _Line(self._size, len(data), record.line, own_id, is_users, record.ambiguity)
         self._chats.setdefault(key, []).append(line)
         self._size += len(data)
 
@@ -171,8 +171,8 @@ class _Chats:
         for line in lines:
             self._spool.seek(line.start)
             texts.append(self._spool.read(line.size).decode("utf-8", "surrogatepass"))
-        doubt = next((line.doubt for line in lines if line.doubt), "")
-        return Record(f"[{','.join(texts)}]", first, doubt=doubt)
+        ambiguity = next((line.ambiguity for line in lines if line.ambiguity), "")
+        return Record(f"[{','.join(texts)}]", first, ambiguity=ambiguity)
 
 
 def _conversation_of(message: Mapping[str, Any]) -> tuple[str, ...]:

@@ -152,7 +152,7 @@ class Log:
         return list(label) if isinstance(label, tuple) else label
 
 
-class Progress:
+class LogScanner:
     """A log's work, one row at a time, for a caller that must not block."""
 
     def __init__(self, log: Log) -> None:

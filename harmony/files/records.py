@@ -27,13 +27,13 @@ _SKIP = re.compile(f"[{_PADDING},]*")
 class Record(NamedTuple):
     """A JSON text, with the line that it starts on.
 
-    One with a `fault` could not be made JSON. One with a `doubt` may not be what the file meant.
+    `fault` says why it could not be made JSON, and `ambiguity` why it may not be what was meant.
     """
 
     text: str
     line: int
     fault: str = ""
-    doubt: str = ""
+    ambiguity: str = ""
 
 
 def record_of(value: Any, line: int) -> Record:

@@ -46,7 +46,7 @@ class Row(NamedTuple):
     """One conversation of a file, not yet read, so that a bad one harms no other.
 
     `text` is JSON, or a rendered prompt if `is_prompt`. `container` names what it was taken from,
-    such as "har", if that is more than a file of JSON. `fault` and `doubt` are as in a `Record`.
+    such as "har", if that is more than a file of JSON. `fault` and `ambiguity` are a `Record`'s.
     """
 
     text: str
@@ -55,7 +55,7 @@ class Row(NamedTuple):
     is_prompt: bool = False
     container: str = ""
     fault: str = ""
-    doubt: str = ""
+    ambiguity: str = ""
 
     def read(
         self,
@@ -81,9 +81,9 @@ class Row(NamedTuple):
         for key in dict.fromkeys(repeated_keys):
             lost = InputWarning(f'"{key}" stands twice in one object; only the last is read.')
             reading = reading.with_losses([lost])
-        if self.doubt:
-            reading = reading.with_losses([InputWarning(self.doubt)])
-            reading = reading.with_objections([InputError(self.doubt)])
+        if self.ambiguity:
+            reading = reading.with_losses([InputWarning(self.ambiguity)])
+            reading = reading.with_objections([InputError(self.ambiguity)])
         for loss in reading.losses:
             loss.line = self.line
         if self.container in _PLAIN_CONTAINERS:
@@ -179,7 +179,7 @@ def rows_of(records: Iterator[Record], name: str, container: str = "") -> Iterat
     elif any(map(lines.is_part_of_a_row, values)):
         records = lines.whole_rows(records, name)
     for record in records:
-        yield Row(record.text, record.line, name, False, container, record.fault, record.doubt)
+        yield Row(record.text, record.line, name, False, container, record.fault, record.ambiguity)
 
 
 def suffix_of(name: str) -> str:

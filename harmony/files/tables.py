@@ -156,13 +156,13 @@ def _read_row(cells: list[str], lines: _Lines, header: _Header) -> Record | None
     if header.delimiter == "\t":  # Most programs that write TSV give a quote no meaning.
         lines.keep_only_first()
         return _record(header.cells_of_line(first), lines, header)
-    doubt = (
+    ambiguity = (
         f"the quote that opens here closes on line {lines.number + len(rest)}, and all up to there "
         "is read as one cell, though each line is a whole row by itself. If the quote is part of "
         'the text, write it as "" inside a quoted cell. If it is not, save the table as JSON Lines.'
     )
     record = _record(cells, lines, header)
-    return record and record._replace(doubt=doubt)
+    return record and record._replace(ambiguity=ambiguity)
 
 
 def _read_misquoted_row(error: csv.Error, lines: _Lines, header: _Header) -> Record | None:

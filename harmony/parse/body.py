@@ -24,9 +24,9 @@ class OpenMessage:
         self.is_stripped = is_stripped
         self._log = log
         self._reading = reading
-        self._awaits_first_text = reading.doubt is not None
+        self._awaits_first_text = reading.unsettled is not None
         self._stripped = StrippedBody(reading.header) if is_stripped else None
-        log.open(reading.header, header_span[0], hold=reading.doubt is not None)
+        log.open(reading.header, header_span[0], hold=reading.unsettled is not None)
 
     @property
     def takes_text_as_it_comes(self) -> bool:
@@ -41,7 +41,7 @@ class OpenMessage:
             # Commentary that does not start as arguments do is no call, whatever will close it.
             reading = self._reading
             might_call = reading.possible_tool or _looks_like_arguments(text)
-            if reading.doubt is UnsettledField.RECIPIENT and not might_call:
+            if reading.unsettled is UnsettledField.RECIPIENT and not might_call:
                 self._log.release(reading.header)
         return following
 
@@ -52,10 +52,10 @@ class OpenMessage:
     def close(self, stop: int | None, end: int, context: Context) -> None:
         log = self._log
         header = self._reading.header
-        doubt = self._reading.doubt
+        unsettled = self._reading.unsettled
         self.flush()
-        if doubt and log.is_held:
-            header, repair = _SETTLE[doubt](self._reading, log.body, stop, context)
+        if unsettled and log.is_held:
+            header, repair = _SETTLE[unsettled](self._reading, log.body, stop, context)
             if repair:
                 log.report(repair, *self.header_span)
             log.release(header)

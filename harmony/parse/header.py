@@ -83,7 +83,7 @@ class UnsettledField(Enum):
 class ParsedHeader(NamedTuple):
     header: Header
     repairs: tuple[Repair, ...]
-    doubt: UnsettledField | None = None
+    unsettled: UnsettledField | None = None
     possible_tool: str | None = None
 
 
@@ -99,13 +99,13 @@ class Draft:
         self.channel: str | None = None
         self.recipient: str | None = None
         self.content_type: str | None = None
-        self.doubt: UnsettledField | None = None
+        self.unsettled: UnsettledField | None = None
         self.possible_tool: str | None = None
         self.repairs: list[Repair] = []
 
     @property
     def is_literal(self) -> bool:
-        is_surely_another = self.role != Role.ASSISTANT and not self.doubt
+        is_surely_another = self.role != Role.ASSISTANT and not self.unsettled
         return self.context.in_transcript or is_surely_another or self._is_result
 
     @property
@@ -132,7 +132,7 @@ def read_header(text: str, context: Context, rules: HeaderRules) -> ParsedHeader
     for rule in rules:
         rule(draft)
     header = Header(draft.role, draft.name, draft.channel, draft.recipient, draft.content_type)
-    return ParsedHeader(header, tuple(draft.repairs), draft.doubt, draft.possible_tool)
+    return ParsedHeader(header, tuple(draft.repairs), draft.unsettled, draft.possible_tool)
 
 
 def split_fields(text: str) -> list[Field]:

@@ -37,12 +37,12 @@ class QuoteFilter:
         self._unscanned: list[str] = []
         self._after_token = False  # Whether the unscanned text follows a token in doubt.
         self._open = ""  # The mark that opened the quote that the scanned text ends in.
-        self._end_doubt()
+        self._stop_holding()
 
-    def _end_doubt(self) -> None:
+    def _stop_holding(self) -> None:
         self._held: list[str | int] = []
         self._held_length = 0
-        self._doubted = ""  # The mark that was open at the first held token.
+        self._quote_at_hold = ""  # The mark that was open at the first held token.
         self._has_closed = False
         self._holds_token_in_open_quote = False
 
@@ -62,7 +62,7 @@ class QuoteFilter:
                 continue
             held = self._held
             if is_quoted:
-                self._end_doubt()
+                self._stop_holding()
                 yield from (item if isinstance(item, str) else Quoted(item) for item in held)
             else:
                 self._reset()
@@ -75,7 +75,7 @@ class QuoteFilter:
         """A token outside any quote is real; one inside is the first to be held."""
         self._scan(before_token=True)
         if self._open:
-            self._doubted = self._open
+            self._quote_at_hold = self._open
             self._hold_token(token)
         else:
             self._after_token = False
@@ -89,7 +89,7 @@ class QuoteFilter:
         item = queue.popleft()
         if isinstance(item, int):
             verdict = self._scan(before_token=True)
-            if verdict is None and self._open == self._doubted:
+            if verdict is None and self._open == self._quote_at_hold:
                 self._hold_token(item)
                 return None
             queue.appendleft(item)
@@ -112,7 +112,7 @@ class QuoteFilter:
             return verdict
         if not self._holds_token_in_open_quote:
             return True
-        if len(self._doubted) < 3 or self._held[0] == RETURN or not self._in_answer():
+        if len(self._quote_at_hold) < 3 or self._held[0] == RETURN or not self._in_answer():
             return False
         # An answer that ends inside its fence: only a stop token at its very end is real.
         while len(self._held) > 1 and _may_trail(self._held[-1]):
@@ -145,7 +145,7 @@ class QuoteFilter:
         if run == "\n":
             if 0 < len(self._open) < 3:
                 return self._abandon("")
-            return True if 0 < len(self._doubted) < 3 else None
+            return True if 0 < len(self._quote_at_hold) < 3 else None
         start, end = mark.span()
         while start and text[start - 1] in " \t":
             start -= 1
@@ -159,7 +159,7 @@ class QuoteFilter:
         if not self._open:
             if touches_right or (is_fence and (starts_line or rest in "\r\n")):
                 self._open = run
-            elif touches_left and run == self._doubted and not self._in_answer():
+            elif touches_left and run == self._quote_at_hold and not self._in_answer():
                 return False  # It closes a quote, so the mark before it opened one.
         elif run.startswith(self._open) if len(self._open) >= 3 else run == self._open:
             if is_fence:
@@ -189,7 +189,7 @@ class QuoteFilter:
         """The open quote was never closed."""
         abandoned = self._open
         self._open = reopened
-        if not self._held or abandoned != self._doubted:
+        if not self._held or abandoned != self._quote_at_hold:
             return None
         return None if len(abandoned) >= 3 and self._may_nest_fences() else False
 

@@ -330,7 +330,7 @@ def _open_unmarked(machine: Machine, found: Split, ender: int | None) -> None:
         after_framed = after_reasoning and not _message(machine).is_stripped
         is_unframed = found.is_stripped or machine.header.opener == CHANNEL
         if is_unframed and after_framed and not found.has_recipient:
-            reading = reading._replace(doubt=UnsettledField.CHANNEL)
+            reading = reading._replace(unsettled=UnsettledField.CHANNEL)
     else:
         # Text after reasoning is more of it, unless it ends the turn.
         goes_on = after_reasoning and ender not in (RETURN, END_OF_TEXT, None)

@@ -160,7 +160,7 @@ def _take_unclear_author(draft: Draft, word: str) -> None:
         draft.name = draft.fields.pop(0).text
         # A result's header is beyond doubt only where a result can be.
         is_in_place = draft.context.in_transcript or draft.context.after_call
-        draft.doubt = (
+        draft.unsettled = (
             None if draft.recipient == "assistant" and is_in_place else UnsettledField.AUTHOR
         )
     else:
@@ -185,7 +185,7 @@ def _take_channel(draft: Draft) -> None:
             str(last),
         )
         if draft.channel != "analysis" and "analysis" in map(meanings.get, named):
-            draft.doubt = draft.doubt or UnsettledField.CHANNEL
+            draft.unsettled = draft.unsettled or UnsettledField.CHANNEL
     elif last.text != draft.channel:
         draft.note(
             "misspelt-channel",
@@ -228,7 +228,7 @@ def _take_unmarked_recipient(draft: Draft) -> None:
         names = [f.text for f in draft.fields if draft.context.tools.is_tool_name(f.text)]
         if names and names != ["python"] and not draft.is_literal:  # That one is a language too.
             draft.possible_tool = names[-1]
-            draft.doubt = draft.doubt or UnsettledField.RECIPIENT
+            draft.unsettled = draft.unsettled or UnsettledField.RECIPIENT
             draft.take(lambda field: field.text in names)
             sentence = f"The tool {quoted(names[-1])} stood in the header of an answer."
             draft.note("unmarked-recipient", sentence, names[-1])
@@ -282,13 +282,13 @@ def _take_unknown_channel(draft: Draft) -> None:
     if draft.role != Role.ASSISTANT:
         return
     if is_call(draft.role, draft.recipient):
-        draft.doubt = None
+        draft.unsettled = None
         draft.channel = draft.channel or ("commentary" if unknown else None)
     elif draft.channel is None:
         goes_on = draft.context.after_reasoning and not draft.context.has_start
         has_junk = any(not field.marker for field in draft.fields) and not draft.is_literal
         if unknown or goes_on or has_junk:
-            draft.doubt = UnsettledField.CHANNEL
+            draft.unsettled = UnsettledField.CHANNEL
 
 
 def _take_content_type(draft: Draft) -> None:
@@ -320,18 +320,18 @@ def _drop_junk(draft: Draft) -> None:
             draft.possible_tool = junk
 
 
-def _doubt_missing_recipient(draft: Draft) -> None:
+def _unsettle_missing_recipient(draft: Draft) -> None:
     """Commentary may be a call that lost its recipient, if we can tell which tool it meant."""
     could_call = draft.role == Role.ASSISTANT and draft.channel in (None, "commentary")
     has_tool = draft.possible_tool or draft.context.tools.only
     if could_call and has_tool and draft.recipient is None:
-        draft.doubt = draft.doubt or UnsettledField.RECIPIENT
+        draft.unsettled = draft.unsettled or UnsettledField.RECIPIENT
 
 
-def _doubt_final_call(draft: Draft) -> None:
+def _unsettle_final_call(draft: Draft) -> None:
     """The final channel says that this is the answer; the recipient, that it is a call."""
     if draft.channel == "final" and is_call(draft.role, draft.recipient):
-        draft.doubt = UnsettledField.ANSWER_OR_CALL
+        draft.unsettled = UnsettledField.ANSWER_OR_CALL
 
 
 REPAIR_RULES = (
@@ -349,6 +349,6 @@ REPAIR_RULES = (
     _take_unknown_channel,
     _take_content_type,
     _drop_junk,
-    _doubt_missing_recipient,
-    _doubt_final_call,
+    _unsettle_missing_recipient,
+    _unsettle_final_call,
 )

@@ -6,7 +6,7 @@ import pytest
 
 from harmony.bpe import match, merge, pure
 from harmony.bpe.memo import TokenMemo
-from harmony.bpe.seams import Followers
+from harmony.bpe.seams import JoinableCharacters
 from harmony.bpe.split import _shapes, split
 from harmony.tokens import FIRST_SPECIAL
 from tests import support
@@ -58,13 +58,13 @@ def test_a_very_long_run_of_one_character_comes_back_whole(encoding, character):
 
 def test_no_seam_lies_inside_a_token(encoding):
     vocabulary = encoding._codec.vocabulary
-    followers = Followers(vocabulary.spellings)
+    joinable_after = JoinableCharacters(vocabulary.spellings)
     for token in (text.encode("latin-1") for text in vocabulary.ranks if not text.isascii()):
         lead = next(at for at, byte in enumerate(token + b" ") if byte & 0xC0 != 0x80)
         completed = (b"", b"\xe4\xb8", b"\xe4", b"\xf0")[lead] + token + b"\xa0" * 3
         for left, right in pairwise(completed.decode(errors="ignore")):
-            assert followers[left] is None or right in followers[left], token
-    assert "我" not in followers["天"]
+            assert joinable_after[left] is None or right in joinable_after[left], token
+    assert "我" not in joinable_after["天"]
 
 
 @pytest.mark.slow

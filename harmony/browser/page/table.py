@@ -11,7 +11,7 @@ from harmony.browser.page.session import Call, EncodingSwitches
 from harmony.chat import Role
 from harmony.errors import InputError
 from harmony.files import FileError, Log, Row
-from harmony.files.log import NUMBERS, Progress, Selection, entry_of
+from harmony.files.log import NUMBERS, LogScanner, Selection, entry_of
 
 # A row of fewer characters is measured as soon as it is on the screen, ahead of its turn.
 _SHORT_ROW = 50_000
@@ -64,7 +64,7 @@ class LogTable:
             context_length=source["context_length"],
             spool=blobs.new_spool,
         )
-        self.progress = Progress(self.log)
+        self.progress = LogScanner(self.log)
         self.index = self.progress.index
         # None while every row is listed in the file's order, which takes no look at the rows.
         self.selection: Selection | None = None

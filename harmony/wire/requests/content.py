@@ -18,7 +18,7 @@ _MEDIA_PARTS = (
 )
 
 
-class Part(NamedTuple):
+class ContentPart(NamedTuple):
     kind: str
     text: str
 
@@ -30,7 +30,7 @@ def text_of(content: Node, allowed: tuple[str, ...] = TEXT_PARTS) -> str:
 
 def parts_of(
     content: Node, allowed: tuple[str, ...], leave_out_in: Declarations | None = None
-) -> list[Part]:
+) -> list[ContentPart]:
     """A part whose type is not `allowed` is an error, unless `leave_out_in` is given. Then it gets
     a warning there, and a note to the model takes its place."""
     if not content:
@@ -77,21 +77,23 @@ def _is_list_of_parts(value: object) -> bool:
     return any(kind in TEXT_PARTS or kind in _MEDIA_PARTS for kind in kinds)
 
 
-def _read_part(part: Node, allowed: tuple[str, ...], leave_out_in: Declarations | None) -> Part:
+def _read_part(
+    part: Node, allowed: tuple[str, ...], leave_out_in: Declarations | None
+) -> ContentPart:
     if not isinstance(part.value, Mapping):
-        return Part("text", part.text())
+        return ContentPart("text", part.text())
     kind = part.get("type").optional_text() or "text"
     if kind not in allowed:
         if leave_out_in:
-            return Part("text", left_out(part, kind, leave_out_in))
+            return ContentPart("text", left_out(part, kind, leave_out_in))
         raise part.error(
             f'Harmony holds only text here, not a part of type "{kind}". '
             "Remove it, or describe it in words."
         )
     part.ignore(known_fields.PART)
     if kind in REASONING_PARTS:
-        return Part(kind, _reasoning_in(part, kind))
-    return Part(kind, part.first(kind, "text").text())
+        return ContentPart(kind, _reasoning_in(part, kind))
+    return ContentPart(kind, part.first(kind, "text").text())
 
 
 def _reasoning_in(part: Node, kind: str) -> str:

@@ -13,7 +13,7 @@ from harmony.wire.requests.content import (
     ANY_TEXT_PARTS,
     REASONING_PARTS,
     TEXT_PARTS,
-    Part,
+    ContentPart,
     left_out,
     parts_of,
     result_text,
@@ -195,7 +195,7 @@ def add_assistant(message: Node, content: Node, history: History) -> None:
         add_call(call, history, name)
 
 
-def _thoughts_of(message: Node, parts: list[Part], declared: Declarations) -> list[str]:
+def _thoughts_of(message: Node, parts: list[ContentPart], declared: Declarations) -> list[str]:
     """Each distinct text of reasoning. Servers often send the same one under two names."""
     fields = message.mapping()
     thoughts = [_reasoning_text(message.get(key)) for key in REASONING_FIELDS if fields.get(key)]
