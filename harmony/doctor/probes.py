@@ -7,7 +7,7 @@ import shlex
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import NamedTuple
 
-from harmony.doctor.patient import Patient
+from harmony.doctor.server import Patient
 from harmony.encoding import HarmonyEncoding
 from harmony.inference.errors import EngineError
 from harmony.inference.servers.discovery import find_backend
