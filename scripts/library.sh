@@ -8,7 +8,7 @@ PORTABLE_TESTS=(tests/{bpe,chat,schema,wire,render,parse,openai,lint,files,vocab
 # Those, and the ones that also need processes or sockets.
 BARE_TESTS=(
   tests/{bpe,chat,schema,wire,render,parse,openai,lint,files,vocab,test_{calls,encoding,rollout}.py}
-  tests/{cli,evaluation,inference,dataset/test_command.py,test_{one_prompt,package}.py}
+  tests/{cli,doctor,evaluation,inference,dataset/test_command.py,test_{one_prompt,package}.py}
 )
 
 lint_python() {

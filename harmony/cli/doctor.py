@@ -8,7 +8,7 @@ import json
 import os
 
 from harmony.cli.terminal import printable
-from harmony.doctor import Finding, examine
+from harmony.doctor import ProbeResult, examine
 
 KEY_VARIABLE = "HARMONY_REMOTE_API_KEY"
 _MARKS = {True: "ok", False: "FAULT", None: "unsure"}
@@ -23,26 +23,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    async def collect() -> list[Finding]:
-        findings = []
-        async for finding in examine(args.url, args.remote_model, os.environ.get(KEY_VARIABLE)):
-            findings.append(finding)
-            if not args.json:
-                _show(finding)
-        return findings
-
-    findings = asyncio.run(collect())
-    faults = sum(finding.ok is False for finding in findings)
+    results = asyncio.run(_examine(args))
+    faults = sum(result.ok is False for result in results)
     if args.json:
-        probes = [finding.to_dict() for finding in findings]
+        probes = [result.to_dict() for result in results]
         print(json.dumps({"version": 1, "ok": not faults, "probes": probes}, indent=2))
     else:
-        unsure = sum(finding.ok is None for finding in findings)
-        print(f"\n{len(findings)} probes: {faults} at fault, {unsure} unsure.")
+        unsure = sum(result.ok is None for result in results)
+        print(f"\n{len(results)} probes: {faults} at fault, {unsure} unsure.")
     return 1 if faults else 0
 
 
-def _show(finding: Finding) -> None:
-    print(printable(f"{_MARKS[finding.ok]:7}{finding.name:19}{finding.did}"), flush=True)
-    if finding.ok is False:
-        print(printable(f"{'':7}right: {finding.right}\n{'':7}fix:   {finding.fix}"), flush=True)
+async def _examine(args: argparse.Namespace) -> list[ProbeResult]:
+    results = []
+    async for result in examine(args.url, args.remote_model, os.environ.get(KEY_VARIABLE)):
+        results.append(result)
+        if not args.json:
+            _show(result)
+    return results
+
+
+def _show(result: ProbeResult) -> None:
+    lines = [f"{_MARKS[result.ok]:7}{result.name:19}{result.did}"]
+    if result.ok is False:
+        lines.append(f"       right: {result.right}")
+        lines.append(f"       fix:   {result.fix}")
+    for line in lines:
+        # A server's own words are in it, and must not pass for a line of ours.
+        print(printable(line).replace("\n", "\\n"), flush=True)

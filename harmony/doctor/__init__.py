@@ -1,5 +1,5 @@
-"""Probes how a server's chat API handles Harmony. `examine` yields a `Finding` for each probe."""
+"""Probes how a server's chat API handles Harmony. `examine` yields a result for each probe."""
 
-from harmony.doctor.probes import Finding, examine
+from harmony.doctor.examination import ProbeResult, examine
 
-__all__ = ["Finding", "examine"]
+__all__ = ["ProbeResult", "examine"]

@@ -8,7 +8,6 @@ from functools import partial
 import pytest
 
 import harmony
-from harmony.doctor import examine
 from harmony.inference import WorkerError
 from harmony.inference.servers.discovery import find_backend
 from harmony.inference.servers.server import ModelServer
@@ -143,28 +142,6 @@ def test_a_chat_only_server_is_named_as_such_and_its_calls_are_still_repaired(en
     )
     assert "in 71 tokens; ours has 1" in turn.events[-2].message
     assert wire.requests[-1]["reasoning_effort"] == "high"
-
-
-def test_the_doctor_tells_what_a_bad_server_did_and_what_is_right(encoding):
-    async def collect(url):
-        return {finding.name: finding async for finding in examine(url)}
-
-    wire = ChatOnly(
-        encoding, {"content": 'analysisHm.assistantcommentary to=functions.get_weather json{"city"'}
-    )
-    with wire.serve() as url:
-        found = asyncio.run(collect(url))
-    assert {name for name, finding in found.items() if finding.ok is not False} == {
-        "answer",
-        "template",
-        "instructions",
-        "effort",
-        "old-reasoning",
-    }
-    assert found["long-prompt"].did.endswith("it read 4,096.")
-    assert all(
-        finding.right and bool(finding.fix) == (finding.ok is False) for finding in found.values()
-    )
 
 
 def test_a_name_that_the_server_lacks_is_refused_with_those_that_it_has(encoding):
