@@ -219,6 +219,7 @@ class HarmonyEncoding:
     ) -> tuple[list[Message], set[int]]:
         """The messages as this dialect writes them, and the indexes of those that it drops."""
         drops = config is None or config.auto_drop_analysis
+        drops = drops and not self._style.keeps_old_reasoning
         if self._style.rules.has_template_history:
             from harmony.render import template
 

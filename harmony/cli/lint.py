@@ -63,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
     encoding = encoding_from(args)
     shapes: Counter[str] = Counter()
     found: list[tuple[Row, Finding]] = []
+    rows_without_tools = 0
     for row in rows:
         try:
             reading = row.read(args.format, dialect=args.dialect, schemas=args.schemas)
@@ -72,9 +73,13 @@ def run(args: argparse.Namespace) -> int:
             findings = [Finding("cannot-read", "error", error.problem, error.message_index)]
         else:
             shapes[reading.shape] += 1
+            has_calls = any(message.recipient for message in reading.conversation.messages)
+            rows_without_tools += has_calls and not reading.knows_tools
             findings = list(_findings(encoding, reading, args))
         found += [(row._replace(text=""), finding) for finding in findings]
     note_shapes(name_of(args.file), shapes)
+    if rows_without_tools:
+        note(f"Rows with no tools, whose calls were checked only as JSON: {rows_without_tools:,}.")
     if args.json:
         entries = [{"file": row.name, "line": row.line, **f.to_dict()} for row, f in found]
         write_json({"findings": entries})

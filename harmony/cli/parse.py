@@ -6,6 +6,7 @@ from collections import Counter
 
 from harmony.calls import Tool, declared_tools
 from harmony.chat import Message, Role, TextContent
+from harmony.chat.message import is_call
 from harmony.cli.options import add_encoding_options, encoding_from
 from harmony.cli.streams import (
     add_file_argument,
@@ -18,10 +19,10 @@ from harmony.cli.streams import (
     write,
     write_json,
 )
-from harmony.files import FileError, Output, decode_text, read_outputs
+from harmony.files import FileError, Output, decode_text, read_conversation, read_outputs
 from harmony.files.output import OUTPUT_FORMATS
 from harmony.files.paths import files_at, name_of
-from harmony.lint.checks import call_findings
+from harmony.lint.checks import answer_findings, call_findings, tools_of_output
 from harmony.openai import to_chat_completion, to_response
 from harmony.parse import Diagnostic, ParseResult
 from harmony.parse.recipients import DeclaredTools
@@ -43,6 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the declared tools, so that damaged names can be resolved",
     )
     parser.add_argument(
+        "--request",
+        metavar="FILE",
+        help="the request that this answers, whose tools and response format it must fit",
+    )
+    parser.add_argument(
         "--role",
         choices=[role.value for role in Role],
         type=str.lower,
@@ -50,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="whose message the output continues (default: assistant)",
     )
     parser.add_argument(
-        "--strict", action="store_true", help="exit with 1 if there was a repair or a bad call"
+        "--strict", action="store_true", help="exit with 1 if there was a repair or a fault"
     )
     parser.add_argument(
         "--raw", action="store_true", help="take the text as it stands, escapes and all"
@@ -63,6 +69,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     encoding = encoding_from(args)
     tool_names = names_in(args.tools)
+    request = _request_in(args.request)
+    known_names = (*tool_names, *declared_tools(request))
     files = files_at(args.file)
     outputs = []
     for file in files:
@@ -70,6 +78,7 @@ def run(args: argparse.Namespace) -> int:
             places = [name_of(file), output.label] if len(files) > 1 else [output.label]
             outputs.append(output._replace(label=", ".join(filter(None, places))))
     has_findings = False
+    unchecked_calls = 0
     for output in outputs:
         if output.error:
             note(str(output.error))
@@ -77,25 +86,45 @@ def run(args: argparse.Namespace) -> int:
             continue
         for warning in output.warnings:
             note(f"warning: {output.label}: {warning}" if output.label else f"warning: {warning}")
-        result = encoding.parse(output.value, Role(args.role), tools=tool_names)
-        result.diagnostics += _call_faults(result, tool_names)
+        result = encoding.parse(output.value, Role(args.role), tools=known_names)
+        declared = tools_of_output(result.messages, request)
+        result.diagnostics += _faults(result, _with_names(declared, tool_names), request)
+        if declared is None:
+            unchecked_calls += sum(is_call(m.author.role, m.recipient) for m in result.messages)
         if args.strict and result.diagnostics:
             has_findings = True
         _print(result, output.label, args)
+    if unchecked_calls:
+        note("No call was checked against its tool's schema. For that, give --request FILE.")
     note_shapes(name_of(args.file), Counter(o.shape for o in outputs if not o.error))
     return int(has_findings)
 
 
-def _call_faults(result: ParseResult, tool_names: tuple[str, ...]) -> list[Diagnostic]:
-    """The calls that no client could run, judged as `lint` and the worker judge them."""
-    tools = {name: Tool(name) for name in DeclaredTools(tool_names).recipients}
-    if "python" in tool_names:
+def _request_in(file: str | None) -> list[Message]:
+    if file is None:
+        return []
+    data, name = read_file(file)
+    return read_conversation(data, name, on_warning=lambda lost: note(f"warning: {lost}")).messages
+
+
+def _with_names(declared: dict[str, Tool] | None, names: tuple[str, ...]) -> dict[str, Tool] | None:
+    """The declared tools, and those of which only the name is known."""
+    if not names:
+        return declared
+    tools = {name: Tool(name) for name in DeclaredTools(names).recipients}
+    if "python" in names:
         tools["python"] = Tool("python", is_built_in=True)
-    tools |= declared_tools(result.messages)
-    # A whole prompt says which tools there are, even if none. Output alone does not.
-    is_prompt = any(message.author.role == Role.SYSTEM for message in result.messages)
+    return tools | (declared or {})
+
+
+def _faults(
+    result: ParseResult, tools: dict[str, Tool] | None, request: list[Message]
+) -> list[Diagnostic]:
+    """The calls and the answer that no client could use, judged as `lint` judges them."""
+    messages = result.messages
+    findings = [*call_findings(messages, tools), *answer_findings(messages, request + messages)]
     faults = []
-    for finding in call_findings(result.messages, tools if tools or is_prompt else None):
+    for finding in findings:
         start, end = result.spans[finding.message_index or 0]
         faults.append(Diagnostic(finding.code, finding.message, start, end, finding.message_index))
     return faults

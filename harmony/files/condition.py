@@ -6,11 +6,11 @@ at JSON. A dot takes a key. On a list it takes that key of each item, and what i
 
 import ast
 import operator
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from harmony.errors import InputError
+from harmony.schema.patterns import PatternError, compile_pattern, matches
 
 Names = Callable[[str], Any]
 Term = Callable[[Names], Any]
@@ -39,7 +39,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (len, any, all, sum, min, max, abs, str, float)},
     "lower": str.lower,
-    "matches": lambda text, pattern: re.search(pattern, text) is not None,
+    "matches": lambda text, pattern: matches(pattern, text),
 }
 
 
@@ -59,7 +59,7 @@ class _ContentText(str):
 
 
 class Condition:
-    """A filter that has been checked and compiled. `names` are those that its text mentions."""
+    """A filter that has been checked and compiled. `names` are those that it asks a row for."""
 
     def __init__(self, text: str) -> None:
         if len(text) > _MAX_LENGTH:
@@ -71,10 +71,17 @@ class Condition:
                 'The filter cannot be read. Write it as in Python: tokens > 8000 and id == "a1".'
             ) from None
         self._term = _term(tree, 0)
-        self.names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        mentioned = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+        called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+        loop_variables = {node.id for node in mentioned if isinstance(node.ctx, ast.Store)}
+        asked = {node.id for node in mentioned if node not in called}
+        self.names = asked - loop_variables - set(_CONSTANTS)
 
     def holds(self, names: Names) -> bool:
-        return bool(self._term(names))
+        try:
+            return bool(self._term(names))
+        except PatternError as error:
+            raise InputError(f"In the filter, {error}.") from None
 
 
 def _term(node: ast.AST, depth: int) -> Term:
@@ -138,9 +145,9 @@ def _check_pattern(node: ast.AST) -> None:
     if not isinstance(node, ast.Constant) or not isinstance(node.value, str):
         raise InputError('In the filter, matches takes a pattern in quotes: matches(id, "^a").')
     try:
-        re.compile(node.value)
-    except re.error as error:
-        raise InputError(f"The filter's pattern cannot be read: {error}.") from None
+        compile_pattern(node.value)
+    except PatternError as error:
+        raise InputError(f"In the filter, {error}.") from None
 
 
 def _or_none(function: Callable[..., Any], values: list[Any]) -> Any:

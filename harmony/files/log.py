@@ -4,6 +4,7 @@ Only offsets and small figures are held, and all work is done a row at a time, s
 do it in slices.
 """
 
+import difflib
 import io
 import json
 import os
@@ -15,7 +16,7 @@ from functools import cached_property
 from typing import Any, BinaryIO, NamedTuple
 
 from harmony.encoding import HarmonyEncoding
-from harmony.errors import HarmonyError, check_choice
+from harmony.errors import HarmonyError, InputError, check_choice
 from harmony.files.condition import Condition
 from harmony.files.index import RowIndex, temporary_file
 from harmony.files.records import value_or_none
@@ -30,6 +31,7 @@ NUMBERS = ("tokens", "turns", "calls", "problems", "repairs")
 SORTS = ("line", *NUMBERS)
 
 _UNKNOWN = -1  # In an array of figures, which cannot hold None.
+_NEARLY_THE_SAME = 0.8
 _IDS = str(START)  # A row that has this may be a prompt as token ids.
 
 
@@ -41,6 +43,7 @@ class _Labels(NamedTuple):
 
 
 _FIGURES = {*NUMBERS, *_Labels._fields}
+_NAMES_OF_EVERY_ROW = {*_FIGURES, "line", "row", "messages"}
 
 
 class Log:
@@ -68,6 +71,7 @@ class Log:
         self._summary = Summary(context_length)
         self._numbers = {figure: array("i") for figure in NUMBERS}
         self._labels: list[_Labels] = []
+        self._replacements: dict[int, Row] = {}
         # Most rows have the same labels, and share one object for them.
         self._shared_labels: dict[_Labels, _Labels] = {}
         with ExitStack() as stack:
@@ -96,7 +100,9 @@ class Log:
         return len(self._index)
 
     def __getitem__(self, number: int) -> Row:
-        return self._index[number + len(self) if number < 0 else number]
+        if number < 0:
+            number += len(self)
+        return self._replacements.get(number) or self._index[number]
 
     def figures(self, number: int) -> RowFigures:
         return measure_row(self.encoding, self[number], self._shape, self._summary.context_length)
@@ -137,12 +143,27 @@ class Log:
             return False
         figures = self.figures(number)
         self._summary.add(figures)
-        entry = entry_of(figures)
-        for name, column in self._numbers.items():
-            column.append(_UNKNOWN if entry[name] is None else entry[name])
-        labels = _Labels(*(entry[name] for name in _Labels._fields))
-        self._labels.append(self._shared_labels.setdefault(labels, labels))
+        self._note_figures(number, figures)
         return True
+
+    def _note_figures(self, number: int, figures: RowFigures) -> None:
+        """For the next row, or again for one that has been measured."""
+        entry = entry_of(figures)
+        place = slice(number, number + 1)
+        for name, column in self._numbers.items():
+            column[place] = array("i", [_UNKNOWN if entry[name] is None else entry[name]])
+        labels = _Labels(*(entry[name] for name in _Labels._fields))
+        self._labels[place] = [self._shared_labels.setdefault(labels, labels)]
+
+    def _replace(self, number: int, row: Row) -> None:
+        is_measured = number < len(self._labels)
+        if is_measured:
+            self._summary.remove(self.figures(number))
+        self._replacements[number] = row
+        if is_measured:
+            figures = self.figures(number)
+            self._summary.add(figures)
+            self._note_figures(number, figures)
 
     def _figure(self, number: int, name: str) -> Any:
         if name in self._numbers:
@@ -159,6 +180,8 @@ class LogScanner:
         self.index = log._index
         self.summary = log._summary
         self.measure_next = log._measure_next
+        # Puts a row in the place of the file's, for all figures, filters and exports.
+        self.replace = log._replace
         self._log = log
 
     def entry(self, number: int) -> dict[str, Any] | None:
@@ -180,12 +203,15 @@ class Selection:
         self._condition = Condition(where) if where.strip() else None
         names = self._condition.names if self._condition else set()
         self.needs_figures = measured or not _FIGURES.isdisjoint(names)
+        # The filter's names that no row so far has had as a field.
+        self._unseen_names = names - _NAMES_OF_EVERY_ROW
 
     def check_next(self) -> bool:
         """Check one more row, and say whether there was one."""
         log = self._log
         number = self.checked
         if not log._index.has(number):
+            self._refuse_unseen_names()
             return False
         if self.needs_figures and number == len(log._labels):
             log._measure_next()
@@ -202,7 +228,21 @@ class Selection:
     def _meets(self, number: int) -> bool:
         if self._condition is None:
             return True
-        return self._condition.holds(_RowNames(self._log, number))
+        names = _RowNames(self._log, number)
+        if self._unseen_names:
+            self._unseen_names -= names.fields()
+        return self._condition.holds(names)
+
+    def _refuse_unseen_names(self) -> None:
+        """A name that no row has is a slip, if it is nearly another or if nothing matches."""
+        for name in sorted(self._unseen_names):
+            known = sorted(_NAMES_OF_EVERY_ROW | _RowNames(self._log, 0).fields())
+            problem = f'The filter names "{name}", which no row has.'
+            close = difflib.get_close_matches(name, known, n=1, cutoff=_NEARLY_THE_SAME)
+            if close:
+                raise InputError(problem, remedy=f'Did you mean "{close[0]}"?')
+            if not self.matches:
+                raise InputError(problem, remedy=f"The names are {', '.join(known)}.")
 
     def _holds_text(self, row: Row) -> bool:
         # Parsing is slow, so it is only for rows that may match: as they stand, or once unescaped.
@@ -233,6 +273,9 @@ class _RowNames:
         if name == "messages":
             return self._messages
         return self._value.get(name) if isinstance(self._value, Mapping) else None
+
+    def fields(self) -> set[str]:
+        return set(self._value) if isinstance(self._value, Mapping) else set()
 
     @cached_property
     def _value(self) -> Any:

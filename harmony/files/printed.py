@@ -31,6 +31,11 @@ _OPENING_TOKENS = ("start", "channel", "startoftext")
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|x[0-9a-fA-F]{2}|.)")
 _SIMPLE_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'", "/": "/"}
+# An escaped control token, or an escaped line break before a line that only a renderer writes.
+_SIGN_OF_ESCAPING = re.compile(
+    r"\\u003[cC]\||\\n(?:Knowledge cutoff: |Reasoning: |# Valid channels: )"
+    r"|# (?:Instructions|Tools|Response Formats)\\n"
+)
 _IN_QUOTES = re.compile(r"""\"(?:\\.|[^"\\])*(?:"|\Z)|`[^`]*`|(?<!\w)'[^']*'""")
 
 
@@ -164,12 +169,15 @@ def _literal(line: str, inside: int) -> str | None:
 def _unescaped_if_plain(text: str, name: str, line: int, shape: str) -> Printed:
     if "\n" in text or not _FIRST_TOKEN.search(text) or not _has_escaped_newlines(text):
         return Printed(text, shape, line)
+    # A model writes \n itself, in LaTeX, paths and talk of code. So more must show the escaping.
+    if shape != "log" and not _SIGN_OF_ESCAPING.search(text):
+        return Printed(text, shape, line)
     change = f"{name} is one line with \\n in it, so each was read as a line break."
     return Printed(unescaped(text), shape, line, (change,))
 
 
 def _has_escaped_newlines(line: str) -> bool:
-    """Whether a line is a text of several lines that was escaped as a whole."""
+    """Whether a line can be a text of several lines that was escaped as a whole."""
     escapes = _ESCAPE.findall(line)
     # An unknown escape, as in LaTeX's \partial, shows that its backslashes are its own.
     if any(len(escape) == 2 and escape[1] not in _SIMPLE_ESCAPES for escape in escapes):

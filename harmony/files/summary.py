@@ -139,6 +139,27 @@ class Summary:
             if fault["rows"] <= _PLACES_KEPT:
                 fault["first"].append({"file": row.file, "line": row.line})
 
+    def remove(self, row: RowFigures) -> None:
+        """Take back a row that was added."""
+        self.rows -= 1
+        self.turns -= row.turns
+        if row.findings:
+            self.rows_with_faults -= 1
+        if row.shape:
+            self.shapes -= Counter([row.shape])
+        if row.tokens is not None:
+            self._lengths -= Counter([row.tokens])
+        self._by_channel -= row.tokens_by_channel
+        self._by_tool -= row.tokens_by_tool
+        self._calls -= row.calls
+        place = {"file": row.file, "line": row.line}
+        for code in {finding.code for finding in row.findings}:
+            fault = self._faults[code]
+            fault["rows"] -= 1
+            fault["first"] = [other for other in fault["first"] if other != place]
+            if not fault["rows"]:
+                del self._faults[code]
+
     def rows_with(self, code: str) -> int:
         return int(self._faults[code]["rows"]) if code in self._faults else 0
 

@@ -57,6 +57,10 @@ class WorkerModel(StreamingModel):
         """What the server has: the entries of `/v1/models`."""
         return await list_models(self._server)
 
+    async def check_worker(self) -> None:
+        """Raise if this is a worker of ours whose model cannot answer."""
+        await self._server.call("/health", is_quick=True)
+
     async def speak(self, text: str, **fields: Any) -> bytes:
         """The text as a WAV file. `fields` are those of `/v1/audio/speech`, such as `voice`."""
         body = {"input": text, "response_format": "wav", "stream": False, **fields}

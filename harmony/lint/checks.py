@@ -5,17 +5,19 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from harmony.calls import Tool, declared_tools, find_call_fault
-from harmony.chat import Conversation, Message, Role, SystemContent
+from harmony.chat import Conversation, DeveloperContent, Message, Role, SystemContent
 from harmony.chat.content import CHANNELS
 from harmony.chat.message import is_call
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
+from harmony.events import ends_turn
 from harmony.lint.dialects import template_findings
 from harmony.parse.header import CONSTRAIN_MARK
-from harmony.render.history import namespaces_of
+from harmony.render.history import last_turn_start, namespaces_of
 from harmony.render.message import content_text
 from harmony.render.schema.losses import Loss, find_losses, find_template_losses
 from harmony.render.tools import Style, check_growth
+from harmony.schema.validator import find_fault_in_json
 from harmony.tokens import find_special_tokens
 
 _LOSSES_SHOWN = 8
@@ -57,6 +59,7 @@ def lint(
     findings += _unmatched_calls(messages)
     if any(message.recipient for message in messages):
         findings += call_findings(messages, declared_tools(messages) if knows_tools else None)
+    findings += answer_findings(messages, messages)
     findings += _bad_channels(messages)
     return sorted(
         findings, key=lambda finding: (finding.message_index is None, finding.message_index)
@@ -172,15 +175,52 @@ def call_findings(messages: list[Message], tools: Mapping[str, Tool] | None) -> 
     for index, message in enumerate(messages):
         if not is_call(message.author.role, message.recipient):
             continue
-        faults = [find_call_fault(message, tools)]
-        if (
-            faults[0] and faults[0].code == "undeclared-tool"
-        ):  # Its JSON can be judged all the same.
-            faults.append(find_call_fault(message, None))
+        first = find_call_fault(message, tools)
+        faults = [first]
+        if first and first.code == "undeclared-tool":
+            faults.append(find_call_fault(message, None))  # Its JSON can be judged all the same.
         for fault in filter(None, faults):
-            yield Finding(
-                fault.code, "error" if fault.is_certain else "warning", fault.message, index
-            )
+            severity = "error" if fault.is_certain else "warning"
+            yield Finding(fault.code, severity, fault.message, index)
+
+
+def answer_findings(messages: list[Message], request: list[Message]) -> Iterator[Finding]:
+    """Whether the last turn's answer fits one of the response formats in `request`.
+
+    An earlier turn may have been asked for in another format, and is not judged.
+    """
+    formats = [
+        shape
+        for message in request
+        for part in message.content
+        if isinstance(part, DeveloperContent)
+        for shape in part.response_formats or ()
+    ]
+    if not formats:
+        return
+    for index in range(last_turn_start(messages), len(messages)):
+        if not ends_turn(messages[index]):
+            continue
+        faults = [find_fault_in_json(shape.json_schema, messages[index].text) for shape in formats]
+        if None in faults:
+            continue
+        doubt = next((fault for fault in faults if fault and not fault.is_certain), None)
+        if doubt:
+            text = f"The answer may not fit its response format: {doubt}."
+            yield Finding("answer-not-checked", "warning", text, index)
+        else:
+            text = f'The answer breaks the response format "{formats[0].name}": {faults[0]}.'
+            yield Finding("answer-breaks-format", "error", text, index)
+
+
+def tools_of_output(messages: list[Message], request: list[Message]) -> dict[str, Tool] | None:
+    """The tools that parsed output may call, or None if nothing tells which there are.
+
+    A whole prompt declares its own, even if none. Output alone goes by its `request`.
+    """
+    if any(message.author.role in (Role.SYSTEM, Role.DEVELOPER) for message in messages):
+        return declared_tools(messages)
+    return declared_tools(request) or None
 
 
 def _bad_channels(messages: list[Message]) -> Iterator[Finding]:

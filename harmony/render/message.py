@@ -68,6 +68,7 @@ class MessageRenderer:
         on = [] if channel is None else [CHANNEL, *text[channel]]
         rules = self._style.rules
         is_swapped = rules.recipient_follows_commentary and channel == "commentary"
+        is_swapped = is_swapped or (self._style.channel_leads_calls and role == _ASSISTANT)
         route = on + to if is_swapped else to + on
         if content_type is None:
             kind = []

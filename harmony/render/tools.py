@@ -31,6 +31,9 @@ class Style(NamedTuple):
     # Two departures from the chat template, which `harmony.defaults.for_model` makes.
     keeps_every_message: bool = False
     may_add_date: bool = True
+    # Two with which the playground writes a prompt again as a model and its server left it.
+    channel_leads_calls: bool = False
+    keeps_old_reasoning: bool = False
 
     @property
     def rules(self) -> Dialect:

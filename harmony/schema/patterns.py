@@ -2,12 +2,13 @@
 
 A pattern comes from a client and the text from a model, and together they can take for ever. So
 natively the `regex` package matches them: it has a time limit, and knows `\\p{L}`. Pyodide has
-only `re`, which has neither.
+only `re`, which has neither; the playground gives it a time limit through `search_with_re`.
 """
 
 import importlib
 import importlib.util
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -24,12 +25,20 @@ class PatternError(Exception):
     """A pattern could not be read, or not be matched in time. The text says which."""
 
 
+def _search_without_limit(compiled: re.Pattern[str], text: str, seconds: float) -> bool:
+    return compiled.search(text) is not None
+
+
+# A host that can interrupt `re` puts a function here that raises `TimeoutError`.
+search_with_re: Callable[[re.Pattern[str], str, float], bool] = _search_without_limit
+
+
 def matches(pattern: str, text: str, seconds: float = MAX_PATTERN_SECONDS) -> bool:
     """Whether the pattern is found anywhere in the text, as JSON Schema asks."""
     compiled = compile_pattern(pattern)
-    if isinstance(compiled, re.Pattern):
-        return compiled.search(text) is not None
     try:
+        if isinstance(compiled, re.Pattern):
+            return search_with_re(compiled, text, max(seconds, 0))
         # `concurrent` lets other threads run meanwhile.
         return compiled.search(text, timeout=max(seconds, 0), concurrent=True) is not None
     except TimeoutError:

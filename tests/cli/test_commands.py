@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from harmony import from_openai
 from harmony.cli import main
 from harmony.openai import to_chat_request
 from tests.files.samples import CODEX, lines
@@ -191,3 +192,32 @@ def test_parse_and_lint_judge_a_call_alike(encoding, tmp_path, capfd, made, code
 
 def test_the_calls_of_a_log_without_its_tools_are_not_undeclared():
     assert run_harmony("lint", stdin=lines(*CODEX).encode())[:2] == (0, "Nothing to report.\n")
+
+
+@pytest.mark.parametrize(
+    ("output", "code"),
+    [
+        ('commentary to=functions.f<|message|>{"n":"2"}<|call|>', "arguments-break-schema"),
+        ("final<|message|>Two jars.<|return|>", "answer-breaks-format"),
+    ],
+)
+def test_parse_judges_output_by_its_request_as_lint_judges_both(
+    encoding, tmp_path, capfd, output, code
+):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
+    request = {
+        "input": "Hi",
+        "tools": [{"type": "function", "name": "f", "parameters": schema}],
+        "text": {"format": {"type": "json_schema", "name": "count", "schema": schema}},
+    }
+    output = f"<|channel|>{output}"
+    (tmp_path / "request").write_text(json.dumps(request))
+    (tmp_path / "output").write_text(output)
+    (tmp_path / "both").write_text(encoding.render_prompt(from_openai(request)).text + output)
+    for arguments in (
+        ["parse", tmp_path / "output", "--strict", "--request", tmp_path / "request"],
+        ["parse", tmp_path / "both", "--strict"],
+        ["lint", tmp_path / "both"],
+    ):
+        assert main(list(map(str, arguments))) == 1
+        assert code in capfd.readouterr().out

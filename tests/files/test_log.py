@@ -118,6 +118,12 @@ def test_a_filter_that_is_not_understood_is_refused(log, where):
         log.select(where=where)
 
 
+@pytest.mark.parametrize("where", ["token > 3", "not problem", "colour == 1"])
+def test_a_name_that_no_row_has_is_refused(log, where):
+    with pytest.raises(InputError, match="which no row has"):
+        log.select(where=where)
+
+
 def test_rows_are_sorted_by_a_figure(log):
     order = log.select("oslo", sort="tokens", descending=True)
     lengths = [log.figures(number).tokens for number in order]

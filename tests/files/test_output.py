@@ -30,7 +30,6 @@ def test_token_ids_are_read_however_they_are_spelt(saved):
     [
         OUTPUT,
         "\ufeff" + OUTPUT.replace("\n", "\r\n") + "\r\n",
-        OUTPUT.replace("\n", "\\n"),
         OUTPUT.replace("\n", "\r") + "\r",
         f"```\n{OUTPUT}\n```",
         repr(OUTPUT),
@@ -55,6 +54,8 @@ def test_output_is_read_out_of_a_log(encoding, saved):
         "<|channel|>final<|message|>Use \\nabla and \\partial.<|return|>",
         "<|channel|>final<|message|>Type \\n\nfor a line break.<|return|>",
         "<|channel|>final<|message|>HTTP ends lines with\r\nbut we use\n.<|return|>",
+        "<|channel|>final<|message|>$a \\neq b \\times c$<|return|>",
+        "<|channel|>final<|message|>It is in C:\\new\\table<|return|>",
         "It's 'three'.<|return|>",
         '{"jars": 3}',
         "3 jars",
@@ -67,7 +68,8 @@ def test_output_that_only_looks_escaped_or_logged_is_left_alone(text):
 
 def test_a_guess_about_escapes_is_reported():
     guesses = []
-    read_output("<|channel|>final<|message|>a\\nb", "out.txt", on_guess=guesses.append)
+    prompt = "<|start|>system<|message|>Hi.\n\nReasoning: low<|end|>"
+    assert read_output(prompt.replace("\n", "\\n"), "out.txt", on_guess=guesses.append) == prompt
     assert len(guesses) == 1
     assert "out.txt" in guesses[0]
 

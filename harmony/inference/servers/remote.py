@@ -38,6 +38,8 @@ class RemoteBackend(Backend, ABC):
         self.model_name = model_name
         # The name by which the server knows the model.
         self.remote_name = model_name
+        # The model that its latest reply named. A router may answer with another.
+        self.answered_as: str | None = None
         # The dialect and schema mode in which the server would render prompts itself.
         self.encoding_options: dict[str, str] = {}
         self._encoding = encoding
@@ -64,6 +66,8 @@ class RemoteBackend(Backend, ABC):
             async with aclosing(self.server.stream(route, body, prompt_tokens)) as records:
                 async for record in records:
                     self._is_known_to_work = True
+                    if isinstance(record.get("model"), str):
+                        self.answered_as = record["model"]
                     yield record
         except ContextError as error:
             raise self._too_long(error, prompt_tokens) from error
