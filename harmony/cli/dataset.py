@@ -31,8 +31,10 @@ from harmony.dataset.storage import (
     holds_examples,
     holds_rejects,
 )
+from harmony.defaults import for_model
 from harmony.errors import InputError
 from harmony.files import RowEncoder
+from harmony.files.filters import RowFilter
 from harmony.files.paths import RowSource, files_at, name_of
 from harmony.files.saving import STANDARD_STREAM, Destination
 
@@ -56,6 +58,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--keep", action="append", default=[], metavar="COLUMN,...", help="copy these columns"
+    )
+    parser.add_argument(
+        "--where", metavar="FILTER", help="only rows that match, as in the page: 'repairs == 0'"
     )
     parser.add_argument("--text", action="store_true", help="also write each chat as text")
     parser.add_argument("--split", action=OnlyOnce, help="of a dataset on the Hub (default: train)")
@@ -91,6 +96,9 @@ def run(args: argparse.Namespace) -> int:
         text=args.text,
         date=args.date,
     )
+    row_filter = RowFilter(args.where) if args.where is not None else None
+    if row_filter:
+        rows = row_filter.matching(for_model(encoder.encoding), rows, args.format)
     conversion = Conversion(encoder, output, rejects, args.max_length, args.engine, args.workers)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that no part file is left.
     with progress_bar(source.size) as show_progress:
@@ -103,6 +111,8 @@ def run(args: argparse.Namespace) -> int:
 
         statistics = convert(conversion, rows, on_batch)
     note_shapes(name_of(args.input), statistics.shapes)
+    if row_filter:
+        note(f"The filter kept {row_filter.matched:,} of {row_filter.checked:,} rows.")
     for kind, first in statistics.first_warnings.items():
         count = statistics.warning_counts[kind]
         others = f" Rows with this warning: {count:,}." if count > 1 else ""

@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import os
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from harmony.calls import Tool, declared_tools
 from harmony.chat import Message, Role, TextContent
@@ -20,14 +22,15 @@ from harmony.cli.streams import (
     write_json,
 )
 from harmony.files import FileError, Output, decode_text, read_conversation, read_outputs
-from harmony.files.output import OUTPUT_FORMATS
-from harmony.files.paths import files_at, name_of
+from harmony.files.output import OUTPUT_FORMATS, is_request_log, stream_outputs
+from harmony.files.paths import RowSource, files_at, name_of
 from harmony.lint.checks import answer_findings, call_findings, tools_of_output
 from harmony.openai import to_chat_completion, to_response
 from harmony.parse import Diagnostic, ParseResult
 from harmony.parse.recipients import DeclaredTools
 
 _OPENAI_SHAPES = {"chat": to_chat_completion, "responses": to_response}
+_START_LENGTH = 256
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,23 +72,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     encoding = encoding_from(args)
     tool_names = names_in(args.tools)
-    request = _request_in(args.request)
-    known_names = (*tool_names, *declared_tools(request))
-    files = files_at(args.file)
-    outputs = []
-    for file in files:
-        for output in _outputs_in(file, args):
-            places = [name_of(file), output.label] if len(files) > 1 else [output.label]
-            outputs.append(output._replace(label=", ".join(filter(None, places))))
+    given_request = _request_in(args.request)
+    shapes: Counter[str] = Counter()
     has_findings = False
     unchecked_calls = 0
-    for output in outputs:
+    for output in _outputs_at(args):
         if output.error:
             note(str(output.error))
             has_findings = True
             continue
         for warning in output.warnings:
             note(f"warning: {output.label}: {warning}" if output.label else f"warning: {warning}")
+        shapes[output.shape] += 1
+        request = given_request or list(output.request)
+        known_names = (*tool_names, *declared_tools(request))
         result = encoding.parse(output.value, Role(args.role), tools=known_names)
         declared = tools_of_output(result.messages, request)
         result.diagnostics += _faults(result, _with_names(declared, tool_names), request)
@@ -96,7 +96,7 @@ def run(args: argparse.Namespace) -> int:
         _print(result, output.label, args)
     if unchecked_calls:
         note("No call was checked against its tool's schema. For that, give --request FILE.")
-    note_shapes(name_of(args.file), Counter(o.shape for o in outputs if not o.error))
+    note_shapes(name_of(args.file), shapes)
     return int(has_findings)
 
 
@@ -142,7 +142,20 @@ def _print(result: ParseResult, label: str, args: argparse.Namespace) -> None:
         _show(result)
 
 
-def _outputs_in(file: str, args: argparse.Namespace) -> list[Output]:
+def _outputs_at(args: argparse.Namespace) -> Iterator[Output]:
+    files = files_at(args.file)
+    for file in files:
+        for output in _outputs_in(file, args):
+            places = [name_of(file), output.label] if len(files) > 1 else [output.label]
+            yield output._replace(label=", ".join(filter(None, places)))
+
+
+def _outputs_in(file: str, args: argparse.Namespace) -> Iterable[Output]:
+    if os.path.isfile(file) and not args.raw and args.format != "text":
+        with open(file, "rb") as stream:
+            start = stream.read(_START_LENGTH)
+        if is_request_log(start):
+            return stream_outputs(RowSource([file]))
     data, name = read_file(file)
     if args.raw:
         return [Output(decode_text(data, name), "text")]

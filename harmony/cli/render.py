@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 
 from harmony import defaults
+from harmony.chat import Conversation
 from harmony.cli.options import add_date_option, add_encoding_options, encoding_from
 from harmony.cli.streams import (
     add_file_argument,
@@ -22,7 +23,7 @@ from harmony.files import FileError, Reading, Row
 from harmony.files.paths import name_of
 from harmony.lint.checks import rendering_losses
 from harmony.render.options import PROMPT_MODES
-from harmony.render.prompt import RenderedPrompt
+from harmony.render.prompt import RenderedPrompt, prompt_of_ids
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,9 +67,8 @@ def run(args: argparse.Namespace) -> int:
 def _print_row(
     encoding: HarmonyEncoding, row: Row, reading: Reading, args: argparse.Namespace
 ) -> None:
-    conversation = defaults.with_date(reading.conversation, args.date)
     try:
-        prompt = encoding.render_prompt(conversation, args.mode)
+        prompt = _prompt_of(encoding, reading, args)
         for warning in _warnings(encoding, reading):
             note(f"warning: {row.placed(warning)}")
         if args.tokens:
@@ -82,6 +82,20 @@ def _print_row(
             write(prompt.exact_text("Pass --tokens or --json, which keep the two apart."))
     except HarmonyError as error:
         raise FileError(str(error), row.name, row.line) from None
+
+
+def _prompt_of(
+    encoding: HarmonyEncoding, reading: Reading, args: argparse.Namespace
+) -> RenderedPrompt:
+    """Of a logged request, the prompt that was served, unless a flag asks for another."""
+    conversation = reading.conversation
+    served = reading.served
+    if served and args.mode == "completion":
+        flags = (args.dialect, args.schemas, args.date)
+        if served.prompt and flags == (defaults.DIALECT, defaults.SCHEMAS, None):
+            return prompt_of_ids(served.prompt, encoding.decode)
+        conversation = Conversation(messages=conversation.messages[: served.history_length])
+    return encoding.render_prompt(defaults.with_date(conversation, args.date), args.mode)
 
 
 def _warnings(encoding: HarmonyEncoding, reading: Reading) -> list[InputWarning]:

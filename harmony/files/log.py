@@ -4,34 +4,34 @@ Only offsets and small figures are held, and all work is done a row at a time, s
 do it in slices.
 """
 
-import difflib
 import io
 import json
 import os
 import re
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
-from functools import cached_property
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from harmony.encoding import HarmonyEncoding
-from harmony.errors import HarmonyError, InputError, check_choice
-from harmony.files.condition import Condition
+from harmony.errors import HarmonyError, check_choice
+from harmony.files.filters import FIGURES, RowFilter, RowNames
+from harmony.files.filters import entry_of as entry_of
+from harmony.files.filters import value_of as value_of
 from harmony.files.index import RowIndex, temporary_file
 from harmony.files.records import value_or_none
-from harmony.files.replies import is_list_with
 from harmony.files.rows import Row
 from harmony.files.saving import Destination
 from harmony.files.shapes.native import is_prompt
 from harmony.files.summary import MODEL_CONTEXT, RowFigures, Summary, measure_row
+from harmony.files.traffic import AgentRuns, RunStep
 from harmony.tokens import START
 
 NUMBERS = ("tokens", "turns", "calls", "problems", "repairs")
 SORTS = ("line", *NUMBERS)
 
 _UNKNOWN = -1  # In an array of figures, which cannot hold None.
-_NEARLY_THE_SAME = 0.8
 _IDS = str(START)  # A row that has this may be a prompt as token ids.
 
 
@@ -40,10 +40,6 @@ class _Labels(NamedTuple):
     tools: tuple[str, ...]
     channels: tuple[str, ...]
     faults: tuple[str, ...]
-
-
-_FIGURES = {*NUMBERS, *_Labels._fields}
-_NAMES_OF_EVERY_ROW = {*_FIGURES, "line", "row", "messages"}
 
 
 class Log:
@@ -72,6 +68,7 @@ class Log:
         self._numbers = {figure: array("i") for figure in NUMBERS}
         self._labels: list[_Labels] = []
         self._replacements: dict[int, Row] = {}
+        self._runs = AgentRuns()
         # Most rows have the same labels, and share one object for them.
         self._shared_labels: dict[_Labels, _Labels] = {}
         with ExitStack() as stack:
@@ -106,6 +103,12 @@ class Log:
 
     def figures(self, number: int) -> RowFigures:
         return measure_row(self.encoding, self[number], self._shape, self._summary.context_length)
+
+    def run_step(self, number: int) -> RunStep | None:
+        """A request's place in an agent's run. None if the row is no line of the worker's log."""
+        while len(self._runs.steps) <= number:
+            self._runs.add(self[len(self._runs.steps)])
+        return self._runs.steps[number]
 
     def summary(self) -> Summary:
         """The figures of all rows, as `harmony lint --summary` prints them."""
@@ -188,7 +191,7 @@ class LogScanner:
         """A row's figures as `entry_of` gives them, or None if it is not measured yet."""
         if number >= self.summary.rows:
             return None
-        return {name: self._log._figure(number, name) for name in _FIGURES}
+        return {name: self._log._figure(number, name) for name in FIGURES}
 
 
 class Selection:
@@ -200,18 +203,16 @@ class Selection:
         self._log = log
         self._search = search.lower()
         self._escapes = _escapes_that_may_hide(search)
-        self._condition = Condition(where) if where.strip() else None
-        names = self._condition.names if self._condition else set()
-        self.needs_figures = measured or not _FIGURES.isdisjoint(names)
-        # The filter's names that no row so far has had as a field.
-        self._unseen_names = names - _NAMES_OF_EVERY_ROW
+        self._filter = RowFilter(where) if where.strip() else None
+        self.needs_figures = measured or bool(self._filter and self._filter.needs_figures)
 
     def check_next(self) -> bool:
         """Check one more row, and say whether there was one."""
         log = self._log
         number = self.checked
         if not log._index.has(number):
-            self._refuse_unseen_names()
+            if self._filter:
+                self._filter.refuse_unseen_names()
             return False
         if self.needs_figures and number == len(log._labels):
             log._measure_next()
@@ -226,23 +227,16 @@ class Selection:
         return sorted(self.matches, key=key, reverse=descending)
 
     def _meets(self, number: int) -> bool:
-        if self._condition is None:
+        if self._filter is None:
             return True
-        names = _RowNames(self._log, number)
-        if self._unseen_names:
-            self._unseen_names -= names.fields()
-        return self._condition.holds(names)
-
-    def _refuse_unseen_names(self) -> None:
-        """A name that no row has is a slip, if it is nearly another or if nothing matches."""
-        for name in sorted(self._unseen_names):
-            known = sorted(_NAMES_OF_EVERY_ROW | _RowNames(self._log, 0).fields())
-            problem = f'The filter names "{name}", which no row has.'
-            close = difflib.get_close_matches(name, known, n=1, cutoff=_NEARLY_THE_SAME)
-            if close:
-                raise InputError(problem, remedy=f'Did you mean "{close[0]}"?')
-            if not self.matches:
-                raise InputError(problem, remedy=f"The names are {', '.join(known)}.")
+        log = self._log
+        names = RowNames(
+            partial(log.__getitem__, number),
+            log._shape,
+            figure=partial(log._figure, number),
+            run_step=partial(log.run_step, number),
+        )
+        return self._filter.holds(names)
 
     def _holds_text(self, row: Row) -> bool:
         # Parsing is slow, so it is only for rows that may match: as they stand, or once unescaped.
@@ -254,44 +248,6 @@ class Selection:
         value = value_of(row)
         texts = _texts_in(row.text if value is None else value, self._log.encoding)
         return any(self._search in text.lower() for text in texts)
-
-
-class _RowNames:
-    """The values of a filter's names for one row. The row is parsed only if they need that."""
-
-    def __init__(self, log: Log, number: int) -> None:
-        self._log = log
-        self._number = number
-
-    def __call__(self, name: str) -> Any:
-        if name in _FIGURES:
-            return self._log._figure(self._number, name)
-        if name == "line":
-            return self._log._index.lines[self._number]
-        if name == "row":
-            return self._value
-        if name == "messages":
-            return self._messages
-        return self._value.get(name) if isinstance(self._value, Mapping) else None
-
-    def fields(self) -> set[str]:
-        return set(self._value) if isinstance(self._value, Mapping) else set()
-
-    @cached_property
-    def _value(self) -> Any:
-        return value_of(self._log[self._number])
-
-    @cached_property
-    def _messages(self) -> Any:
-        """The row's own, if they have roles and content. Otherwise those that it is read as."""
-        own = self._value.get("messages") if isinstance(self._value, Mapping) else self._value
-        if is_list_with(own, "role") and is_list_with(own, "content"):
-            return own
-        try:
-            reading = self._log[self._number].read(self._log._shape, keep_reasoning=True)
-        except HarmonyError:
-            return own
-        return reading.conversation.to_dict()["messages"]
 
 
 def _escapes_that_may_hide(search: str) -> re.Pattern[str]:
@@ -319,29 +275,6 @@ def _texts_in(value: Any, encoding: HarmonyEncoding) -> Iterator[str]:
             waiting += value
         elif value is not None:
             yield json.dumps(value)
-
-
-def entry_of(figures: RowFigures) -> dict[str, Any]:
-    """A row's line in the table. A filter knows each of these by its name."""
-    return {
-        "tokens": figures.tokens,
-        "turns": figures.turns,
-        "calls": figures.calls.total(),
-        "problems": len(figures.findings) - figures.repairs,
-        "repairs": figures.repairs,
-        "shape": figures.shape,
-        "tools": tuple(figures.tokens_by_tool),
-        "channels": tuple(figures.tokens_by_channel),
-        "faults": tuple(dict.fromkeys(finding.code for finding in figures.findings)),
-    }
-
-
-def value_of(row: Row) -> Any:
-    """The row's JSON, or None if it is not JSON."""
-    try:
-        return row.value()
-    except HarmonyError:
-        return None
 
 
 def line_of(row: Row) -> bytes:

@@ -3,18 +3,18 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
-from harmony.chat import Conversation
+from harmony.chat import Conversation, Message
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError, InputError, InputWarning, check_choice
 from harmony.files import captures, tables
 from harmony.files.errors import FileError
 from harmony.files.printed import IDS, LOG_LINE, ids_in, read_printed
 from harmony.files.reading import ReadOptions
-from harmony.files.records import are_ids, value_or_none
+from harmony.files.records import REQUEST_LOG_KEY, are_ids, value_or_none
 from harmony.files.replies import (
     Choice,
     choices_of,
@@ -25,6 +25,7 @@ from harmony.files.replies import (
 )
 from harmony.files.rows import SEVERAL_VALUES, Row, read_rows, stream_rows, suffix_of
 from harmony.files.shapes.native import is_prompt
+from harmony.files.shapes.request_log import LoggedRequest, is_line, read_asked
 from harmony.files.shapes.table import FORMATS, SHAPES, shape_of
 from harmony.files.shapes.view import MESSAGE_COLUMNS
 from harmony.files.text import bounded_chunks, check_decoded, decode_text, without_fence
@@ -48,6 +49,8 @@ _LIKE_A_REPLY = re.compile(
     r'(?:"object"\s*:\s*"(?:chat\.|text_)?(?:completion|response)'
     r'|choices"\s*:\s*\[\s*{\s*"(?:index|message|finish_reason)")'
 )
+# A crash may have cut the first lines anywhere.
+_REQUEST_LOG = re.compile(rf'\ufeff?(?:{{[^\n]{{0,20}}\n)*{{"{REQUEST_LOG_KEY}"')
 _KEEP_REASONING = RenderConversationConfig(auto_drop_analysis=False)
 
 
@@ -59,6 +62,7 @@ class Output(NamedTuple):
     label: str = ""
     warnings: tuple[InputWarning, ...] = ()
     error: FileError | None = None  # Of a line that could not be read; the value is then empty.
+    request: Sequence[Message] = ()  # What it answers, if the file says so.
 
     def tokens(self, encoding: HarmonyEncoding) -> list[int]:
         """The value as ids. A control token that the text only quotes stays text."""
@@ -97,6 +101,17 @@ def read_outputs(data: bytes | str, name: str = "input", shape: str = "auto") ->
         label = f"line {entry.line}" if len(entries) > 1 else ""
         outputs.append(Output(entry.value, entry.shape, label, _as_warnings(entry.changes)))
     return outputs
+
+
+def is_request_log(start: bytes) -> bool:
+    """Whether a file that starts so is the worker's log, which may be of any size."""
+    return bool(_REQUEST_LOG.match(start.decode(errors="replace")))
+
+
+def stream_outputs(rows: Iterable[Row], shape: str = "auto") -> Iterator[Output]:
+    """The outputs in some rows, as they are read. Each is labelled with its line."""
+    for row in rows:
+        yield from _labelled_outputs(row, shape, f"line {row.line}")
 
 
 def read_output(
@@ -158,7 +173,8 @@ def _first_row(data: bytes | str | BinaryIO, name: str) -> Row:
 def _wrapping_rows(text: str, name: str, shape: str) -> list[Row]:
     """The rows that the outputs are in. There are none if the text is the output itself."""
     # A reply that is cut or damaged must be refused, not read as if the model had written it.
-    if shape != "auto" or suffix_of(name) in tables.CSV_SUFFIXES or _LIKE_A_REPLY.match(text):
+    is_wrapped = _LIKE_A_REPLY.match(text) or _REQUEST_LOG.match(text)
+    if shape != "auto" or suffix_of(name) in tables.CSV_SUFFIXES or is_wrapped:
         return read_rows(text, name, shape)
     inside = without_fence(text).lstrip()
     if not _may_hold_rows(inside):
@@ -201,23 +217,28 @@ def _is_wrapper(row: Row) -> bool:
 def _outputs_of_rows(rows: list[Row], shape: str) -> list[Output]:
     outputs: list[Output] = []
     for row in rows:
-        try:
-            found = _outputs_of_row(row, shape)
-        except FileError as error:
-            found = [Output("", row.container or "text", error=error)]
-        except InputError as error:
-            placed = FileError(str(error), row.name, row.line)
-            found = [Output("", row.container or "text", error=placed)]
-        place = f"line {row.line}" if len(rows) > 1 else ""
-        for output in found:
-            outputs.append(output._replace(label=", ".join(filter(None, (place, output.label)))))
+        outputs += _labelled_outputs(row, shape, f"line {row.line}" if len(rows) > 1 else "")
     if outputs[0].error and all(output.error for output in outputs):
         raise outputs[0].error
     return outputs
 
 
+def _labelled_outputs(row: Row, shape: str, place: str) -> Iterator[Output]:
+    try:
+        found = _outputs_of_row(row, shape)
+    except FileError as error:
+        found = [Output("", row.container or "text", error=error)]
+    except InputError as error:
+        placed = FileError(str(error), row.name, row.line)
+        found = [Output("", row.container or "text", error=placed)]
+    for output in found:
+        yield output._replace(label=", ".join(filter(None, (place, output.label))))
+
+
 def _outputs_of_row(row: Row, shape: str) -> list[Output]:
     value = row.value()
+    if is_line(value):
+        return _outputs_of_request(LoggedRequest(value))
     if are_ids(value):
         return [Output(ids_in(row.text, row.name) or [], "ids")]
     if isinstance(value, str) and shape == "auto" and not value.startswith("{"):
@@ -232,6 +253,26 @@ def _outputs_of_row(row: Row, shape: str) -> list[Output]:
     reading = row.read(shape, keep_reasoning=True)
     tokens = _tokens_of(reading.conversation)
     return [Output(tokens, reading.shape, warnings=tuple(reading.warnings))]
+
+
+def _outputs_of_request(request: LoggedRequest) -> list[Output]:
+    """Each try at each choice of a request in the worker's log."""
+    asked: list[Message] = []
+    with suppress(InputError):  # A raw prompt need be no conversation.
+        asked = read_asked(request).conversation.messages
+    outputs = []
+    for choice, turn in enumerate(request.turns):
+        for number, tokens in enumerate(turn.tries, 1):
+            label = request.id
+            if len(request.turns) > 1:
+                label += f", choice {choice}"
+            if len(turn.tries) > 1:
+                label += f", try {number}"
+            outputs.append(Output(tokens, "request-log", label, request=asked))
+    outputs = outputs or [Output([], "request-log", request.id)]
+    if request.failure:
+        outputs[-1] = outputs[-1]._replace(warnings=_as_warnings([request.failure]))
+    return outputs
 
 
 def _outputs_in_object(value: Mapping[str, Any], row: Row) -> list[Output]:

@@ -24,6 +24,18 @@ class ReadOptions(NamedTuple):
         return restore_encoding("pure", self.dialect, self.schemas)
 
 
+class Served(NamedTuple):
+    """What a line of the worker's log says beyond its conversation."""
+
+    # How many of the messages are the request's. The rest are the reply.
+    history_length: int
+    # The very ids, if the model was given Harmony. The reply's are None unless it is whole.
+    prompt: list[int] | None
+    reply: list[int] | None
+    # Why the request failed.
+    failure: str | None
+
+
 class Reading(NamedTuple):
     """A conversation, the name of the shape that it was read as, and what reading it cost."""
 
@@ -40,6 +52,7 @@ class Reading(NamedTuple):
     rejected: Conversation | None = None  # The worse of a pair; `conversation` is the chosen.
     label: bool | None = None  # Whether an unpaired answer is a good one.
     is_prompt_only: bool = False
+    served: Served | None = None
 
     @property
     def warnings(self) -> list[InputWarning]:

@@ -14,6 +14,9 @@ from harmony.files.text import CHUNK, check_decoded
 from harmony.limits import MAX_INPUT_BYTES, check_input_size
 from harmony.nesting import check_text_depth, is_json, load_json
 
+# Every line of the worker's log begins with this key.
+REQUEST_LOG_KEY = "harmony_log"
+
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab or line break in a string is plain enough.
 _PADDING = " \t\r\n\ufeff\x1a\x1e"
 _HOLD_MESSAGES = ("messages", "conversations", "prompt", "instruction", "chosen")
@@ -55,7 +58,7 @@ def at_path(value: Any, *keys: str) -> Any:
 
 
 def are_ids(value: object) -> TypeGuard[list[int]]:
-    return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)
+    return isinstance(value, list) and set(map(type, value)) == {int}
 
 
 def is_message(value: object) -> bool:
@@ -194,6 +197,8 @@ def _is_indented(buffer: _Buffer) -> bool:
     _, second, third = _first_lines(buffer, 3)
     if not second.startswith(("[", "{")):
         return True
+    if second.startswith(f'{{"{REQUEST_LOG_KEY}"'):  # A crash may have cut both lines.
+        return False
     if is_json(second):
         return third.startswith(("]", "}", ","))
     return first.endswith(("[", "{", ","))

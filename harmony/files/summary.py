@@ -44,6 +44,10 @@ def lint_reading(
     encoding: HarmonyEncoding, reading: Reading, *, context_length: int | None = None
 ) -> Iterator[Finding]:
     """What reading left out or repaired, then the findings about the conversation."""
+    if reading.served and reading.served.failure:
+        yield Finding("request-failed", "error", reading.served.failure, None)
+    elif reading.served and reading.cut_short:
+        yield Finding("reply-cut-short", "warning", "The reply was cut short.", None)
     for loss in reading.losses:
         yield Finding("left-out", "warning", str(loss), None)
     for repair in reading.repairs:

@@ -9,13 +9,13 @@ from harmony.defaults import for_model, with_date
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError, InputWarning
 from harmony.files import teaching
-from harmony.files.reading import Reading, ReadOptions
+from harmony.files.reading import Reading, ReadOptions, Served
 from harmony.files.shapes.native import IGNORED_LABEL as IGNORED_LABEL
 from harmony.files.shapes.table import read_value
 from harmony.files.tables import from_table
 from harmony.lint.checks import dialect_findings
 from harmony.render.history import last_turn_start, without_old_reasoning
-from harmony.render.prompt import RenderedPrompt
+from harmony.render.prompt import RenderedPrompt, prompt_of_ids
 from harmony.wire.requests.node import report
 
 Example = dict[str, Any]
@@ -88,7 +88,9 @@ class RowEncoder:
     ) -> tuple[list[Example], list[InputWarning]]:
         """The examples with the kept columns of `row`, and warnings about the other columns."""
         teaching.check_marks(reading, self.keep)
-        if reading.rejected is not None:
+        if reading.served and reading.served.prompt:
+            examples = [self._served(reading, reading.served)]
+        elif reading.rejected is not None:
             examples = [self._preference(reading, reading.rejected.messages)]
         elif reading.label is not None:
             examples = [self._unpaired(reading, reading.label)]
@@ -131,6 +133,24 @@ class RowEncoder:
         example: Example = {"input_ids": prompt.tokens, "labels": labels}
         if self.text:
             example["text"] = prompt.exact_text(_WITHOUT_TEXT)
+        return example
+
+    def _served(self, reading: Reading, served: Served) -> Example:
+        """A request of the worker's log teaches its own reply, after the very ids of its prompt."""
+        teaching.check_reply(reading, served.history_length, is_good=reading.label is not False)
+        assert served.prompt
+        assert served.reply
+        if reading.label is not None:
+            return {
+                "prompt_ids": served.prompt,
+                "completion_ids": served.reply,
+                "label": reading.label,
+            }
+        tokens = served.prompt + served.reply
+        labels = [IGNORED_LABEL] * len(served.prompt) + served.reply
+        example: Example = {"input_ids": tokens, "labels": labels}
+        if self.text:
+            example["text"] = prompt_of_ids(tokens, self.encoding.decode).exact_text(_WITHOUT_TEXT)
         return example
 
     def _preference(self, reading: Reading, rejected: list[Message]) -> Example:

@@ -10,7 +10,7 @@ from harmony.chat import Message, Role
 from harmony.errors import HarmonyError, InputError, SpeltTokenError
 from harmony.render.history import declaring_tools, has_function_tools
 from harmony.render.message import MessageRenderer
-from harmony.tokens import FIRST_SPECIAL, RETURN, find_special_tokens
+from harmony.tokens import FIRST_SPECIAL, MESSAGE, RETURN, STOP_TOKENS, find_special_tokens
 
 # Hugging Face's tokenizer has this name for the token that the reference calls reserved_200018.
 _END_OF_PROMPT = "<|endofprompt|>"
@@ -83,6 +83,22 @@ class RenderedPrompt:
         marked = zip(self.tokens, self.mask, strict=True)
         for (is_control, learnt), run in groupby(marked, lambda x: (x[0] >= FIRST_SPECIAL, x[1])):
             yield self._decode([token for token, _ in run]), is_control, bool(learnt)
+
+
+def prompt_of_ids(tokens: list[int], decode: Callable[[Sequence[int]], str]) -> RenderedPrompt:
+    """A prompt that was rendered elsewhere. Its mask is all 0."""
+    spans = []
+    start = 0
+    body_start = 0
+    for position, token in enumerate(tokens, 1):
+        if token == MESSAGE:
+            body_start = position
+        elif token in STOP_TOKENS:
+            spans.append(MessageSpan(start, max(start, body_start), position))
+            start = position
+    if body_start > start:  # The last message is open.
+        spans.append(MessageSpan(start, body_start, len(tokens)))
+    return RenderedPrompt(tokens, spans, [0] * len(tokens), decode)
 
 
 def _spellings_in(text: str) -> list[str]:

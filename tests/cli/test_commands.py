@@ -221,3 +221,21 @@ def test_parse_judges_output_by_its_request_as_lint_judges_both(
     ):
         assert main(list(map(str, arguments))) == 1
         assert code in capfd.readouterr().out
+
+
+def test_the_commands_read_the_workers_log_as_it_is(tmp_path):
+    lines = (ROOT / "tests/cases/request-log-1.jsonl").read_text().splitlines()[:7]
+    log = tmp_path / "requests.log"
+    log.write_text("\n".join([lines[0][:70], *lines]))
+    served = [json.loads(line)["prompt_token_ids"] for line in lines]
+
+    _, out, err = run_harmony("render", log, "--tokens")
+    assert list(map(json.loads, out.splitlines())) == served
+    assert "line 1, column" in err
+    assert "line 8: warning bad-arguments" in run_harmony("lint", log)[1]
+    assert "try 2" in run_harmony("parse", log)[1]
+
+    status, out, err = run_harmony("dataset", log, "-", "--where", "step > 1", cwd=tmp_path)
+    examples = list(map(json.loads, out.splitlines()))
+    assert [example["labels"].count(-100) for example in examples] == list(map(len, served[2:5]))
+    assert (status, "kept 3 of 8 rows" in err) == (0, True)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from harmony.errors import InputError, check_choice
 from harmony.files.reading import Reading, ReadOptions
-from harmony.files.records import is_message, value_or_none
+from harmony.files.records import REQUEST_LOG_KEY, is_message, value_or_none
 from harmony.files.replies import (
     ABOUT_AN_EXCHANGE,
     REPLY_KEYS,
@@ -28,6 +28,7 @@ from harmony.files.shapes import (
     lm_studio,
     native,
     opentelemetry,
+    request_log,
 )
 from harmony.files.shapes.columns import ANSWER_COLUMNS, PROMPT_COLUMNS, USER_COLUMNS
 from harmony.files.shapes.view import LIST_COLUMNS, MESSAGE_COLUMNS, RowView
@@ -123,7 +124,11 @@ def _may_be_wrapper(row: RowView, given_name: str, shape: str) -> bool:
     """A shape that the user names is that of what a wrapper holds, such as a batch's `body`."""
     if given_name == "auto":
         return not shape
-    return given_name != "exchange" and not row.message_list and not row.has(*PROMPT_COLUMNS)
+    return (
+        given_name not in ("exchange", "request-log")
+        and not row.message_list
+        and not row.has(*PROMPT_COLUMNS)
+    )
 
 
 def _wrapped_conversation(row: RowView) -> Node | None:
@@ -232,6 +237,9 @@ def _followed_by(asked: Reading, answered: Reading) -> Reading:
 
 # The first shape that matches counts, so one that says more stands before one that says less.
 _TABLE = {
+    "request-log": Shape(
+        "the worker's log", (REQUEST_LOG_KEY,), lambda _: True, request_log.read_line
+    ),
     "atif": Shape("an agent's trajectory in ATIF", ("steps",), agents.is_atif, agents.read_atif),
     "inspect": Shape(
         "a sample of inspect-ai", ("epoch",), inspect_ai.is_sample, inspect_ai.read_sample
