@@ -37,12 +37,15 @@ def for_model(encoding: HarmonyEncoding, date: str | None = None) -> HarmonyEnco
     return encoding._with_style(style)
 
 
+def resolve_date(date: str | None) -> str | None:
+    return time.strftime("%Y-%m-%d") if date == TODAY else date
+
+
 def with_date(conversation: Conversation, date: str | None) -> Conversation:
     """A conversation whose system message has `date`, if it had none. The original is unchanged."""
+    date = resolve_date(date)
     if date is None or date == NO_DATE:
         return conversation
-    if date == TODAY:
-        date = time.strftime("%Y-%m-%d")
     messages = [_dated_message(message, date) for message in conversation.messages]
     return Conversation.model_construct(messages=messages)
 

@@ -34,6 +34,14 @@ class Logprob(NamedTuple):
     top: Sequence[Logprob] = ()
 
 
+class Place(NamedTuple):
+    """A stretch of the tokens of one try at a reply. The first try is number 0."""
+
+    try_number: int
+    start: int
+    end: int
+
+
 class Start(NamedTuple):
     """The first event. `prompt` is in the model's own tokens, and empty if a server renders it."""
 
@@ -41,6 +49,12 @@ class Start(NamedTuple):
     prompt: Sequence[int]
     # Our estimate, if a server renders the prompt.
     prompt_tokens: int = 0
+    # The text of `prompt`, if its tokens are not Harmony's.
+    prompt_text: str | None = None
+
+
+class Admitted(NamedTuple):
+    """The turn has left the queue."""
 
 
 class Progress(NamedTuple):
@@ -86,6 +100,8 @@ class Notice(NamedTuple):
     is_repair: bool = True
     # The message that the repair kept from the client.
     dropped: Message | None = None
+    # The message that a repair is about, as the model wrote it.
+    place: Place | None = None
 
 
 class Tokens(NamedTuple):
@@ -115,7 +131,7 @@ class Finish(NamedTuple):
 
 
 MessageEvent = Begin | Text | End
-Event = Start | Progress | MessageEvent | Notice | Tokens | Finish
+Event = Start | Admitted | Progress | MessageEvent | Notice | Tokens | Finish
 
 
 def with_text(message: Message, text: str) -> Message:

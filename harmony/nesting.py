@@ -50,10 +50,14 @@ def is_json(text: str) -> bool:
     return True
 
 
+def outside_strings(text: str) -> str:
+    """JSON text without its strings."""
+    return "".join(text.replace("\\\\", "").replace('\\"', "").split('"')[::2])
+
+
 def check_text_depth(text: str) -> None:
     if text.count("[") + text.count("{") > MAX_JSON_DEPTH:
-        outside_strings = "".join(text.replace("\\\\", "").replace('\\"', "").split('"')[::2])
-        brackets = re.sub(r"[^\[\]{}]+", "", outside_strings)
+        brackets = re.sub(r"[^\[\]{}]+", "", outside_strings(text))
         if max(accumulate(map(_STEPS.__getitem__, brackets), initial=0)) > MAX_JSON_DEPTH:
             raise too_deep()
 

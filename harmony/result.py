@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from harmony.chat import Message
 from harmony.events import (
+    Admitted,
     Begin,
     End,
     Event,
     Finish,
     Notice,
+    Progress,
     Start,
     Text,
     Tokens,
@@ -29,6 +32,7 @@ class TurnResult:
         self.model: str | None = None
         self.prompt: Sequence[int] = ()
         self.prompt_tokens = 0
+        self.prompt_text: str | None = None
         # The reply in Harmony tokens, and for each whether it is the very id that the model chose.
         self.tokens: list[int] = []
         self.are_exact: list[bool] = []
@@ -58,6 +62,11 @@ class TurnResult:
             self.model = event.model
             self.prompt = event.prompt
             self.prompt_tokens = event.prompt_tokens
+            self.prompt_text = event.prompt_text
+        elif isinstance(event, Admitted):
+            self.stopwatch.leave_queue()
+        elif isinstance(event, Progress):
+            self.stopwatch.note_progress()
         elif isinstance(event, Finish):
             self.finish = event
 
@@ -110,18 +119,45 @@ class TurnResult:
             self.stopwatch.count(len(event.tokens))
 
 
+class Times(NamedTuple):
+    """The seconds that a turn spent in each of its stages."""
+
+    queue: float
+    prompt: float
+    writing: float
+
+
 class Stopwatch:
     """The time to the first token, and the rate of those after it."""
 
     def __init__(self) -> None:
         self._started = time.perf_counter()
         self._later_tokens = 0
+        self._queue_seconds: float | None = None
+        self._last_token_seconds = 0.0
+        self._has_progressed = False
         self.tokens = 0
         self.first_token_seconds: float | None = None
         self.tokens_per_second: float | None = None
 
+    def leave_queue(self) -> None:
+        self._queue_seconds = self._seconds()
+
+    def note_progress(self) -> None:
+        """An engine may have a queue of its own, which ends with its first report on the prompt."""
+        if not self._has_progressed and self.first_token_seconds is None:
+            self.leave_queue()
+        self._has_progressed = True
+
+    def times(self) -> Times:
+        """Up to the last token. A turn that has none is still in an earlier stage."""
+        until_first = self.first_token_seconds or self._seconds()
+        queue = until_first if self._queue_seconds is None else self._queue_seconds
+        return Times(queue, until_first - queue, max(self._last_token_seconds - until_first, 0))
+
     def count(self, tokens: int) -> None:
-        seconds = time.perf_counter() - self._started
+        seconds = self._seconds()
+        self._last_token_seconds = seconds
         self.tokens += tokens
         if self.first_token_seconds is None:
             self.first_token_seconds = seconds
@@ -136,3 +172,6 @@ class Stopwatch:
             f"{self.tokens} tokens, {self.tokens_per_second:.1f} tokens/s, "
             f"{self.first_token_seconds:.2f} s to the first"
         )
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self._started

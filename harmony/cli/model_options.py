@@ -71,7 +71,8 @@ def backend_from(args: argparse.Namespace) -> tuple[Backend, HarmonyEncoding]:
     from harmony.worker.loading import LoadOptions, load_backend
 
     stop_tokens = [int(token) if token.isdecimal() else token for token in args.stop_token]
-    defaults, encoding = Defaults(args.default_prompt, args.date), encoding_from(args)
+    defaults = Defaults(args.default_prompt, args.date)
+    encoding = encoding_from(args)
     with _download_bar() as on_progress:
         load_options = LoadOptions(
             args.engine, stop_tokens, defaults, args.remote_model, args.adapter, args.parallel

@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from harmony.cli import model_options
+from harmony.cli.options import encoding_from
 from harmony.cli.terminal import printable
 from harmony.worker import extras
 
@@ -40,6 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many requests may wait before the answer is 429 (default: 32)",
     )
+    parser.add_argument(
+        "--log",
+        metavar="FILE",
+        help="append each request, its prompt and the model's raw output to this file, and show "
+        "them in the page",
+    )
     parser.add_argument("--no-playground", action="store_true", help="serve only the API")
     parser.add_argument(
         "--speech-model", metavar="MODEL", help="VoxCPM; without --model, the worker only speaks"
@@ -65,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
         extras.require("Speech", "speech")
     extras.require_engine(args.engine)
     model_options.show_warnings()
-    logging.getLogger("harmony.inference").setLevel(logging.INFO)  # Repairs are logged.
+    logging.getLogger("harmony").setLevel(logging.INFO)  # Each request gets a line.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         _serve(args)
@@ -78,11 +85,16 @@ def _serve(args: argparse.Namespace) -> None:
     from harmony.worker.api.app import Worker
     from harmony.worker.api.guard import KEY_VARIABLE, Access
     from harmony.worker.api.language import LanguageRoutes
+    from harmony.worker.api.request_log import RequestLog
 
     key = args.api_key or os.environ.get(KEY_VARIABLE)
     access = Access(args.host, key, args.allow_origin, args.allow_host)
     with ExitStack() as stack:
         listener = stack.enter_context(server.reserve(args.host, args.port))
+        log = None
+        if args.log:
+            log = RequestLog(args.log, encoding_from(args))
+            stack.callback(log.close)
         speech = _speech_routes(args) if args.speech_model else None
         names = [speech.name] if speech else []
         language = None
@@ -92,9 +104,15 @@ def _serve(args: argparse.Namespace) -> None:
             wait_for(language.backend.check_health())
             names.insert(0, language.backend.model_name)
         command = _command(listener.getsockname()[1])
-        worker = Worker(language, speech, access, args.queue_size, not args.no_playground, command)
+        has_page = not args.no_playground
+        worker = Worker(language, speech, access, args.queue_size, has_page, command, log)
         listener.listen()
-        greeting = printable(f"Serving {' and '.join(names)} at {server.url_of(listener)}")
+        url = server.url_of(listener)
+        greeting = printable(f"Serving {' and '.join(names)} at {url}")
+        if log and has_page:
+            # After the `#`, the token is in no request and no proxy's log.
+            token = f"={access.traffic_token}" if access.traffic_token else ""
+            greeting += f"\nWatch its traffic at {url}/#traffic{token}"
         server.HttpServer(worker, lambda: print(greeting, flush=True)).run([listener])
 
 

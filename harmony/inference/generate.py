@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from harmony.events import Event, Finish, Notice, Progress, Start
+from harmony.events import Admitted, Event, Finish, Progress, Start
 from harmony.inference.backend import Backend
 from harmony.inference.errors import ContentFilterError, ContextError
 from harmony.inference.formats import format_for
@@ -14,22 +13,24 @@ from harmony.inference.formats.base import Format
 from harmony.inference.request import Request
 from harmony.inference.turn import State, Turn
 
-log = logging.getLogger("harmony.inference")
-
 
 async def generate(request: Request, backend: Backend) -> AsyncGenerator[Event, None]:
     """The events of the assistant's next turn. Closing the generator stops the model."""
     prompt_format = format_for(request, backend)
     await prompt_format.prepare()
-    yield Start(backend.model_name, prompt_format.prompt, prompt_format.prompt_tokens)
+    yield Start(
+        backend.model_name,
+        prompt_format.prompt,
+        prompt_format.prompt_tokens,
+        prompt_format.prompt_text,
+    )
     async with aclosing(backend.schedule(_run_turn(prompt_format))) as events:
         async for event in events:
-            if isinstance(event, Notice):
-                log.info("%s: %s", event.code, event.message)
             yield event
 
 
 async def _run_turn(prompt_format: Format) -> AsyncGenerator[Event, None]:
+    yield Admitted()
     turn = Turn(prompt_format.request, prompt_format.backend, prompt_format.opening)
     for warning in prompt_format.request.warnings:
         yield warning

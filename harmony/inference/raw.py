@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
-from harmony.events import Finish, Usage
+from harmony.events import Admitted, Finish, Tokens, Usage
 from harmony.inference.backend import Backend, CompletionBackend
 from harmony.inference.formats import format_for
 from harmony.inference.formats.base import Batch, Continuation
@@ -17,6 +17,8 @@ from harmony.inference.request import Request
 from harmony.inference.sampling import Sampling
 from harmony.inference.threads import in_thread
 from harmony.tokens import CALL, END_OF_TEXT, RETURN, VOCABULARY_SIZE
+
+RawOutput = AsyncGenerator[Admitted | Tokens | Finish, None]
 
 
 def check_prompt(prompt: Sequence[object], vocabulary_size: int) -> None:
@@ -31,8 +33,8 @@ def check_prompt(prompt: Sequence[object], vocabulary_size: int) -> None:
 
 async def continue_prompt(
     prompt: Sequence[int], sampling: Sampling, backend: Backend, encoding: HarmonyEncoding
-) -> AsyncGenerator[Sequence[int] | Finish, None]:
-    """Batches of tokens, the closing one included, and then a `Finish`."""
+) -> RawOutput:
+    """The reply's tokens, the closing one included, and then a `Finish`."""
     sampling = replace(sampling, stop=())
     if isinstance(backend, CompletionBackend) and backend.capabilities.takes_harmony:
         check_prompt(prompt, backend.capabilities.vocabulary_size)
@@ -44,25 +46,29 @@ async def continue_prompt(
         output = _translated(request, backend)
     async with aclosing(backend.schedule(output)) as items:
         async for item in items:
-            if item:
-                yield item
+            yield item
 
 
 async def _in_harmony(
     prompt: Sequence[int], sampling: Sampling, backend: CompletionBackend
-) -> AsyncGenerator[Sequence[int] | Finish, None]:
+) -> RawOutput:
+    yield Admitted()
     reason = "length"
+    written = 0
     generated = 0
     cached = 0
     async with aclosing(backend.generate(backend.job(prompt, sampling))) as steps:
         async for step in steps:
             generated += step.generated
             cached = max(cached, step.cached)
-            if step.stop_token is None:
-                yield step.tokens
-            else:  # The model's extra stop tokens mean what <|return|> does.
+            tokens = list(step.tokens)
+            if step.stop_token is not None:
                 reason = "stop"
-                yield [*step.tokens, CALL if step.stop_token == CALL else RETURN]
+                # The model's extra stop tokens mean what <|return|> does.
+                tokens.append(CALL if step.stop_token == CALL else RETURN)
+            if tokens:
+                yield Tokens(written, tokens, are_sampled=True)
+                written += len(tokens)
     yield Finish(reason, Usage(len(prompt), generated, cached_tokens=min(cached, len(prompt))))
 
 
@@ -76,15 +82,17 @@ def _read_back(prompt: Sequence[int], sampling: Sampling, encoding: HarmonyEncod
     return Request(encoding.parse(tokens).conversation, encoding, sampling, is_prefilled)
 
 
-async def _translated(
-    request: Request, backend: Backend
-) -> AsyncGenerator[Sequence[int] | Finish, None]:
+async def _translated(request: Request, backend: Backend) -> RawOutput:
+    yield Admitted()
+    written = 0
     prompt_format = format_for(request, backend)
     await prompt_format.prepare()
     continuation = Continuation(header=header_on("final") if request.prefill else None)
     async with aclosing(prompt_format.sample(continuation)) as batches:
         async for batch in batches:
-            if isinstance(batch, Batch):
-                yield [RETURN if token == END_OF_TEXT else token for token in batch.tokens]
+            if isinstance(batch, Batch) and batch.tokens:
+                tokens = [RETURN if token == END_OF_TEXT else token for token in batch.tokens]
+                yield Tokens(written, tokens, are_sampled=True)
+                written += len(tokens)
     reason = "length" if prompt_format.was_cut else "stop"
     yield Finish(reason, prompt_format.usage(reasoning_tokens=0))

@@ -5,11 +5,17 @@ from __future__ import annotations
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from harmony.errors import InputError
 
 # Messages, each with a `role` and its `content`.
 Chat = list[dict[str, str]]
+
+
+class TemplatePrompt(NamedTuple):
+    tokens: list[int]
+    text: str
 
 
 class ChatTemplate(ABC):
@@ -18,7 +24,7 @@ class ChatTemplate(ABC):
     # What goes before the text that `apply` gives.
     first_tokens: Sequence[int] = ()
 
-    async def render(self, chat: Chat, opening: str) -> list[int]:
+    async def render(self, chat: Chat, opening: str) -> TemplatePrompt:
         """The prompt for the assistant's next turn, and then the `opening` of that turn."""
         # Text that spells a control token is cut by a mark, and the halves are encoded apart.
         mark = secrets.token_hex()
@@ -40,7 +46,10 @@ class ChatTemplate(ABC):
             text = await self.apply(merge_roles([{**chat[0], "role": "user"}, *chat[1:]]))
         pieces = (text + guard(opening)).split(mark)
         encoded = {piece: await self.encode(piece) for piece in set(pieces)}
-        return [*self.first_tokens, *(token for piece in pieces for token in encoded[piece])]
+        tokens = list(self.first_tokens)
+        for piece in pieces:
+            tokens += encoded[piece]
+        return TemplatePrompt(tokens, "".join(pieces))
 
     @abstractmethod
     async def apply(self, chat: Chat) -> str:

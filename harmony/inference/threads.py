@@ -6,16 +6,22 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from harmony.host import IN_BROWSER
 
 T = TypeVar("T")
 
+# Where `in_thread` runs the current task's work, if not on the event loop's own threads.
+work_executor: ContextVar[Executor | None] = ContextVar("work_executor", default=None)
+
 
 async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
     """Keeps long work off the event loop. A browser has no threads, and one client."""
-    return work(*arguments) if IN_BROWSER else await asyncio.to_thread(work, *arguments)
+    if IN_BROWSER:
+        return work(*arguments)
+    return await asyncio.get_running_loop().run_in_executor(work_executor.get(), work, *arguments)
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:

@@ -26,6 +26,7 @@ from harmony.events import (
     Logprob,
     MessageEvent,
     Notice,
+    Place,
     Text,
     Tokens,
     ends_turn,
@@ -91,7 +92,7 @@ class _Commentary(NamedTuple):
     """Text on `commentary`. Before a call it is a preamble, and before anything else a thought."""
 
     end: End
-    token_count: int
+    place: Place
     logprobs: Sequence[Logprob]
 
 
@@ -401,7 +402,7 @@ class Turn:
         self._open = None
         for diagnostic in end.diagnostics:
             if diagnostic.code not in _NOT_REPAIRS:
-                self._events.append(Notice(diagnostic.code, diagnostic.message))
+                self._report(Notice(diagnostic.code, diagnostic.message))
 
         is_cut = end.stop is None and self._cut_reason is not None
         if end.kind == "call":
@@ -419,7 +420,7 @@ class Turn:
         call = end.message
         if is_cut:
             cause = f'The call to "{call.recipient:.80}" was cut short, so it is left out.'
-            self._events.append(Notice("cut-call", cause, dropped=call))
+            self._report(Notice("cut-call", cause, dropped=call))
             return
         if slips.has_guessed_recipient(end):
             self._slip(slips.missing_recipient(request, call))
@@ -432,7 +433,8 @@ class Turn:
         if isinstance(verdict, Slip):
             self._slip(verdict)
             return
-        self._events += verdict.notices
+        for notice in verdict.notices:
+            self._report(notice)
         self._send_commentary_as_preamble()
         if self.state is State.READING:  # A stop string in the preamble ends the turn.
             self._delivered = _Delivered.CALL
@@ -454,7 +456,7 @@ class Turn:
             self._slip(slip)
             return
         cause = f'The model sent its answer as a call to "{call.recipient}".'
-        self._events.append(Notice("answer-as-call", cause))
+        self._report(Notice("answer-as-call", cause))
         answer = with_text(header_on("final"), call.text)
         self._send_answer(End("answer", answer, SPELLINGS[RETURN], end.diagnostics))
 
@@ -476,7 +478,7 @@ class Turn:
 
         if slips.is_header_without_body(end):
             cause = f"{text.strip()!r} is the end of a header, and was kept as reasoning."
-            self._events.append(Notice("header-without-body", cause))
+            self._report(Notice("header-without-body", cause))
             self._send_commentary_as_reasoning()
             self.reasoning_tokens += self._keep("analysis", end)
             self._send(whole(_as_reasoning(end)))
@@ -487,8 +489,8 @@ class Turn:
             if is_answer and end.stop == SPELLINGS[RETURN]:
                 self._slip(slips.empty_answer())
         elif not is_answer:
-            token_count = self._keep("commentary", end)
-            self._commentary.append(_Commentary(end, token_count, self._take_logprobs()))
+            self._commentary.append(_Commentary(end, self._place(), self._take_logprobs()))
+            self._keep("commentary", end)
         elif slip := self._judge_answering():
             self._slip(slip)
         elif fault:
@@ -519,8 +521,9 @@ class Turn:
         for commentary in self._take_commentary():
             if not self._cut_reason and self._request.answer_schema is None:
                 cause = "Text on commentary led to no call, and was kept as reasoning."
-                self._events.append(Notice("thoughts-on-commentary", cause))
-            self.reasoning_tokens += commentary.token_count
+                notice = Notice("thoughts-on-commentary", cause, place=commentary.place)
+                self._events.append(notice)
+            self.reasoning_tokens += commentary.place.end - commentary.place.start
             self._send(whole(_as_reasoning(commentary.end)))
 
     def _send(self, events: Sequence[MessageEvent]) -> None:
@@ -528,6 +531,13 @@ class Turn:
         if self._stops.found:
             self._cut_reason = None
             self.state = State.FINISHED
+
+    def _report(self, notice: Notice) -> None:
+        """Tell of something about the message that is being read."""
+        self._events.append(notice._replace(place=self._place()))
+
+    def _place(self) -> Place:
+        return Place(len(self._retries), self._message_start, len(self._reply.tokens))
 
     def _keep(self, channel: str, end: End) -> int:
         """Keep a message in the reply, and say how many tokens it took."""
@@ -563,7 +573,7 @@ class Turn:
             outcome = "A call was sampled in its place."
         else:
             outcome = "An answer was sampled in its place."
-        self._events.append(Notice(slip.code, f"{slip.cause} {outcome}", dropped=slip.dropped))
+        self._report(Notice(slip.code, f"{slip.cause} {outcome}", dropped=slip.dropped))
 
         if retry is None:
             self._finish()

@@ -1,4 +1,4 @@
-"""Says beforehand when a model cannot fit the disk or the memory."""
+"""Fits a model's context and slots to the machine, and says beforehand when it cannot fit."""
 
 from __future__ import annotations
 
@@ -17,6 +17,13 @@ log = logging.getLogger(__name__)
 
 MEMORY_VARIABLE = "HARMONY_MEMORY_GB"
 DEFAULT_SLOTS = 8
+# What an engine holds beside the weights and the KV cache: its code, vocabulary and buffers.
+ENGINE_BYTES = 400_000_000
+# Left to the system and its other programs, so that nothing swaps: a sixth, up to this much.
+_LEFT_TO_OTHERS = 2_500_000_000
+# An agent's first prompt alone has up to 10,000 tokens, so a shorter context would be of no use.
+_SHORTEST_CONTEXT = 16_384
+_CONTEXT_STEP = 4096
 _TURN_TOKENS = 16_384
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -44,6 +51,29 @@ def metal_limit() -> int:
     import mlx.core as mx
 
     return int(mx.device_info()["max_recommended_working_set_size"])
+
+
+def usable_memory() -> int:
+    limit = memory_limit()
+    return limit - min(limit // 6, _LEFT_TO_OTHERS)
+
+
+def context_for(room: int, bytes_per_token: int, longest: int) -> int:
+    """The longest context, up to the model's own, whose KV cache fits in `room` bytes."""
+    fitting = room // max(bytes_per_token, 1)
+    if fitting >= longest:
+        return longest
+    return min(max(fitting - fitting % _CONTEXT_STEP, _SHORTEST_CONTEXT), longest)
+
+
+def room_beside_loaded_model() -> int:
+    """The bytes that a model in this process has left for the KV caches of running turns."""
+    return min(metal_limit(), usable_memory()) - int(psutil.Process().memory_info().rss)
+
+
+def announce(model: str, memory: int, context_length: int | None = None) -> None:
+    context = f", with a context of {context_length:,} tokens" if context_length else ""
+    log.info("Loading %s. It will take about %s of memory%s.", model, size(memory), context)
 
 
 def cache_budget() -> int:

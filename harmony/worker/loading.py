@@ -136,12 +136,16 @@ def _start_backend(
 
     def prepare(source: Source) -> tuple[str, Checkpoint]:
         option = _choose(source, engine, variant, adapter and adapter.runner)
-        config, generation, files = {}, {}, list(option.files)
+        config = {}
+        generation = {}
+        files = list(option.files)
         if option.runner != "gguf":
             config = source.read_json("config.json")
             generation = source.read_json("generation_config.json", required=False)
             files += weights.tokenizer_files(source, config)
         source.fetch(files, on_progress)
+        if option.runner != "gguf":
+            capacity.announce(source.name, option.memory + capacity.ENGINE_BYTES)
         paths = [source.folder / file for file in option.files]
         lora = adapter.path if adapter else None
         return option.runner, Checkpoint(
@@ -196,7 +200,8 @@ def _options(source: Source, engine: str, variant: str | None) -> list[_Option]:
         options.append(_Option("gguf", files, weights.total_size(source, files)))
     skip_safetensors = variant or (options and "config.json" not in source.sizes)
     if not skip_safetensors and (files := weights.safetensors_files(source)):
-        config, size = source.read_json("config.json"), weights.total_size(source, files)
+        config = source.read_json("config.json")
+        size = weights.total_size(source, files)
         if engine != "mlx" and "quantization" not in config:  # That key marks MLX's own format.
             options.append(_Option("cpu", files, size + weights.dequantised_growth(config)))
         if engine != "cpu":

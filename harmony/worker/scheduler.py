@@ -17,9 +17,11 @@ class Slots:
 
     async def run(self, turn: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
         """Yield what `turn` yields. It runs ahead of the reader, so a slow one holds up nobody."""
-        if self._loop is not (loop := asyncio.get_running_loop()):
+        loop = asyncio.get_running_loop()
+        if self._loop is not loop:
             # A program may use one model in several `asyncio.run`s; a semaphore serves only one.
-            self._loop, self._free = loop, asyncio.Semaphore(self._count)
+            self._loop = loop
+            self._free = asyncio.Semaphore(self._count)
         queue: asyncio.Queue[tuple[T] | None] = asyncio.Queue()
 
         async def run_ahead(free: asyncio.Semaphore) -> None:

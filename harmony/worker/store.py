@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from array import array
 from collections import OrderedDict
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from harmony.errors import HarmonyError
@@ -13,8 +14,7 @@ from harmony.protocols.recall import KeptCall
 
 T = TypeVar("T")
 
-# Responses and calls each have this much. A response holds its whole input, and so one client's
-# large requests would otherwise push out the reasoning that another is using.
+# Responses and calls each have this much.
 MAX_ENTRIES = 10_000
 MAX_BYTES = 64 << 20
 
@@ -34,36 +34,53 @@ class _StoredResponse(NamedTuple):
     history: list[Any]
 
 
+@dataclass
+class _Entry(Generic[T]):
+    value: T
+    size: int
+    last_use: int
+
+
 class _Recent(Generic[T]):
-    """Values by key. The one that was used longest ago goes first."""
+    """Values by key. Large ones and long unused ones go first."""
 
     def __init__(self, max_entries: int, max_bytes: int) -> None:
-        self._entries: OrderedDict[str, tuple[T, int]] = OrderedDict()
+        self._entries: OrderedDict[str, _Entry[T]] = OrderedDict()
         self._max_entries = max_entries
         self._max_bytes = max_bytes
         self._bytes = 0
+        # It counts the values that have been put.
+        self._clock = 0
 
     def peek(self, key: str) -> T | None:
         """This changes nothing, and so is safe on any thread."""
         entry = self._entries.get(key)
-        return entry[0] if entry else None
+        return entry.value if entry else None
 
     def use(self, key: str) -> T | None:
         if key in self._entries:
             self._entries.move_to_end(key)
+            self._entries[key].last_use = self._clock
         return self.peek(key)
 
     def put(self, key: str, value: T) -> None:
         size = len(json.dumps(value, default=list))
-        self._entries[key] = (value, size)
+        self._entries[key] = _Entry(value, size, self._clock)
+        self._clock += 1
         self._bytes += size
-        while len(self._entries) > self._max_entries or self._bytes > self._max_bytes:
+        if len(self._entries) > self._max_entries:
             self.drop(next(iter(self._entries)))
+        while self._bytes > self._max_bytes:
+            self.drop(max(self._entries, key=self._waste))
 
     def drop(self, key: str) -> None:
         if key in self._entries:
-            _, size = self._entries.pop(key)
-            self._bytes -= size
+            self._bytes -= self._entries.pop(key).size
+
+    def _waste(self, key: str) -> int:
+        """By age alone, one client's large requests would push out all that another is using."""
+        entry = self._entries[key]
+        return entry.size * (self._clock - entry.last_use)
 
 
 class Store:
@@ -123,6 +140,12 @@ class Store:
         if not isinstance(stored, dict):
             raise NotStoredError(key, field)
         return stored
+
+
+def refers_to_store(body: Json) -> bool:
+    given = body.get("input")
+    has_references = isinstance(given, list) and any(map(_is_reference, given))
+    return has_references or bool(body.get("previous_response_id"))
 
 
 def _is_reference(item: object) -> bool:

@@ -20,7 +20,7 @@ from harmony.worker.engines.caches import Caches
 from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.engines.cpu import TorchNetwork
 from harmony.worker.engines.mlx import MlxNetwork
-from harmony.worker.engines.network import Batch
+from harmony.worker.engines.network import SharedPass
 from harmony.worker.loading import LoadOptions, load_backend
 from tests.worker import tiny
 
@@ -58,7 +58,7 @@ def reply(network, prompt, length=6):
     cached, written = network.rewind_for(prompt), []
     while network.feed_chunk(prompt):
         pass
-    batch = Batch([network.sampler(job(prompt), None)])
+    batch = SharedPass([network.sampler(job(prompt), None)])
     while len(written) < length:
         written += [token for token in batch.step() if token is not None]
     return cached, written

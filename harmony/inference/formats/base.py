@@ -90,6 +90,8 @@ class Format(ABC):
         self.encoder = ReplyEncoder(request.encoding)
         # In the model's own tokens. Empty if a server renders it.
         self.prompt: list[int] = []
+        # The text of the prompt, if its tokens are not Harmony's.
+        self.prompt_text: str | None = None
         # The Harmony tokens with which the reply begins.
         self.opening: list[int] = []
         self.prompt_tokens = 0

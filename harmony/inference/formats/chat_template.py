@@ -25,7 +25,7 @@ from harmony.inference.formats.messages import (
 )
 from harmony.inference.formats.translation import Translator, prefilled_answer
 from harmony.inference.stops import StopScanner
-from harmony.inference.template import Chat, merge_roles
+from harmony.inference.template import Chat, TemplatePrompt, merge_roles
 from harmony.tokens import CALL, END_OF_TEXT
 from harmony.wire.reasoning_tags import ReasoningTags
 
@@ -43,7 +43,7 @@ _TOKENS_OF_A_TAG = 8
 class ChatTemplateFormat(CompletionFormat):
     async def render(self) -> None:
         self.opening = prefilled_answer(self.request, self.encoder)
-        self.prompt = await self._context(self.request.prefilled_text, hints=())
+        self.prompt, self.prompt_text = await self._render(self.request.prefilled_text, hints=())
         self.prompt_tokens = len(self.prompt)
 
     async def sample(self, continuation: Continuation) -> AsyncGenerator[Batch | Progress, None]:
@@ -167,6 +167,9 @@ class ChatTemplateFormat(CompletionFormat):
         return self.prompt
 
     async def _context(self, opening: str, hints: Sequence[str]) -> list[int]:
+        return (await self._render(opening, hints)).tokens
+
+    async def _render(self, opening: str, hints: Sequence[str]) -> TemplatePrompt:
         assert self.backend.template
         chat = merge_roles([*self._chat, *hint_messages(hints)])
         return await self.backend.template.render(chat, opening)

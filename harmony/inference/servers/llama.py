@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import re
+import sys
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import PurePath
+from typing import Any
 from urllib.parse import quote
 
 from harmony.encoding import HarmonyEncoding
@@ -15,9 +18,11 @@ from harmony.errors import InputError
 from harmony.events import Progress
 from harmony.inference.backend import PENALTY_WINDOW, Job, Step
 from harmony.inference.errors import EngineError
+from harmony.inference.sampling import Sampling
 from harmony.inference.servers.llama_grammar import for_llama, is_enforced
 from harmony.inference.servers.remote import RemoteCompletions
 from harmony.inference.servers.server import ModelServer
+from harmony.inference.servers.token_pool import TokenPool
 from harmony.inference.template import Chat, ChatTemplate
 from harmony.nesting import Json
 from harmony.schema.keywords import Schema
@@ -39,6 +44,13 @@ _CONTROLS = {
     for token in (START, CHANNEL, CONSTRAIN, MESSAGE, END, RETURN, CALL, END_OF_TEXT)
 }
 _BROKEN_TEXT = re.compile(r"Failed to parse input at pos \d+: (.*)", re.DOTALL)
+# When its slots together overflow the cache that they share, it fails all of them with this.
+_CACHE_FULL = "Context size has been exceeded"
+_MAX_OVERFLOWS = 3
+# The server may be this many tokens ahead of what we have read.
+_RUN_AHEAD = 128
+# Enough to show how fast it reads, and so how long a real prompt may take.
+_PROBE_TOKENS = 16
 
 
 class LlamaBackend(RemoteCompletions):
@@ -47,6 +59,12 @@ class LlamaBackend(RemoteCompletions):
     def __init__(self, server: ModelServer, model_name: str, encoding: HarmonyEncoding) -> None:
         super().__init__(server, model_name, encoding)
         self.model_name = PurePath(model_name).name.removesuffix(".gguf")
+        # It does not tell whether its slots share their context, until that overflows.
+        self._pool = TokenPool(sys.maxsize)
+
+    def share_context(self) -> None:
+        """Admit jobs only as they fit one context together."""
+        self._pool.capacity = self.capabilities.context_limit
 
     async def inspect(self) -> None:
         """Ask the server for its context and its slots, and whether the model speaks Harmony."""
@@ -80,27 +98,63 @@ class LlamaBackend(RemoteCompletions):
     def enforces(self, schema: Schema) -> bool:
         return is_enforced(schema)
 
+    def probe(self) -> AsyncGenerator[Any, None]:
+        prompt = [0 if self.template else START] * _PROBE_TOKENS
+        return self.generate(Job(prompt, Sampling(temperature=0), max_tokens=1))
+
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+        """A request may end early, for want of room or at broken UTF-8. The next one carries on."""
+        overflows = 0
         while job.max_tokens > 0:
             tokens: list[int] = []
             count = 0
-            async with aclosing(self._run(job)) as steps:
-                async for step in steps:
-                    step = step.cut_at(job.stop_tokens)
-                    yield step
-                    if step.stop_token is not None:
-                        return
-                    tokens += step.tokens
-                    count += step.generated
-            # Unless the limit is reached, the server gave up on broken UTF-8: carry on from there.
-            if job.schema is not None or job.choices or count == 0:
-                return
+            try:
+                async with aclosing(self._run_in_pool(job)) as steps:
+                    async for step in steps:
+                        step = step.cut_at(job.stop_tokens)
+                        yield step
+                        if step.stop_token is not None:
+                            return
+                        tokens += step.tokens
+                        count += step.generated
+            except EngineError as error:
+                overflows += 1
+                can_go_on = overflows <= _MAX_OVERFLOWS and not (count and _has_grammar(job))
+                if _CACHE_FULL not in str(error) or not can_go_on:
+                    raise
+                self.share_context()
+                await asyncio.sleep(overflows / 2)  # It frees a cancelled job's room within 1 s.
+            else:
+                if _has_grammar(job) or count == 0:
+                    return
             job = replace(
                 job,
                 prompt=[*job.prompt, *tokens],
                 max_tokens=job.max_tokens - count,
-                sampling=replace(job.sampling, seed=job.settings.seed + 1),
+                sampling=replace(job.sampling, seed=job.settings.seed + count),
             )
+
+    async def _run_in_pool(self, job: Job) -> AsyncGenerator[Step, None]:
+        """One request, once there is room. It ends early if its reply outgrows the room.
+
+        Most replies are far shorter than their limit, so room is claimed a share at a time.
+        """
+        capabilities = self.capabilities
+        share = max(capabilities.context_limit // (2 * capabilities.concurrency), 2 * _RUN_AHEAD)
+        length = len(job.prompt)
+        longest = min(length + job.max_tokens, self._pool.capacity)
+        async with (
+            self._pool.claim(min(length + share, longest)) as claim,
+            aclosing(self._run(job)) as steps,
+        ):
+            async for step in steps:
+                yield step
+                length += step.generated
+                if claim.tokens < min(length + _RUN_AHEAD, longest):
+                    fits = self._pool.grow(claim, min(length + share, longest))
+                    # A grammar cannot be taken up in its middle, so there the others give way.
+                    if not fits and not _has_grammar(job):
+                        return
 
     async def _run(self, job: Job) -> AsyncGenerator[Step, None]:
         """One request. If the server gives up on broken UTF-8, its error has the text's rest."""
@@ -132,6 +186,9 @@ class LlamaBackend(RemoteCompletions):
             async for event in events:
                 if progress := event.get("prompt_progress"):
                     cached = progress["cache"]
+                    if progress["processed"] > cached:
+                        read_tokens = progress["processed"] - cached
+                        self.server.note_speed(read_tokens, progress["time_ms"] / 1000)
                     read = Progress(progress["processed"], progress["total"])
                     yield Step((), generated=0, cached=cached, progress=read)
                     continue
@@ -203,6 +260,10 @@ class LlamaBackend(RemoteCompletions):
 
     async def _revive(self) -> None:
         """A server that we started ourselves is started again if it has died."""
+
+
+def _has_grammar(job: Job) -> bool:
+    return job.schema is not None or bool(job.choices)
 
 
 def _as_last(step: Step) -> Step:

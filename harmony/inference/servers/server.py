@@ -106,6 +106,10 @@ class ModelServer:
             if error.status is None:
                 raise
 
+    def note_speed(self, prompt_tokens: int, seconds: float) -> None:
+        """The server has said that it read this many tokens in that time."""
+        self._stalls.note_speed(prompt_tokens, seconds)
+
     def cut_off(self) -> EngineError:
         return EngineError(
             f"The model's server at {self.url} went away in the middle of its reply. "

@@ -30,7 +30,7 @@ MAX_SECONDS_PER_TOKEN = 3
 # Reading slows down as a prompt grows, so a long one gets this many times the speed seen so far.
 _SLOWDOWN = 3
 # In a shorter prompt, the time is mostly the fixed cost of a request, and so has room to spare.
-_LONG_PROMPT_TOKENS = 32
+_LONG_PROMPT_TOKENS = 16
 
 
 @dataclass(eq=False)
@@ -96,14 +96,17 @@ class StallWatch:
                 task.cancel()
             await asyncio.wait(tasks)
 
+    def note_speed(self, prompt_tokens: int, seconds: float) -> None:
+        speed = seconds / prompt_tokens
+        if prompt_tokens >= _LONG_PROMPT_TOKENS:
+            speed *= _SLOWDOWN
+        slowest = max(self._seconds_per_token, speed)
+        self._seconds_per_token = min(slowest, MAX_SECONDS_PER_TOKEN)
+
     def _note_progress(self, wait: _Wait) -> None:
         wait.last_progress = time.monotonic()
         if wait.prompt_tokens and not wait.has_progressed:
-            speed = (wait.last_progress - wait.started) / wait.prompt_tokens
-            if wait.prompt_tokens >= _LONG_PROMPT_TOKENS:
-                speed *= _SLOWDOWN
-            slowest = max(self._seconds_per_token, speed)
-            self._seconds_per_token = min(slowest, MAX_SECONDS_PER_TOKEN)
+            self.note_speed(wait.prompt_tokens, wait.last_progress - wait.started)
         wait.has_progressed = True
 
     def _leave(self, wait: _Wait) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -20,22 +21,24 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from harmony.inference.errors import EngineError
 from harmony.inference.servers.listing import same_model
 from harmony.nesting import Json
+from harmony.worker.api.bodies import MAX_SPEECH_BYTES, MAX_TEXT_BYTES
 from harmony.worker.api.completions import completions, raw_tokens
 from harmony.worker.api.endpoint import Endpoint, Queue
 from harmony.worker.api.errors import ApiError, json_response
-from harmony.worker.api.guard import Access, Guard, RequireKey
+from harmony.worker.api.guard import Access, Guard, Require
 from harmony.worker.api.language import LanguageRoutes
 from harmony.worker.api.metrics import Metrics
 from harmony.worker.api.playground import Playground
+from harmony.worker.api.records import Recorder, RequestRecord
+from harmony.worker.api.request_log import RequestLog
 from harmony.worker.api.routes import ROUTES, Route, document
 from harmony.worker.api.streaming import Stream
+from harmony.worker.api.traffic import traffic_response
 from harmony.worker.store import NotStoredError
 
 if TYPE_CHECKING:
     from harmony.worker.api.speech import SpeechRoutes
 
-MAX_TEXT_BYTES = 8 << 20
-MAX_SPEECH_BYTES = 32 << 20  # A clip comes inline.
 HEALTH_SECONDS = 8
 
 # No file of the site is under these, so a misspelt route does not start the site's build.
@@ -55,12 +58,13 @@ class Worker:
     playground: bool = True
     # What starts this worker again, with no key in it.
     command: str | None = None
+    log: RequestLog | None = None
 
     def __post_init__(self) -> None:
         self._started = int(time.time())
         running = self.language.backend.capabilities.concurrency if self.language else 1
         self.queue = Queue(running + self.queue_size)
-        self._metrics = self.language.metrics if self.language else Metrics()
+        self._metrics = Metrics()
         self._metrics.watch_queue(lambda: self.queue.count, running)
 
     def app(self) -> ASGIApp:
@@ -69,7 +73,12 @@ class Worker:
         app.router.redirect_slashes = False
         if self.playground:
             app.router.default = partial(_site_or_not_found, Playground())
-        return Guard(app, self.access)
+        return Recorder(Guard(app, self.access), self._record)
+
+    def _record(self, record: RequestRecord) -> None:
+        self._metrics.count(record)
+        if self.log and record.method == "POST":  # The others ask nothing of a model.
+            self.log.add(record)
 
     def _bind(self, route: Route) -> routing.Route:
         handle = getattr(self, route.handler)
@@ -77,12 +86,21 @@ class Worker:
             may_hold_a_clip = self.speech and route.handler in ("chat", "speak")
             max_bytes = MAX_SPEECH_BYTES if may_hold_a_clip else MAX_TEXT_BYTES
             handle = Endpoint(handle, self.queue, max_bytes)
-        guards = [] if route.is_public else [Middleware(RequireKey, access=self.access)]
-        return routing.Route(route.path, handle, methods=[route.method], middleware=guards)
+        layers = [Middleware(_name_route, route.path.replace(":path", ""))]
+        if route.needs == "key":
+            layers.append(Middleware(Require, self.access.check_key))
+        elif route.needs == "secret":
+            layers.append(Middleware(Require, self.access.check_traffic_secret))
+        return routing.Route(route.path, handle, methods=[route.method], middleware=layers)
 
     async def health(self, request: Request) -> Response:
         keyed = self.access.authorization is not None
-        state = {"service": "harmony", "api_key_required": keyed, "requests": self.queue.count}
+        state = {
+            "service": "harmony",
+            "api_key_required": keyed,
+            "requests": self.queue.count,
+            "traffic": self.log is not None,
+        }
         try:
             if self.language:
                 await asyncio.wait_for(self.language.backend.check_health(), HEALTH_SECONDS)
@@ -117,36 +135,41 @@ class Worker:
         self._language({}).store.delete_response(name)
         return json_response({"id": name, "object": "response", "deleted": True})
 
-    async def chat(self, body: Json) -> Response | Stream:
-        name = str(body.get("model", ""))
+    async def traffic(self, request: Request) -> Response:
+        if self.log is None:
+            raise ApiError(404, "not_found", "This worker keeps no log. Start it with --log FILE.")
+        return traffic_response(self.log.path, request.headers, self.queue.closing)
+
+    async def chat(self, record: RequestRecord) -> Response | Stream:
+        name = str(record.body.get("model", ""))
         if self.speech and not self._is_language_model(name):
             is_named = same_model(name, self.speech.name) or "voxcpm" in name.lower()
             if is_named or not name:
-                return await self.speech.chat(body)
-        return await self._language(body).chat(body)
+                return await self.speech.chat(record.body)
+        return await self._language(record.body).chat(record)
 
-    async def responses(self, body: Json) -> Response | Stream:
-        return await self._language(body).responses(body)
+    async def responses(self, record: RequestRecord) -> Response | Stream:
+        return await self._language(record.body).responses(record)
 
-    async def messages(self, body: Json) -> Response | Stream:
-        return await self._language(body).messages(body)
+    async def messages(self, record: RequestRecord) -> Response | Stream:
+        return await self._language(record.body).messages(record)
 
-    async def count_tokens(self, body: Json) -> Response | Stream:
-        return await self._language(body).count_tokens(body)
+    async def count_tokens(self, record: RequestRecord) -> Response | Stream:
+        return await self._language(record.body).count_tokens(record)
 
-    async def completions(self, body: Json) -> Response | Stream:
-        return await completions(self._language(body), body)
+    async def completions(self, record: RequestRecord) -> Response | Stream:
+        return await completions(self._language(record.body), record)
 
-    async def raw_tokens(self, body: Json) -> Response | Stream:
-        return await raw_tokens(self._language(body), body)
+    async def raw_tokens(self, record: RequestRecord) -> Response | Stream:
+        return await raw_tokens(self._language(record.body), record)
 
-    async def speak(self, body: Json) -> Response | Stream:
+    async def speak(self, record: RequestRecord) -> Response | Stream:
         if self.speech is None:
             message = "This worker has no speech model. Start it with --speech-model."
             raise ApiError(404, "model_not_found", message, "model")
-        if "messages" in body:
-            return await self.speech.chat(body)
-        return await self.speech.audio(body)
+        if "messages" in record.body:
+            return await self.speech.chat(record.body)
+        return await self.speech.audio(record.body)
 
     def _models(self) -> list[Json]:
         common = {"object": "model", "created": self._started, "owned_by": "harmony"}
@@ -177,6 +200,14 @@ class Worker:
         return ApiError(404, "model_not_found", message, "model")
 
 
+def _name_route(app: ASGIApp, route: str) -> ASGIApp:
+    async def named(scope: Scope, receive: Receive, send: Send) -> None:
+        RequestRecord.of(scope).route = route
+        await app(scope, receive, send)
+
+    return named
+
+
 async def _site_or_not_found(site: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     if scope["path"].startswith(_API_PATHS) or scope["method"] not in ("GET", "HEAD"):
         raise HTTPException(404)
@@ -185,10 +216,15 @@ async def _site_or_not_found(site: ASGIApp, scope: Scope, receive: Receive, send
 
 async def _refuse(request: Request, error: Exception) -> Response:
     path = request.scope["path"]
-    if not isinstance(error, HTTPException):
-        return ApiError.from_exception(error).response(path)
-    code = "method_not_allowed" if error.status_code == 405 else "not_found"
-    message = f"The worker has no {request.method} {path:.100}."
-    response = ApiError(error.status_code, code, message).response(path)
-    response.headers.update(error.headers or {})
+    headers: Mapping[str, str] = {}
+    if isinstance(error, HTTPException):
+        code = "method_not_allowed" if error.status_code == 405 else "not_found"
+        headers = error.headers or {}
+        error = ApiError(
+            error.status_code, code, f"The worker has no {request.method} {path:.100}."
+        )
+    refusal = ApiError.from_exception(error)
+    RequestRecord.of(request.scope).error = refusal
+    response = refusal.response(path)
+    response.headers.update(headers)
     return response

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import codecs
 import secrets
 import time
@@ -16,17 +15,19 @@ from typing import Any
 
 from starlette.responses import Response
 
+from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
-from harmony.events import Finish, Usage
+from harmony.events import Admitted, Finish, Start, Tokens, Usage
 from harmony.inference.backend import CompletionBackend, Job, Step
 from harmony.inference.errors import ContentFilterError
 from harmony.inference.formats.base import check_binding_schema
 from harmony.inference.raw import check_prompt, continue_prompt
 from harmony.inference.stops import StopScanner
+from harmony.inference.threads import in_thread
 from harmony.nesting import Json
 from harmony.protocols import fields as f
 from harmony.protocols.request import read_sampling
-from harmony.result import Stopwatch
+from harmony.result import TurnResult
 from harmony.schema.keywords import Schema
 from harmony.wire.chat.writer import completion_usage
 from harmony.wire.logprobs import to_columns
@@ -34,9 +35,15 @@ from harmony.wire.requests.declarations import Declarations
 from harmony.wire.requests.node import Node
 from harmony.worker.api.errors import dump, json_response
 from harmony.worker.api.language import LanguageRoutes, sampling_for_choice
-from harmony.worker.api.streaming import DONE, EVENT_STREAM, Stream, error_event, unnamed_events
-
-JSON_LINES = "application/x-ndjson"
+from harmony.worker.api.records import RequestRecord
+from harmony.worker.api.streaming import (
+    DONE,
+    EVENT_STREAM,
+    JSON_LINES,
+    Stream,
+    error_event,
+    unnamed_events,
+)
 
 _IDS = f.list_of({"type": "integer"})
 TOKEN_FIELDS = f.Fields(
@@ -75,24 +82,30 @@ FIELDS = f.Fields(
 )
 
 
-async def raw_tokens(language: LanguageRoutes, body: Json) -> Stream:
+async def raw_tokens(language: LanguageRoutes, record: RequestRecord) -> Stream:
+    body = record.body
     TOKEN_FIELDS.check(body)
     sampling = read_sampling(body)
-    items = continue_prompt(body["prompt"], sampling, language.backend, language.encoding)
+    events = continue_prompt(body["prompt"], sampling, language.backend, language.encoding)
+    turn = TurnResult()
+    record.settings = language.settings_for(sampling)
+    record.turns = [turn]
 
     async def lines() -> AsyncGenerator[bytes, None]:
-        stopwatch = Stopwatch()
-        async with aclosing(items):
-            async for item in items:
-                if not isinstance(item, Finish):
-                    stopwatch.count(len(item))
-                    yield _line({"tokens": item})
-                    continue
-                assert item.usage
-                language.metrics.count_turn(item.usage, stopwatch)
-                usage = item.usage._asdict()
-                del usage["reasoning_tokens"]  # Nothing is parsed here.
-                yield _line({"finish_reason": item.reason, "usage": usage})
+        async with aclosing(events):
+            async for event in events:
+                turn.add(event)
+                if isinstance(event, Admitted):  # By now the prompt is known to be ids.
+                    turn.add(
+                        Start(language.backend.model_name, body["prompt"], len(body["prompt"]))
+                    )
+                elif isinstance(event, Tokens):
+                    yield _line({"tokens": event.tokens})
+                else:
+                    usage = turn.usage._asdict()
+                    del usage["reasoning_tokens"]  # Nothing is parsed here.
+                    record.is_answered = True
+                    yield _line({"finish_reason": event.reason, "usage": usage})
 
     return Stream(
         lines(),
@@ -102,7 +115,8 @@ async def raw_tokens(language: LanguageRoutes, body: Json) -> Stream:
     )
 
 
-async def completions(language: LanguageRoutes, body: Json) -> Response | Stream:
+async def completions(language: LanguageRoutes, record: RequestRecord) -> Response | Stream:
+    body = record.body
     FIELDS.check(body)
     backend = language.backend
     if not isinstance(backend, CompletionBackend):
@@ -115,13 +129,25 @@ async def completions(language: LanguageRoutes, body: Json) -> Response | Stream
         "created": int(time.time()),
         "model": backend.model_name,
     }
-    chunks = backend.schedule(_Completion(language, backend).chunks(jobs))
+    record.settings = language.settings_for(jobs[0].sampling)
+    completion = _Completion(backend, language.encoding, record, jobs)
+    chunks = backend.schedule(completion.chunks())
+    received: list[Json] = []
     if not body.get("stream"):
-        return json_response(head | await _whole_completion(chunks))
+        async with aclosing(chunks):
+            received += [chunk async for chunk in chunks]
+        reply = head | _whole_completion(received)
+        record.reply = lambda: reply
+        return json_response(reply)
 
     async def events() -> AsyncGenerator[bytes, None]:
         async with aclosing(chunks):
             async for chunk in chunks:
+                received.append(chunk)
+                record.reply = lambda: head | _whole_completion(received)
+                record.is_answered = (
+                    "usage" in chunk and chunk["choices"][0]["index"] == len(jobs) - 1
+                )
                 yield unnamed_events([head | chunk])
         if body.get("stream_options", {}).get("include_usage"):
             yield unnamed_events([head | chunk | {"choices": []}])
@@ -178,39 +204,63 @@ async def _read_schema(backend: CompletionBackend, body: Json) -> Schema | None:
     if not declared.developer.response_formats:
         return None
     schema = declared.developer.response_formats[0].json_schema
-    await asyncio.to_thread(check_binding_schema, backend, schema, "The response format")
+    await in_thread(check_binding_schema, backend, schema, "The response format")
     return schema
 
 
 class _Completion:
     """Runs the choices of one request, one after another."""
 
-    def __init__(self, language: LanguageRoutes, backend: CompletionBackend) -> None:
-        self._language = language
+    def __init__(
+        self,
+        backend: CompletionBackend,
+        encoding: HarmonyEncoding,
+        record: RequestRecord,
+        jobs: list[Job],
+    ) -> None:
         self._backend = backend
-        self._stopwatch = Stopwatch()
-        self._cached: int | None = None
+        self._encoding = encoding
+        self._record = record
+        self._jobs = jobs
+        self._turn = self._begin_turn()
 
-    async def chunks(self, jobs: list[Job]) -> AsyncGenerator[Json, None]:
+    async def chunks(self) -> AsyncGenerator[Json, None]:
         """The last chunk of each choice has its finish reason, and the usage so far."""
-        for index, job in enumerate(jobs):
+        for index, job in enumerate(self._jobs):
+            if index:
+                self._turn = self._begin_turn()
+            self._turn.add(Admitted())
             async with aclosing(self._choice_chunks(index, job)) as chunks:
                 async for chunk in chunks:
                     yield chunk
-        self._language.metrics.count_turn(self._usage(jobs[0]), self._stopwatch)
+
+    def _begin_turn(self) -> TurnResult:
+        """Only Harmony's tokens are kept, since no others could be spelt in the log."""
+        prompt = self._jobs[0].prompt
+        turn = TurnResult()
+        turn.add(
+            Start(self._backend.model_name, () if self._backend.template else prompt, len(prompt))
+        )
+        self._record.turns.append(turn)
+        return turn
 
     async def _choice_chunks(self, index: int, job: Job) -> AsyncGenerator[Json, None]:
         scanner = StopScanner(job.sampling.stop)
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         last = _choice(index) | {"finish_reason": "length"}
+        generated = 0
+        cached = 0
         try:
             async with aclosing(self._backend.generate(job)) as steps:
                 async for step in steps:
                     if step.progress:  # In llama-server's shape.
+                        self._turn.add(step.progress)
                         progress = {"processed": step.progress.done, "total": step.progress.total}
                         yield {"choices": [_choice(index)], "prompt_progress": progress}
                         continue
-                    self._count(step, job)
+                    if not generated:
+                        cached = min(step.cached, len(job.prompt))
+                    generated += step.generated
                     choice = _choice(index) | self._content_of(step, job, decoder)
                     choice["text"] = scanner.feed(choice["text"])
                     if scanner.found or step.stop_token is not None:
@@ -220,7 +270,9 @@ class _Completion:
         except ContentFilterError:
             last["finish_reason"] = "content_filter"
         last["text"] += scanner.feed(decoder.decode(b"", final=True)) + scanner.flush()
-        yield {"choices": [last], "usage": completion_usage(self._usage(job))}
+        usage = Usage(len(job.prompt), generated, cached_tokens=cached)
+        self._turn.add(Finish(last["finish_reason"], usage))
+        yield {"choices": [last], "usage": completion_usage(self._record.usage or usage)}
 
     def _content_of(self, step: Step, job: Job, decoder: codecs.IncrementalDecoder) -> Json:
         tokens = list(step.tokens)
@@ -228,17 +280,12 @@ class _Completion:
             tokens.append(step.stop_token)
         text = step.text
         if self._backend.template is None:  # The control tokens are what a caller parses.
-            text = decoder.decode(self._language.encoding.decode_bytes(tokens))
+            text = decoder.decode(self._encoding.decode_bytes(tokens))
+            self._turn.add(Tokens(len(self._turn.tokens), tokens, are_sampled=True))
+        else:
+            self._turn.stopwatch.count(len(tokens))
         logprobs = None if job.logprobs is None else to_columns(step.logprobs)
         return {"text": text, "token_ids": tokens, "logprobs": logprobs}
-
-    def _count(self, step: Step, job: Job) -> None:
-        self._stopwatch.count(step.generated)
-        if self._cached is None:
-            self._cached = min(step.cached, len(job.prompt))
-
-    def _usage(self, job: Job) -> Usage:
-        return Usage(len(job.prompt), self._stopwatch.tokens, cached_tokens=self._cached or 0)
 
 
 def _choice(index: int) -> Json:
@@ -246,12 +293,10 @@ def _choice(index: int) -> Json:
     return {"index": index, "text": "", "token_ids": [], "logprobs": None, "finish_reason": None}
 
 
-async def _whole_completion(chunks: AsyncGenerator[Json, None]) -> Json:
-    async with aclosing(chunks):
-        received = [chunk async for chunk in chunks]
+def _whole_completion(received: list[Json]) -> Json:
     pieces = (chunk["choices"][0] for chunk in received)
     choices = [_joined(list(group)) for _, group in groupby(pieces, lambda piece: piece["index"])]
-    return {"choices": choices, "usage": received[-1]["usage"]}
+    return {"choices": choices, "usage": received[-1].get("usage")}
 
 
 def _joined(pieces: list[Json]) -> Json:

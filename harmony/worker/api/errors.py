@@ -62,7 +62,7 @@ class ApiError(Exception):
 
     @classmethod
     def from_exception(cls, error: Exception) -> ApiError:
-        """What is not the client's fault is logged too."""
+        """A fault of our own is logged too."""
         if isinstance(error, ApiError):
             return error
         if isinstance(error, NotStoredError):
@@ -74,7 +74,6 @@ class ApiError(Exception):
             log.error("A request failed.", exc_info=error)
             return cls(500, "internal_error", "The worker failed. Its terminal shows the cause.")
 
-        log.error("%s", error)
         if error.status in _PASSED_ON:
             status, code = _PASSED_ON[error.status]
             return cls(status, code, str(error), retry_after=error.retry_after)

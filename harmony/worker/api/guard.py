@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hmac
-from collections.abc import Collection
+import secrets
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -15,6 +17,7 @@ from harmony.errors import InputError
 from harmony.inference.servers.native_http import is_loopback
 from harmony.inference.servers.server import bearer
 from harmony.worker.api.errors import ApiError
+from harmony.worker.api.records import refuse
 
 KEY_VARIABLE = "HARMONY_API_KEY"
 SERVER_NAME = "harmony-worker"
@@ -34,6 +37,8 @@ class Access:
         self.authorization = bearer(self.api_key).get("Authorization")
         self.origins = {_origin(text) for text in self.origins}
         self.hosts = {_host_name(text) for text in self.hosts}
+        # The log holds every client's text. A worker with no key guards it with this.
+        self.traffic_token = None if self.authorization else secrets.token_urlsafe(24)
         exposure = self._exposure()
         if exposure and not self.authorization:
             raise InputError(f"{exposure}, so the worker needs a key: set {KEY_VARIABLE}.")
@@ -60,17 +65,17 @@ class Access:
             )
 
     def check_key(self, headers: Headers) -> None:
-        if self.authorization is None:
+        if self.authorization is None or _holds(headers, self.authorization):
             return
-        # Anthropic's clients send their key in a header of its own, and may send both.
-        keys = [headers.get("x-api-key", "").strip()]
-        scheme, _, credentials = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            keys.append(credentials.strip())
-        wanted = self.authorization.encode()
-        if not any(hmac.compare_digest(f"Bearer {key}".encode(), wanted) for key in keys):
-            problem = "The API key is wrong" if any(keys) else "This worker needs its API key"
-            raise ApiError(401, "invalid_api_key", f"{problem}: use the one it was started with.")
+        problem = "The API key is wrong" if _keys_in(headers) else "This worker needs its API key"
+        raise ApiError(401, "invalid_api_key", f"{problem}: use the one it was started with.")
+
+    def check_traffic_secret(self, headers: Headers) -> None:
+        if self.traffic_token is None:
+            self.check_key(headers)
+        elif not _holds(headers, f"Bearer {self.traffic_token}"):
+            message = "To see the traffic, open the link that the worker printed at its start."
+            raise ApiError(401, "invalid_traffic_token", message)
 
     def _exposure(self) -> str | None:
         """How strangers could reach the worker, if they could."""
@@ -83,15 +88,15 @@ class Access:
         return None
 
 
-class RequireKey:
-    """Stands before each route that is not public."""
+class Require:
+    """Stands before each route that is not public. `check` raises if the secret is missing."""
 
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, check: Callable[[Headers], None]) -> None:
         self._app = app
-        self._access = access
+        self._check = check
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._access.check_key(Headers(scope=scope))
+        self._check(Headers(scope=scope))
         await self._app(scope, receive, send)
 
 
@@ -112,11 +117,11 @@ class Guard:
             self._access.check_page(headers)
             if "origin" in headers:
                 added["Access-Control-Allow-Origin"] = headers["origin"]
-                added["Access-Control-Expose-Headers"] = "Retry-After"
+                added["Access-Control-Expose-Headers"] = "Retry-After, X-Request-Id"
             if scope["method"] == "OPTIONS" and "access-control-request-method" in headers:
                 app = _preflight(headers)
         except ApiError as error:
-            app = error.response(scope["path"])
+            app = partial(refuse, error)
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -124,6 +129,20 @@ class Guard:
             await send(message)
 
         await app(scope, receive, send_with_headers)
+
+
+def _keys_in(headers: Headers) -> list[str]:
+    """Anthropic's clients send their key in a header of its own, and may send both."""
+    keys = [headers.get("x-api-key", "").strip()]
+    scheme, _, credentials = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        keys.append(credentials.strip())
+    return [key for key in keys if key]
+
+
+def _holds(headers: Headers, authorization: str) -> bool:
+    wanted = authorization.encode()
+    return any(hmac.compare_digest(f"Bearer {key}".encode(), wanted) for key in _keys_in(headers))
 
 
 def _preflight(headers: Headers) -> Response:

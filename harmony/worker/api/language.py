@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
 from dataclasses import replace
@@ -11,6 +10,7 @@ from functools import partial
 from starlette.datastructures import Headers
 from starlette.responses import Response
 
+from harmony.defaults import for_model, resolve_date
 from harmony.encoding import HarmonyEncoding
 from harmony.events import Finish
 from harmony.inference.backend import Backend
@@ -19,6 +19,7 @@ from harmony.inference.generate import generate
 from harmony.inference.request import Request
 from harmony.inference.sampled import sampled_replies
 from harmony.inference.sampling import Sampling
+from harmony.inference.threads import in_thread
 from harmony.nesting import Json
 from harmony.protocols import anthropic, chat, responses
 from harmony.protocols.fields import unsupported
@@ -28,8 +29,9 @@ from harmony.wire.chat.writer import ChatStream
 from harmony.wire.errors import CONTEXT_EXCEEDED
 from harmony.wire.responses.writer import ResponsesStream
 from harmony.wire.writer import Writer
+from harmony.worker.api.bodies import check_expansion
 from harmony.worker.api.errors import BUSY_STATUSES, ApiError, json_response
-from harmony.worker.api.metrics import Metrics
+from harmony.worker.api.records import RequestRecord
 from harmony.worker.api.streaming import (
     DONE,
     EVENT_STREAM,
@@ -38,7 +40,7 @@ from harmony.worker.api.streaming import (
     named_events,
     unnamed_events,
 )
-from harmony.worker.store import Store
+from harmony.worker.store import Store, refers_to_store
 
 # What to send for each of a turn's events that says something.
 Records = AsyncGenerator[list[Json], None]
@@ -52,7 +54,6 @@ class LanguageRoutes:
         self.backend = backend
         self.encoding = encoding
         self.store = Store()
-        self.metrics = Metrics()
 
     def describe(self) -> Json:
         """The model's entry in `/v1/models`: all that `harmony.connect` needs to know."""
@@ -73,10 +74,11 @@ class LanguageRoutes:
             "encoding": {"dialect": self.encoding.dialect, "schemas": self.encoding.schemas},
         }
 
-    async def chat(self, body: Json) -> Response | Stream:
+    async def chat(self, record: RequestRecord) -> Response | Stream:
+        body = record.body
         request = await self._read(chat.read, body)
         writer = ChatStream(self.backend.model_name, request=body)
-        records = self._run(request, writer, choices=int(body.get("n", 1)))
+        records = self._run(record, request, writer, choices=int(body.get("n", 1)))
         if not body.get("stream"):
             return await _whole_reply(records, writer)
         return Stream(
@@ -86,11 +88,15 @@ class LanguageRoutes:
             keep_alive=lambda: unnamed_events(writer.keep_alive()),
         )
 
-    async def responses(self, body: Json) -> Response | Stream:
+    async def responses(self, record: RequestRecord) -> Response | Stream:
+        body = record.body
         if "previous_response_id" in body:
             body = {"input": []} | body
         responses.FIELDS.check(body)
         history = self.store.whole_input(body)
+        if refers_to_store(body):
+            await in_thread(check_expansion, history)
+            record.whole_input = history
         request = await self._read(responses.read, body | {"input": history})
         writer = ResponsesStream(self.backend.model_name, request=body)
 
@@ -98,7 +104,7 @@ class LanguageRoutes:
             if body.get("store", True):
                 self.store.keep_response(writer.result(), history)
 
-        records = self._run(request, writer, on_finish=store_response)
+        records = self._run(record, request, writer, on_finish=store_response)
         if not body.get("stream"):
             return await _whole_reply(records, writer)
         return Stream(
@@ -109,10 +115,11 @@ class LanguageRoutes:
             needs_ending=_needs_failed_response,
         )
 
-    async def messages(self, body: Json) -> Response | Stream:
+    async def messages(self, record: RequestRecord) -> Response | Stream:
+        body = record.body
         request = await self._read(anthropic.read, body)
         writer = MessagesStream(self.backend.model_name, request=body)
-        records = self._run(request, writer)
+        records = self._run(record, request, writer)
         if not body.get("stream"):
             return await _whole_reply(records, writer)
         return Stream(
@@ -122,10 +129,27 @@ class LanguageRoutes:
             keep_alive=lambda: named_events(writer.keep_alive()),
         )
 
-    async def count_tokens(self, body: Json) -> Response:
-        prompt_format = format_for(await self._read(anthropic.read, body), self.backend)
+    async def count_tokens(self, record: RequestRecord) -> Response:
+        prompt_format = format_for(await self._read(anthropic.read, record.body), self.backend)
         await prompt_format.render()
-        return json_response({"input_tokens": prompt_format.prompt_tokens})
+        reply = {"input_tokens": prompt_format.prompt_tokens}
+        record.reply = lambda: reply
+        return json_response(reply)
+
+    def settings_for(self, sampling: Sampling) -> Json:
+        """For the log: all that a prompt and its reply depend on, beside the request."""
+        backend = self.backend
+        encoding = for_model(self.encoding)
+        return {
+            "model": backend.model_name,
+            "harmony": backend.capabilities.speaks_harmony,
+            "takes": backend.capabilities.takes,
+            "dialect": encoding.dialect,
+            "schemas": encoding.schemas,
+            "date": resolve_date(backend.defaults.date),
+            "default_prompt": backend.defaults.instructions,
+            "sampling": sampling.over(backend.defaults.sampling).to_dict(),
+        }
 
     async def _read(
         self, read: Callable[[Json, HarmonyEncoding, Recall], Request], body: Json
@@ -138,34 +162,37 @@ class LanguageRoutes:
             call_ids.append(call_id)
             return self.store.call(call_id)
 
-        request = await asyncio.to_thread(read, body, self.encoding, recall)
+        request = await in_thread(read, body, self.encoding, recall)
         for call_id in call_ids:
             self.store.mark_in_use(call_id)
         return request
 
     async def _run(
         self,
+        record: RequestRecord,
         request: Request,
         writer: Writer,
         choices: int = 1,
         on_finish: Callable[[], None] | None = None,
     ) -> Records:
+        record.settings = self.settings_for(request.sampling)
+        record.turns = writer.turns
         for choice in range(choices):
             turn_request = replace(request, sampling=sampling_for_choice(request.sampling, choice))
-            try:
-                async with aclosing(generate(turn_request, self.backend)) as events:
-                    async for event in events:
-                        records = writer.write(event)
-                        # The client may send its next request as soon as it has the last record.
-                        if isinstance(event, Finish):
-                            self._keep_calls(request, writer)
-                            self.metrics.count_turn(writer.turn.usage, writer.turn.stopwatch)
-                            if on_finish:
-                                on_finish()
-                        if records:
-                            yield records
-            finally:
-                self.metrics.count_repairs(writer.turn.repairs)
+            async with aclosing(generate(turn_request, self.backend)) as events:
+                async for event in events:
+                    records = writer.write(event)
+                    # The client may send its next request as soon as it has the last record.
+                    if isinstance(event, Finish):
+                        record.is_answered = choice == choices - 1
+                        self._keep_calls(request, writer)
+                        if on_finish:
+                            on_finish()
+                    if not records:
+                        continue
+                    if record.is_answered or record.body.get("stream"):
+                        record.reply = writer.result
+                    yield records
 
     def _keep_calls(self, request: Request, writer: Writer) -> None:
         if not writer.call_ids:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from harmony.nesting import Json
 from harmony.protocols import anthropic, chat, responses
@@ -13,7 +13,7 @@ from harmony.protocols.fields import Fields
 from harmony.version import __version__
 from harmony.worker.api import completions
 from harmony.worker.api.speech_bodies import AUDIO_TYPES, SPEECH_CHAT_FIELDS, SPEECH_FIELDS
-from harmony.worker.api.streaming import EVENT_STREAM
+from harmony.worker.api.streaming import EVENT_STREAM, JSON_LINES
 
 
 class Route(NamedTuple):
@@ -26,8 +26,8 @@ class Route(NamedTuple):
     holds: Sequence[str] = ()
     streams: Sequence[str] = ()
     fields: Fields | None = None
-    # Any other route needs the key, if the worker has one.
-    is_public: bool = False
+    # "key" is needed only if the worker has one. "secret" is that key, or else the traffic token.
+    needs: Literal["nothing", "key", "secret"] = "key"
 
 
 _COMPLETION = ("id", "object", "created", "model", "choices")
@@ -36,10 +36,11 @@ _EVENTS = (EVENT_STREAM,)
 
 # fmt: off
 ROUTES = (
-    Route("GET", "/health", "health", "Whether the model can answer.", ["status"], is_public=True),
+    Route("GET", "/health", "health", "Whether the model can answer.", ["status"],
+          needs="nothing"),
     Route("GET", "/metrics", "show_metrics", "Figures for Prometheus.", (), ["text/plain"],
-          is_public=True),
-    Route("GET", "/openapi.json", "openapi", "This document.", ["paths"], is_public=True),
+          needs="nothing"),
+    Route("GET", "/openapi.json", "openapi", "This document.", ["paths"], needs="nothing"),
     Route("GET", "/v1/models", "list_models", "What the worker serves.", ["data"]),
     Route("GET", "/v1/models/{name:path}", "get_model", "One model.", ["id"]),
     Route("POST", "/v1/chat/completions", "chat", "Chat Completions.", _COMPLETION, _EVENTS,
@@ -54,7 +55,9 @@ ROUTES = (
     Route("POST", "/v1/completions", "completions", "Continue a raw prompt.", _COMPLETION, _EVENTS,
           completions.FIELDS),
     Route("POST", "/v1/harmony/generate", "raw_tokens", "Stream raw Harmony tokens.", (),
-          [completions.JSON_LINES], completions.TOKEN_FIELDS),
+          [JSON_LINES], completions.TOKEN_FIELDS),
+    Route("GET", "/v1/harmony/traffic", "traffic", "Follow the log.", (), [JSON_LINES],
+          needs="secret"),
     Route("POST", "/v1/audio/speech", "speak", "Speak a text.", (), sorted(AUDIO_TYPES.values()),
           SPEECH_FIELDS),
     Route("POST", "/audio/speech", "speak", "Speak a chat's user text.", _COMPLETION, (),
@@ -93,7 +96,7 @@ def _operation(route: Route) -> Json:
         ],
         "responses": {"200": done, "4XX": refusal, "5XX": refusal},
     }
-    if route.is_public:
+    if route.needs == "nothing":
         operation["security"] = []
     if route.fields:
         operation["requestBody"] = {"required": True, "content": _json(route.fields.to_schema())}

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
 import errno
 import os
 import socket
 from collections.abc import Callable
+from typing import Any, cast
 
 import uvicorn
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from harmony.errors import HarmonyError
 from harmony.worker.api.app import Worker
+from harmony.worker.api.connections import Connection, allow_connections
 
 SHUTDOWN_SECONDS = 3
+# asyncio accepts this many connections before any of them can be counted, or another closed.
+_ACCEPTED_AT_ONCE = 8
 
 
 def reserve(host: str, port: int) -> socket.socket:
@@ -39,8 +45,16 @@ def url_of(listener: socket.socket) -> str:
 
 class HttpServer(uvicorn.Server):
     def __init__(self, worker: Worker, on_start: Callable[[], None] = lambda: None) -> None:
+        connections = worker.queue.connections
+        connections.limit = allow_connections()
+
+        def watched_http(**options: Any) -> Connection:
+            return Connection(AutoHTTPProtocol(**options), connections)
+
         config = uvicorn.Config(
             worker.app(),
+            http=cast(type[asyncio.Protocol], watched_http),
+            backlog=_ACCEPTED_AT_ONCE,
             lifespan="off",
             ws="none",
             log_config=None,
@@ -57,6 +71,8 @@ class HttpServer(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        for listener in sockets or ():
+            listener.listen(socket.SOMAXCONN)  # The system may keep many more waiting.
         self._on_start()  # Only by now does a signal stop it cleanly.
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

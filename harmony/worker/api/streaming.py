@@ -13,11 +13,13 @@ from starlette.types import Receive, Scope, Send
 
 from harmony.nesting import Json
 from harmony.worker.api.errors import ApiError, dump
+from harmony.worker.api.records import RequestRecord, refuse
 
 # The longest silence that a streaming client meets, before the headers and after them.
 KEEP_ALIVE_SECONDS = 8
 
 EVENT_STREAM = "text/event-stream"
+JSON_LINES = "application/x-ndjson"
 DONE = b"data: [DONE]\n\n"
 
 
@@ -63,8 +65,10 @@ class Exchange:
         """Tell of an error by the status if that has not gone out, and otherwise in the stream."""
         stream = self._stream
         if stream is None or not (self._has_sent_headers or self._needs_ending(stream, error)):
-            await error.response(self._scope["path"])(*self.asgi)
-        elif stream.ending:
+            await refuse(error, *self.asgi)
+            return
+        RequestRecord.of(self._scope).error = error
+        if stream.ending:
             await self._send_piece(stream, stream.ending(error), is_last=True)
 
     def _needs_ending(self, stream: Stream, error: ApiError) -> bool:

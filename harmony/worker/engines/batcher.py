@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from harmony.inference.backend import Job
 from harmony.worker.engines.caches import Caches
 from harmony.worker.engines.grammar import Grammar
-from harmony.worker.engines.network import Batch, Network, Sampler
+from harmony.worker.engines.network import Network, Sampler, SharedPass
 
 # Where caches are padded, the longest of a batch may be twice another's and this much more.
 _FREE_PADDING = 512
@@ -31,6 +31,10 @@ class Run(ABC):
     def begin(self) -> None: ...
 
     @abstractmethod
+    def report(self, read_tokens: int) -> None:
+        """This much of the prompt is in the cache, and more is to be read."""
+
+    @abstractmethod
     def take(self, token: int) -> bool:
         """Whether the job goes on after this token."""
 
@@ -45,7 +49,7 @@ class Batcher:
     def __init__(self, caches: Caches) -> None:
         self._caches = caches
         self.runs: list[Run] = []
-        self._batches: dict[Batch, list[Run]] = {}
+        self._batches: dict[SharedPass, list[Run]] = {}
 
     def add(self, run: Run) -> None:
         try:
@@ -56,6 +60,7 @@ class Batcher:
             run.end(error)
         else:
             self.runs.append(run)
+            run.report(run.cached)
 
     def advance(self) -> None:
         """Gives each job a chunk of its prompt, or a token."""
@@ -70,13 +75,17 @@ class Batcher:
             self.fail(error)
 
     def fail(self, error: BaseException) -> None:
-        runs, self.runs, self._batches = self.runs, [], {}
+        runs = self.runs
+        self.runs = []
+        self._batches = {}
         for run in runs:
             _end(run, error)
 
     def _prefill(self, run: Run) -> None:
         try:
-            if not run.network.feed_chunk(run.job.prompt):
+            if run.network.feed_chunk(run.job.prompt):
+                run.report(len(run.network.tokens))
+            else:
                 run.sampler = run.network.sampler(run.job, run.grammar)
         except Exception as error:
             self._remove({run: error})
@@ -93,9 +102,9 @@ class Batcher:
         kept = [set(runs) for runs in self._batches.values()]
         for runs in groups:
             if set(runs) not in kept:
-                self._batches[Batch([run.sampler for run in runs if run.sampler])] = runs
+                self._batches[SharedPass([run.sampler for run in runs if run.sampler])] = runs
 
-    def _step(self, batch: Batch, runs: list[Run]) -> None:
+    def _step(self, batch: SharedPass, runs: list[Run]) -> None:
         try:
             outcomes = batch.step()
         except Exception as error:  # Some layers may now hold a token that the others lack.
@@ -110,7 +119,7 @@ class Batcher:
                 ended[run] = None
         self._remove(ended)
 
-    def _unpack(self, batch: Batch) -> None:
+    def _unpack(self, batch: SharedPass) -> None:
         del self._batches[batch]
         batch.unpack()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import math
 import os
 import secrets
 import shutil
@@ -25,8 +24,9 @@ from harmony.inference.errors import EngineError
 from harmony.inference.servers.llama import LlamaBackend
 from harmony.inference.servers.server import ModelServer
 from harmony.inference.threads import wait_for
-from harmony.worker import capacity, extras
+from harmony.worker import capacity
 from harmony.worker.engines.checkpoint import Checkpoint
+from harmony.worker.engines.llama_flags import plan_for
 from harmony.worker.errors import ModelError
 
 log = logging.getLogger(__name__)
@@ -38,8 +38,6 @@ INSTALL_HINT = (
 )
 START_SECONDS = 900
 STOP_SECONDS = 3
-# For the KV cache and the compute buffers.
-_METAL_HEADROOM = 2_500_000_000
 
 # Its input ends when we do, however we die, so that gigabytes of model are never left behind.
 # A shell takes a tenth of the memory that a second Python would.
@@ -54,27 +52,16 @@ def find_program() -> str | None:
     return shutil.which(os.environ.get(PROGRAM_VARIABLE) or "llama-server")
 
 
-def flags_for(checkpoint: Checkpoint, parallel: int | None) -> list[str]:
-    # The slots share one KV cache, which llama.cpp sizes to the memory, so they cost next to none.
-    flags = ["--parallel", str(parallel or capacity.DEFAULT_SLOTS), "--kv-unified"]
-    if checkpoint.adapter:
-        flags += ["--lora", str(checkpoint.adapter)]
-    size = sum(path.stat().st_size for path in checkpoint.weights)
-    excess = size + _METAL_HEADROOM - capacity.metal_limit()
-    if extras.APPLE_SILICON and excess > 0 and "LLAMA_ARG_N_CPU_MOE" not in os.environ:
-        # Experts are nearly all of gpt-oss, whose two sizes have 24 and 36 layers.
-        layers = 24 if size < 40e9 else 36
-        flags += ["--n-cpu-moe", str(min(math.ceil(layers * excess / size), layers))]
-    return flags
-
-
 class ManagedLlama(LlamaBackend):
     capabilities = replace(LlamaBackend.capabilities, engine="cpu")
 
     def __init__(
         self, checkpoint: Checkpoint, encoding: HarmonyEncoding, parallel: int | None
     ) -> None:
-        self._file, self._flags = checkpoint.weights[0], flags_for(checkpoint, parallel)
+        plan = plan_for(checkpoint, parallel)
+        capacity.announce(checkpoint.name, plan.memory, plan.context_length)
+        self._file = checkpoint.weights[0]
+        self._flags = plan.flags
         self._lock = threading.Lock()
         self._closed = False
         self._process = _Process(self._file, self._flags)
@@ -85,6 +72,7 @@ class ManagedLlama(LlamaBackend):
             self.close()
             raise
         self.model_name = checkpoint.name
+        self.share_context()
 
     def close(self) -> None:
         self._closed = True
@@ -92,7 +80,7 @@ class ManagedLlama(LlamaBackend):
 
     async def check_health(self) -> None:
         await self._revive()
-        await self.server.ping()
+        await super().check_health()
 
     async def _revive(self) -> None:
         if self._closed or not self._process.running:

@@ -13,7 +13,7 @@ from llguidance import LLTokenizer
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError, InputError
-from harmony.events import Logprob
+from harmony.events import Logprob, Progress
 from harmony.inference import Sampling
 from harmony.inference.backend import (
     DEFAULT_CONTEXT_LENGTH,
@@ -32,7 +32,7 @@ from harmony.worker.engines.caches import Caches
 from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.engines.grammar import Grammar, compile_schema, harmony_tokenizer
 from harmony.worker.engines.hf_template import HfTemplate, load_template
-from harmony.worker.engines.network import Batch, Network
+from harmony.worker.engines.network import Network, SharedPass
 from harmony.worker.errors import ModelError
 
 _CLOSED = "The model has been closed."
@@ -53,7 +53,8 @@ class LocalBackend(CompletionBackend):
         self._encoding = encoding
         # MLX ties its arrays to the thread that made them, so this one does the loading too.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="engine")
-        self._closed = self._is_running = False
+        self._closed = False
+        self._is_running = False
         try:
             self._thread.submit(self._load, load, checkpoint).result()
         except HarmonyError:
@@ -84,7 +85,9 @@ class LocalBackend(CompletionBackend):
         self.defaults = Defaults(sampling=_default_sampling(checkpoint.generation))
         # One step reads every weight and shows a fault now, not in the first request.
         network = self._network.copy()
-        Batch([network.sampler(Job([0], Sampling(temperature=0), 1), None)]).step()
+        SharedPass([network.sampler(Job([0], Sampling(temperature=0), 1), None)]).step()
+        room = capacity.room_beside_loaded_model()
+        context_length = capacity.context_for(room, network.bytes_per_token, context_length)
         self._batcher = Batcher(Caches(self._network, capacity.cache_budget()))
         self.declare(
             vocabulary_size=vocabulary_size,
@@ -164,12 +167,17 @@ class _JobRun(Run):
         self._last: Step | None = None
 
     def begin(self) -> None:
-        job, template = self.job, self._backend.template
+        job = self.job
+        template = self._backend.template
         self._stop_tokens = job.stop_tokens
         if job.schema is not None or job.choices:
             self.grammar = Grammar(self._backend._grammar_tokenizer, job)
             self._stop_tokens = frozenset(self.grammar.end_tokens)
         self._decode = template.decoder(job.prompt) if template else lambda token: ""
+
+    def report(self, read_tokens: int) -> None:
+        progress = Progress(read_tokens, len(self.job.prompt))
+        self._send(Step((), generated=0, cached=self.cached, progress=progress))
 
     def take(self, token: int) -> bool:
         logprobs = [] if self.job.logprobs is None else [self._logprob()]

@@ -96,7 +96,8 @@ class Network(ABC):
         """Whether there was more of the prompt to add before sampling. `rewind_for` comes first."""
         # Checkpoints stand one token short of the prompt's end, so that it can be asked again.
         tail = self.chunk_size if self.samples_from_chunk and not self._windows else 1
-        start, left = len(self.tokens), len(prompt) - len(self.tokens)
+        start = len(self.tokens)
+        left = len(prompt) - start
         if left > tail:
             chunk = prompt[start : start + min(self.chunk_size, left - 1)]
             self._feed(chunk)
@@ -153,14 +154,16 @@ class Sampler(ABC):
     logprobs: Sequence[tuple[int, float]] = ()
 
     def __init__(self, network: Network, job: Job, grammar: Grammar | None) -> None:
-        self.network, self._job, self._grammar = network, job, grammar
+        self.network = network
+        self._job = job
+        self._grammar = grammar
 
     @abstractmethod
     def advance(self, logits: Any) -> int | None:
         """Add `input` to the network's `tokens`, and give the next token if one is known yet."""
 
 
-class Batch:
+class SharedPass:
     """Replies that share each pass. Their networks have no layers until `unpack`."""
 
     def __init__(self, samplers: list[Sampler]) -> None:
