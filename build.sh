@@ -6,9 +6,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 # Environments are compiled as they are used; else every worker compiles torch, for ten seconds.
 unset PYTHONDONTWRITEBYTECODE
 source scripts/environments.sh
+source scripts/prerequisites.sh
 source scripts/library.sh
 source scripts/web.sh
 source scripts/worker.sh
+source scripts/real.sh
 
 usage() {
   cat <<'TEXT'
@@ -16,11 +18,12 @@ usage: ./build.sh [COMMAND]
 
   serve [--port N]  build the playground and serve it (the default)
   site              write the static site to dist/site/
-  wheel             write the normal wheel and the slim browser wheel to dist/
+  wheel             write three wheels to dist/: the package, the built site, and the browser's
   test [PART...]    all checks, or some of: lint library web worker training speech
   quick             the one-minute subset of the checks
   bench [PART...]   all benchmarks, or some of: library web worker speech
   fuzz [PART...]    long fuzz and load runs, or some of: library web worker
+  real [PART...]    checks too large for CI, or some of: vllm full-size webgpu windows
 TEXT
 }
 
@@ -62,6 +65,13 @@ if [[ $# -gt 0 && $1 != --port* ]]; then
   shift
 fi
 case $command in
+  help | -h | --help) usage; exit ;;
+  test) need_python; need_for_tests ${*:-$TEST_PARTS} ;;
+  serve | site | wheel | bench | fuzz | real) need_python; need_node ;;
+  quick) need_python ;;
+  *) usage >&2; exit 2 ;;
+esac
+case $command in
   serve) web_serve "$@" ;;
   site) web_site ;;
   wheel) web_wheel ;;
@@ -69,6 +79,5 @@ case $command in
   quick) library_quick ;;
   bench) each bench "library web worker speech" "$@" ;;
   fuzz) each fuzz "library web worker" "$@" ;;
-  help | -h | --help) usage ;;
-  *) usage >&2; exit 2 ;;
+  real) each real "vllm full-size webgpu windows" "$@" ;;
 esac

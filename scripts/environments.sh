@@ -32,10 +32,7 @@ environment() {
   stamp=$({ echo "$PWD"; cat "$requirements"; sed '/^\[tool\./,$d' pyproject.toml; } | cksum)
   [[ -f $folder/stamp && $(<"$folder/stamp") == "$stamp" ]] && return
   say "setting up the $name environment"
-  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
-    fail "Python 3.10 or later is needed. Install one, or name it: PYTHON=python3.12 ./build.sh"
-  [[ -x $BIN/pip ]] || "$python" -m venv "$folder" ||
-    fail "$python could not make a virtual environment. On Debian, install python3-venv."
+  [[ -x $BIN/pip ]] || "$python" -m venv "$folder"
   "$BIN/python" -m pip install --quiet --quiet --disable-pip-version-check --no-compile \
     --requirement "$requirements" || fail "pip could not install $requirements"
   echo "$stamp" >"$folder/stamp"

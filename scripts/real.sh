@@ -4,11 +4,6 @@
 VLLM_VERSION=0.36.0
 WINDOWS_PYTHON=3.12
 
-# need PROGRAM COMMAND fails with the command that installs a program, unless it is there.
-need() {
-  command -v "$1" >/dev/null || fail "this needs $1: $2"
-}
-
 # vLLM's wheel has no CPU kernels, so it is installed without its CUDA packages.
 vllm_environment() {
   local folder=$BUILD/envs/vllm
@@ -63,10 +58,10 @@ windows_environment() {
 }
 
 windows_real() {
-  local packages="apt-get install wine wine64 binutils-mingw-w64-x86-64"
-  need wine "$packages"
-  need x86_64-w64-mingw32-ld "$packages"
-  need micromamba "see https://mamba.readthedocs.io"
+  local packages
+  packages=$(missing wine="wine wine64" x86_64-w64-mingw32-ld=binutils-mingw-w64-x86-64)
+  [[ -z $packages ]] || fail "this needs Wine. On Debian: sudo apt-get install$packages"
+  command -v micromamba >/dev/null || fail "this needs micromamba: $GET_MICROMAMBA"
   windows_environment
   # Under Wine, Python's standard streams must be pipes.
   echo | wine "$BUILD/windows/python/python.exe" -m pytest -q -p no:cacheprovider \

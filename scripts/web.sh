@@ -4,7 +4,6 @@
 web_dependencies() {
   local stamp=web/node_modules/.installed-lock
   cmp -s web/package-lock.json $stamp && return
-  command -v npm >/dev/null || fail "Node.js 20 or later is needed, with npm: https://nodejs.org"
   say "installing the web packages"
   (cd web && npm ci --loglevel=error >&2) || fail "npm ci failed in web/"
   cp web/package-lock.json $stamp
@@ -32,13 +31,15 @@ web_site() {
   env -u HARMONY_SITE "$SITE_BIN/harmony" playground --output dist/site
 }
 
-# Both wheels have the same file name, so the browser's gets a folder of its own.
+# The browser's wheel has the library's file name, so it gets a folder of its own.
 web_wheel() {
-  site_environment
+  web_site
   rm -rf dist/*.whl dist/browser
   "$SITE_BIN/python" -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
-  "$SITE_BIN/python" -c 'import pathlib, harmony.site.wheel as wheel
-wheel.write_browser_wheel(pathlib.Path("dist/browser"))'
+  "$SITE_BIN/python" -c 'from pathlib import Path
+from harmony.site import prebuilt, wheel
+prebuilt.write_site_wheel(Path("dist/site"), Path("dist"))
+wheel.write_browser_wheel(Path("dist/browser"))'
   ls dist/*.whl dist/browser/*.whl
 }
 

@@ -22,7 +22,7 @@ from_conda() {
 llama_server() { from_conda llama-server HARMONY_LLAMA_SERVER llama.cpp; }
 ollama_server() { from_conda ollama HARMONY_OLLAMA ollama; }
 
-# Installs Codex and the AI SDK, when their lock file has changed.
+# Installs Codex, Claude Code, opencode and the AI SDK, when their lock file has changed.
 test_clients() {
   local stamp=tests/clients/node_modules/.installed-lock
   cmp -s tests/clients/package-lock.json $stamp && return

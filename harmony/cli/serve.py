@@ -18,6 +18,7 @@ from harmony.cli.terminal import printable
 from harmony.worker import extras
 
 if TYPE_CHECKING:
+    from harmony.worker.api.app import Worker
     from harmony.worker.api.speech import SpeechRoutes
 
 
@@ -107,13 +108,21 @@ def _serve(args: argparse.Namespace) -> None:
         has_page = not args.no_playground
         worker = Worker(language, speech, access, args.queue_size, has_page, command, log)
         listener.listen()
-        url = server.url_of(listener)
-        greeting = printable(f"Serving {' and '.join(names)} at {url}")
-        if log and has_page:
-            # After the `#`, the token is in no request and no proxy's log.
-            token = f"={access.traffic_token}" if access.traffic_token else ""
-            greeting += f"\nWatch its traffic at {url}/#traffic{token}"
+        greeting = _greeting(worker, names, server.url_of(listener))
         server.HttpServer(worker, lambda: print(greeting, flush=True)).run([listener])
+
+
+def _greeting(worker: Worker, names: list[str], url: str) -> str:
+    lines = [printable(f"Serving {' and '.join(names)} at {url}")]
+    context_length = worker.language and worker.language.backend.capabilities.context_length
+    if context_length:
+        lines.append(f"Its context holds {context_length} tokens.")
+    if worker.log and worker.playground:
+        # After the `#`, the token is in no request and no proxy's log.
+        token = worker.access.traffic_token
+        fragment = f"traffic={token}" if token else "traffic"
+        lines.append(f"Watch its traffic at {url}/#{fragment}")
+    return "\n".join(lines)
 
 
 def _command(port: int) -> str:

@@ -8,11 +8,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 from harmony import vocab
 from harmony.site import packages, runtime, store, tools
 from harmony.site.lite import build_lite
+from harmony.site.prebuilt import installed_site
 from harmony.site.wheel import (
     LATER_NAME,
     PACKAGE,
@@ -28,19 +30,29 @@ WEB = PACKAGE / "web" if (PACKAGE / "web").is_dir() else PACKAGE.parent / "web"
 _NPM_FILES = ("package.json", "package-lock.json")
 
 
-def ensure_site(*, report: Callable[[str], object] = lambda line: None) -> Path:
-    """Return the folder of the built site, building it into the user's cache on first use.
+def find_site() -> Path | None:
+    """The folder of a site that is already built. This never builds one.
 
-    `HARMONY_SITE` names a site that is already built. `report` gets a line for each slow step
-    and for each optional step that is left out.
+    It is the one that `HARMONY_SITE` names, that of the `playground` extra, or the fullest one that
+    was built from these sources into the user's cache.
     """
-    if ready := os.environ.get("HARMONY_SITE"):
-        if not Path(ready, "index.html").is_file():
-            raise tools.SiteError(
-                f"HARMONY_SITE names {ready}, which holds no index.html. "
-                "Point it at a folder made by `harmony playground --output`, or unset it."
-            )
-        return Path(ready).absolute()
+    if ready := _ready_site():
+        return ready
+    sources = _digest_of_sources()
+    for is_compiled, has_notebooks in product((True, False), repeat=2):
+        folder = store.folder_for("site", _key(sources, is_compiled, has_notebooks))
+        if folder.is_dir():
+            return folder
+    return None
+
+
+def ensure_site(*, report: Callable[[str], object] = lambda line: None) -> Path:
+    """Return the folder of the built site, building it into the user's cache if there is none.
+
+    `report` gets a line for each slow step and for each optional step that is left out.
+    """
+    if ready := _ready_site():
+        return ready
 
     compiler, jupyter_lite = runtime.find_compiler(), tools.find("jupyter-lite")
     if not compiler:
@@ -53,10 +65,29 @@ def ensure_site(*, report: Callable[[str], object] = lambda line: None) -> Path:
             "Left out: the notebooks. "
             "They need jupyterlite-core, jupyterlite-pyodide-kernel and jupyter-server."
         )
-    key = store.digest(
-        PACKAGE, WEB, *packages.extra_wheels(), f"{bool(compiler)} {bool(jupyter_lite)}"
-    )
+    key = _key(_digest_of_sources(), bool(compiler), bool(jupyter_lite))
     return store.cached("site", key, lambda site: _build(site, compiler, jupyter_lite, report))
+
+
+def _ready_site() -> Path | None:
+    named = os.environ.get("HARMONY_SITE")
+    if not named:
+        # An owner's own wheels for the sandbox are in no site but one that is built here.
+        return None if packages.extra_wheels() else installed_site()
+    if not Path(named, "index.html").is_file():
+        raise tools.SiteError(
+            f"HARMONY_SITE names {named}, which holds no index.html. "
+            "Point it at a folder made by `harmony playground --output`, or unset it."
+        )
+    return Path(named).absolute()
+
+
+def _digest_of_sources() -> str:
+    return store.digest(PACKAGE, WEB, *packages.extra_wheels())
+
+
+def _key(sources: str, is_compiled: bool, has_notebooks: bool) -> str:
+    return store.digest(sources, f"{is_compiled} {has_notebooks}")
 
 
 def _build(

@@ -41,9 +41,13 @@ def digest(*inputs: Path | str) -> str:
     return total.hexdigest()[:12]
 
 
+def folder_for(step: str, key: str) -> Path:
+    return cache_folder().absolute() / _LAYOUT / step / key
+
+
 def cached(step: str, key: str, make: Callable[[Path], object]) -> Path:
     """Return the folder for this step and key, filling it with `make` the first time."""
-    folder = cache_folder().absolute() / _LAYOUT / step / key
+    folder = folder_for(step, key)
     if folder.is_dir():
         with suppress(OSError):  # A read-only cache is still good to read.
             folder.touch()

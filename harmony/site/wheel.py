@@ -36,12 +36,11 @@ _RENDERING = {"browser/__init__.py"} | {
     f"browser/page/{name}.py"
     for name in ("__init__", "cards", "failures", "prompt", "service", "session", "tokens")
 }
-_DIST_INFO = f"harmony_kit-{__version__}.dist-info"
-_METADATA = f"""\
+_METADATA = """\
 Metadata-Version: 2.4
-Name: harmony-kit
-Version: {__version__}
-Summary: Harmony, the chat format of the gpt-oss models, for Pyodide.
+Name: {name}
+Version: {version}
+Summary: {summary}
 License-Expression: Apache-2.0
 License-File: LICENSE
 License-File: NOTICE
@@ -52,7 +51,7 @@ _WHEEL = "Wheel-Version: 1.0\nGenerator: harmony\nRoot-Is-Purelib: true\nTag: py
 
 def write_browser_wheel(folder: Path) -> Path:
     """Write the wheel, the same bytes for the same sources, and return its path."""
-    return _write_wheel(folder, _sources())
+    return write_wheel(folder, _sources())
 
 
 def write_page_archives(folder: Path) -> None:
@@ -63,7 +62,7 @@ def write_page_archives(folder: Path) -> None:
         for name, data in sources.items()
         if name.split("/")[1] in _LATER and name.partition("/")[2] not in _RENDERING
     }
-    _write_wheel(folder, {name: data for name, data in sources.items() if name not in later})
+    write_wheel(folder, {name: data for name, data in sources.items() if name not in later})
     _write_zip(folder / LATER_NAME, later)
 
 
@@ -75,14 +74,22 @@ def _sources() -> dict[str, bytes]:
     }
 
 
-def _write_wheel(folder: Path, contents: dict[str, bytes]) -> Path:
-    contents[f"{_DIST_INFO}/METADATA"] = _METADATA.encode()
-    contents[f"{_DIST_INFO}/WHEEL"] = _WHEEL.encode()
+def write_wheel(
+    folder: Path,
+    contents: dict[str, bytes],
+    distribution: str = "harmony-kit",
+    summary: str = "Harmony, the chat format of the gpt-oss models, for Pyodide.",
+) -> Path:
+    stem = f"{distribution.replace('-', '_')}-{__version__}"
+    dist_info = f"{stem}.dist-info"
+    metadata = _METADATA.format(name=distribution, version=__version__, summary=summary)
+    contents[f"{dist_info}/METADATA"] = metadata.encode()
+    contents[f"{dist_info}/WHEEL"] = _WHEEL.encode()
     for name in ("LICENSE", "NOTICE"):
-        contents[f"{_DIST_INFO}/licenses/{name}"] = legal_text(name).encode()
+        contents[f"{dist_info}/licenses/{name}"] = legal_text(name).encode()
     record = [f"{name},sha256={_checksum(data)},{len(data)}\n" for name, data in contents.items()]
-    contents[f"{_DIST_INFO}/RECORD"] = "".join([*record, f"{_DIST_INFO}/RECORD,,\n"]).encode()
-    return _write_zip(folder / WHEEL_NAME, contents)
+    contents[f"{dist_info}/RECORD"] = "".join([*record, f"{dist_info}/RECORD,,\n"]).encode()
+    return _write_zip(folder / f"{stem}-py3-none-any.whl", contents)
 
 
 def _write_zip(path: Path, contents: dict[str, bytes]) -> Path:

@@ -1,27 +1,12 @@
 """One worker in front of a scripted model, and an empty home for each client."""
 
-import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from tests.inference.loopback import mock_server
+from tests.clients.running import CODEX_EXEC, KEY, runner, set_up_codex
 from tests.inference.scripted import FINAL, START, Wire, reply_so_far
-from tests.worker.examples import read_examples
-from tests.worker.serving import PATIENCE, worker
-
-FOLDER = Path(__file__).parent
-KEY = "secret"
-CODEX = FOLDER / "node_modules/.bin/codex"
-NO_TELEMETRY = """
-[analytics]
-enabled = false
-[features]
-plugins = false
-apps = false
-"""
+from tests.worker.serving import worker
 
 
 class Agent:
@@ -74,50 +59,17 @@ def agent(front):
 
 @pytest.fixture
 def run(tmp_path):
-    """Runs a client with an empty home. Anything that it sends elsewhere fails the test."""
-    strays = []
-
-    def refuse(request, _):
-        strays.append(request.path)
-        return 403, {}, b""
-
-    def run(*command, **variables):
-        proxies = dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], proxy) | {"NO_PROXY": "127.0.0.1"}
-        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), **proxies, **variables}
-        done = subprocess.run(
-            list(map(str, command)),
-            cwd=tmp_path,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    with mock_server(refuse) as proxy:
+    with runner(tmp_path) as run:
         yield run
-    assert strays == []
-
-
-def recipe(language, url):
-    examples = [code for kind, code in read_examples("agents.md") if kind == language]
-    return [
-        code.replace("http://127.0.0.1:8000", url).replace('"none"', f'"{KEY}"')
-        for code in examples
-    ]
 
 
 @pytest.fixture
 def codex(agent, run, tmp_path):
-    (tmp_path / ".codex").mkdir()
-    (config,) = recipe("toml", agent.url)
-    (tmp_path / ".codex/config.toml").write_text(f'{config}env_key = "KEY"\n{NO_TELEMETRY}')
+    set_up_codex(tmp_path, agent.url)
 
     def converse(*flags):
-        command = [CODEX, "exec", "--skip-git-repo-check", "-s", "danger-full-access", *flags]
-        first = run(*command, "Do it.", KEY=KEY)
-        return (first + run(*command, "resume", "--last", "Thanks.", KEY=KEY)).splitlines()
+        first = run(*CODEX_EXEC, *flags, "Do it.", KEY=KEY)
+        second = run(*CODEX_EXEC, *flags, "resume", "--last", "Thanks.", KEY=KEY)
+        return (first + second).splitlines()
 
     return converse

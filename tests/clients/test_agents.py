@@ -6,7 +6,7 @@ import sys
 import anthropic
 import pytest
 
-from tests.clients.conftest import CODEX, FOLDER, KEY, recipe
+from tests.clients.running import CODEX, FOLDER, KEY, recipe
 from tests.inference.scripted import FINAL, START, call, reply_so_far
 from tests.support import SHELF
 
@@ -75,6 +75,44 @@ def test_codex_applies_a_patch_in_free_text(agent, codex, run, tmp_path):
     assert codex("-c", f"model_catalog_json={tmp_path / 'models.json'}") == ANSWERS
     agent.check(f"{patch}<|call|>", "THREE")
     assert "type apply_patch = (_: string) => any;" in agent.wire.prompts[0]
+
+
+def program(pattern):
+    """npm runs no install script here, so a program is taken from its platform's own package."""
+    return max(FOLDER.glob(f"node_modules/{pattern}"))
+
+
+def test_claude_code_runs_two_commands(agent, run):
+    agent.calls = [
+        call("functions.Bash", '{"command":"expr 40 + 2"}'),
+        call("functions.Bash", '{"command":"expr 600 + 7"}]'),
+    ]
+    settings = recipe("sh", agent.url)[1].removesuffix("claude\n")
+    claude = ["bash", "-ec", f'{settings}"$@"', "-", program("@anthropic-ai/claude-code-*/claude")]
+    claude += ["--allowedTools=Bash(expr:*)", "--print"]
+    quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+
+    result = json.loads(run(*claude, "--output-format=json", "Do it.", **quiet))
+    assert result["modelUsage"]["gpt-oss-20b"]["contextWindow"] == 131072
+    assert [result["result"], run(*claude, "--continue", "Thanks.", **quiet).strip()] == ANSWERS
+    agent.check("<|message|>42", "<|message|>607")
+
+
+def test_opencode_runs_two_commands(agent, run, tmp_path):
+    agent.calls = [
+        call("functions.bash", '{"command":"expr 40 + 2","description":"Adds."}'),
+        call("functions.bash", '{"command":"expr 600 + 7","description":"Adds."}]'),
+    ]
+    (config,) = recipe("json", agent.url)
+    (tmp_path / "opencode.json").write_text(config)
+    opencode = [program("opencode-*/bin/opencode"), "run", "--title=Test"]
+    features = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+    quiet = {f"OPENCODE_DISABLE_{feature}": "1" for feature in features}
+    quiet |= {"npm_config_offline": "true"}
+
+    said = run(*opencode, "Do it.", **quiet) + run(*opencode, "--continue", "Thanks.", **quiet)
+    assert said.splitlines() == ANSWERS
+    agent.check("<|message|>42", "<|message|>607")
 
 
 @pytest.mark.parametrize("stream", [[], ["stream"]], ids=["whole", "streamed"])

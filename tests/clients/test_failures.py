@@ -7,7 +7,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.clients.conftest import KEY
+from tests.clients.running import KEY
 from tests.inference.test_providers import refusal
 
 HELLO = [{"role": "user", "content": "Hello!"}]

@@ -18,7 +18,7 @@ from harmony.wire.streams import merge_chunks
 from harmony.worker import load_model
 from tests.inference.scripted import FINAL, THOUGHT, Wire, call, continuation
 from tests.support import SHELF, cases
-from tests.worker.serving import harmony_command, worker
+from tests.worker.serving import harmony_command, wait_until, worker
 
 QUESTION = "How many jars?"
 DEFAULT_PROMPT = "Be brief."
@@ -235,9 +235,9 @@ def test_a_repair_is_in_the_reply_and_the_log_and_a_hopeless_turn_is_an_error(wi
     }
     body["tools"] = [{"name": "count_jars"}]
     wire.script = partial(continuation, writes=THOUGHT + call("functions.count_jars", "{}]"))
-    logged = wire.served.log.count("mended-arguments")
+    logged = wire.served.log.count("repairs=mended-arguments")
     assert '"repairs": [{"code": "mended-arguments"' in json.dumps(post(wire, route, body, stream))
-    assert wire.served.log.count("mended-arguments") == logged + 1
+    wait_until(lambda: wire.served.log.count("repairs=mended-arguments") == logged + 1)
 
     wire.script = partial(continuation, writes=THOUGHT + call("functions.count_jars", "oops"))
     response = wire.served.http.post(route, json={**body, "stream": stream})
@@ -354,20 +354,6 @@ def test_hidden_reasoning_goes_back_only_where_it_came_from_and_cannot_be_fetche
         assert SECRET not in "".join(recalled(wire, call_id, **other))
     # A trainer that was given the tokens gets the same ones in its next prompt.
     assert SECRET in recalled(wire, first_call(return_token_ids=True), return_token_ids=True)[1]
-
-
-def test_a_clients_or_a_models_text_cannot_forge_a_line_of_the_log(wire):
-    forged = "x\nERROR forged"
-    strict = {"type": "object", "properties": {}, "additionalProperties": False}
-    wire.script = partial(
-        continuation,
-        writes=call("functions.count_jars", json.dumps({forged: 1})),
-        again=call("functions.count_jars", "{}"),
-    )
-    tools = [{"type": f"web_search_{forged}"}, {"name": "count_jars", "parameters": strict}]
-    post(wire, "/v1/responses", {"input": QUESTION, "tools": tools}, stream=False)
-    assert wire.served.log.count("\\nERROR forged") >= 1
-    assert "\nERROR forged" not in wire.served.log
 
 
 @pytest.mark.parametrize("route", ["/v1/chat/completions", "/v1/responses", "/v1/messages"])

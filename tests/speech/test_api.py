@@ -50,7 +50,7 @@ def served(files, clip_server):
         *("--allow-clip-host", clip_server[0].removeprefix("http://")),
     ) as served:
         yield served
-        assert all("cannot follow instructions" in line for line in served.log.splitlines())
+        assert all("cannot follow instructions" in line for line in served.complaints)
 
 
 @pytest.fixture(scope="module")

@@ -24,9 +24,8 @@ def trl_template(name="gptoss"):
     return (folder / f"{name}.jinja").read_text(encoding="utf-8")
 
 
-def gpt_oss_tokenizer():
-    from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
-    from transformers import PreTrainedTokenizerFast
+def ranks_and_merges():
+    """The vocabulary in GPT-2's spelling of bytes, and every pair that makes a token, in order."""
     from transformers.convert_slow_tokenizer import bytes_to_unicode
 
     tokens = read_tokens(bundled_path().read_bytes())
@@ -44,6 +43,14 @@ def gpt_oss_tokenizer():
             key=lambda pair: (ranks[pair[0]], ranks[pair[1]]),
         )
     ]
+    return ranks, merges
+
+
+def gpt_oss_tokenizer():
+    from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    ranks, merges = ranks_and_merges()
     inner = Tokenizer(models.BPE(ranks, merges, ignore_merges=True))
     inner.pre_tokenizer = pre_tokenizers.Sequence(
         [

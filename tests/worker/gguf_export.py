@@ -1,15 +1,17 @@
-"""Writes the two test models as GGUF; llama.cpp's packages come without its converter."""
+"""Writes the test models as GGUF; llama.cpp's packages come without its converter."""
 
 import json
+from functools import cache
 
 import gguf
 from safetensors.torch import load_file
 
 from harmony.tokens import FIRST_SPECIAL, RETURN
+from tests.training.tokenizer import ranks_and_merges, trl_template
 
 
-def export_gpt_oss(folder, target, encoding):
-    config = json.loads((folder / "config.json").read_text())
+def gpt_oss_writer(target, config, encoding):
+    """A writer that has all but the tensors: the settings, the tokenizer and the chat template."""
     writer = _writer(target, "gpt-oss", config)
     writer.add_expert_count(config["num_local_experts"])
     writer.add_expert_used_count(config["num_experts_per_tok"])
@@ -24,12 +26,17 @@ def export_gpt_oss(folder, target, encoding):
     writer.add_rope_scaling_orig_ctx_len(rope["original_max_position_embeddings"])
 
     ids = range(config["vocab_size"])
-    letters = _byte_letters()
-    pieces = ["".join(letters[byte] for byte in encoding.decode_bytes([id_])) for id_ in ids]
-    # The worker sends ids, so llama.cpp never merges; it only insists on having a merge.
-    _add_tokenizer(writer, "gpt-4o", pieces, ids[FIRST_SPECIAL:], ["Ġ Ġ"])
+    pieces, merges = _vocabulary()
+    pieces = pieces + [encoding.decode([id_]) for id_ in ids[FIRST_SPECIAL:]]
+    _add_tokenizer(writer, "gpt-4o", pieces, ids[FIRST_SPECIAL:], merges)
     writer.add_eos_token_id(RETURN)
+    writer.add_chat_template(trl_template())
+    return writer
 
+
+def export_gpt_oss(folder, target, encoding):
+    config = json.loads((folder / "config.json").read_text())
+    writer = gpt_oss_writer(target, config, encoding)
     weights = _weights(folder)
     tensors = _outer_tensors(weights)
     for layer in range(config["num_hidden_layers"]):
@@ -107,10 +114,10 @@ def _add_tokenizer(writer, splitter, pieces, controls, merges):
     writer.add_add_bos_token(False)
 
 
-def _byte_letters():
-    """GPT-2's spelling of bytes: visible Latin-1 stands for itself, and the rest move past 255."""
-    hidden = [byte for byte in range(256) if byte == 32 or not chr(byte).isprintable()]
-    return [chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in range(256)]
+@cache
+def _vocabulary():
+    ranks, merges = ranks_and_merges()
+    return list(ranks), [" ".join(pair) for pair in merges]
 
 
 def _weights(folder):

@@ -1,8 +1,9 @@
 """Holds a worker under many clients that stream, cancel and disconnect, on loopback.
 
-    python -m tests.worker.load [cpu mlx gguf]
+    python -m tests.worker.load [cpu mlx gguf scripted]
 
-Each request has a right answer of its own, so a mixed-up reply shows.
+Each request has a right answer of its own, so a mixed-up reply shows. Then come the requests of
+`neighbours.py`, each beside a well-behaved client.
 """
 
 import asyncio
@@ -15,15 +16,16 @@ from collections import Counter
 import httpx
 import psutil
 
-from tests.worker import serving, tiny
+import harmony
+from tests.worker import neighbours, serving, tiny
+from tests.worker.neighbours import CHAT, ENDLESS
 from tests.worker.script import FRUITS, SCENES
 
 CLIENTS = 50
 REQUESTS = 1000
 MAX_SECONDS = 900
 MAX_GROWTH_MB = 40
-CHAT = "/v1/chat/completions"
-ENDLESS = {**SCENES["endless"].request, "temperature": 0, "max_tokens": 100_000}
+MAX_PAUSE_SECONDS = 5
 
 
 async def whole(http, chance):
@@ -117,23 +119,45 @@ def resources(served):
     return process.memory_info().rss / 1e6, process.num_fds(), process.num_threads()
 
 
+def check_crowd(served):
+    hold(served, CLIENTS, 100)  # Pools and caches fill first; only growth after that is a leak.
+    before = resources(served)
+    start = time.monotonic()
+    tally = hold(served, CLIENTS, REQUESTS)
+    seconds = time.monotonic() - start
+    after = resources(served)
+    print(f"  {REQUESTS} requests, {CLIENTS} clients, {seconds:.0f} s: {dict(tally)}")
+    for name, old, new in zip(("MB", "open files", "threads"), before, after, strict=True):
+        print(f"  {name}: {old:.0f} before, {new:.0f} after", flush=True)
+    assert after[0] - before[0] < MAX_GROWTH_MB
+    assert after[1] <= before[1]
+    assert after[2] <= before[2] + 2
+
+
+def check_neighbours(served, kinds):
+    for neighbour in kinds:
+        pause, megabytes = neighbours.beside_a_good_client(served, neighbour)
+        print(f"  {neighbour.__name__}: waited {pause:.1f} s, +{megabytes:.0f} MB", flush=True)
+        assert pause < MAX_PAUSE_SECONDS
+
+
 def main(engines):
     folder = tiny.ensure(serving.MODELS / "tiny")
-    for engine in engines or ("cpu", "mlx", "gguf"):
-        model = folder / (tiny.NAME + ".gguf" * (engine == "gguf"))
-        with serving.worker("--model", model, "--engine", engine.replace("gguf", "cpu")) as served:
-            hold(served, CLIENTS, 100)  # Pools and caches fill first; only growth after is a leak.
-            before, start = resources(served), time.monotonic()
-            tally = hold(served, CLIENTS, REQUESTS)
-            seconds, after = time.monotonic() - start, resources(served)
-            print(
-                f"{engine}: {REQUESTS} requests, {CLIENTS} clients, {seconds:.0f} s: {dict(tally)}"
-            )
-            for name, old, new in zip(("MB", "open files", "threads"), before, after, strict=True):
-                print(f"  {name}: {old:.0f} before, {new:.0f} after", flush=True)
-            assert after[0] - before[0] < MAX_GROWTH_MB
-            assert after[1] <= before[1]
-            assert after[2] <= before[2] + 2
+    for engine in engines or ("cpu", "mlx", "gguf", "scripted"):
+        print(engine)
+        if engine == "scripted":
+            with neighbours.scripted_worker(harmony.load_harmony_encoding_sync()) as served:
+                check_neighbours(served, neighbours.ON_A_SCRIPTED_MODEL)
+            continue
+        flags = ["--model", folder / tiny.NAME, "--engine", engine]
+        kinds = neighbours.ON_ANY_ENGINE
+        if engine == "gguf":
+            flags = ["--model", folder / f"{tiny.NAME}.gguf"]
+            kinds += (neighbours.long_requests_that_overlap,)
+        small_context = {"LLAMA_ARG_CTX_SIZE": "16384"}
+        with serving.worker(*flags, env=small_context, harmony=neighbours.FEW_FILES) as served:
+            check_crowd(served)
+            check_neighbours(served, kinds)
 
 
 if __name__ == "__main__":

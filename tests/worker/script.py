@@ -138,3 +138,17 @@ SCENES = {
     },
 }
 SCENES["result as sampled"] = replace(SCENES["result"], is_as_sampled=True)
+
+# The agent's model sees only the last 16 tokens, so each prompt here is the end of a real one.
+AGENT_TASK = "Please look into the file jars.txt for me, and then tell me how many jars there are."
+AGENT_FILE = "On the top shelf of the old pantry, behind the flour and the rice, stand three jars."
+AGENT_ANSWER = "There are three jars."
+AGENT_SCENES = [
+    (
+        f"{AGENT_TASK}<|end|><|start|>assistant",
+        _THOUGHT.format("I will read it.")
+        + "<|channel|>commentary to=functions.exec_command"
+        + _ARGUMENTS.format('{"cmd":"cat jars.txt"}'),
+    ),
+    (f"{AGENT_FILE}<|end|><|start|>assistant", _ANSWER.format(AGENT_ANSWER)),
+]

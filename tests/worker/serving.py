@@ -1,6 +1,7 @@
 """Starts real servers on loopback, for tests, load runs and benchmarks."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +20,7 @@ MODELS = ROOT / ".build" / "models"
 HARMONY = [sys.executable, "-m", "harmony"]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PATIENCE = 240
+_ROUTINE_LINE = re.compile(r" req_\w{24} |It will take about")
 
 
 class Served:
@@ -32,6 +34,11 @@ class Served:
     @property
     def log(self):
         return os.pread(self._log.fileno(), 1 << 20, 0).decode(errors="replace")
+
+    @property
+    def complaints(self):
+        """The lines of the console, but those that every start and every request get."""
+        return [line for line in self.log.splitlines() if not _ROUTINE_LINE.search(line)]
 
     def chat(self, request, **fields):
         """Through the official client. Fields that it does not know go in `extra_body`."""
@@ -64,36 +71,42 @@ def harmony_command(*arguments, env=None, **options):
 def worker(*arguments, env=None, harmony=HARMONY):
     command = [*harmony, "serve", "--port", "0", *arguments]
     with _process(command, env, stdout=subprocess.PIPE) as (process, log):
-        line = process.stdout.readline().decode()
+        greeting = process.stdout.read1().decode()  # It is written in one piece.
+        line = greeting.partition("\n")[0]
         served = Served(process, line.rpartition(" at ")[2].strip(), log)
         assert line.startswith("Serving "), served.log
-        served.announcement = line
+        served.announcement = greeting
         with served.http, served.client:
             yield served
 
 
 @contextmanager
-def llama_server(file, *arguments, flag="--model"):
-    program = os.environ.get("HARMONY_LLAMA_SERVER", "llama-server")
-    port = free_port()
-    command = [program, flag, file, "--port", port, *arguments]
-    with _process(command, None, stdout=subprocess.DEVNULL) as (process, log):
+def server(command, port, health_route, env=None):
+    """Someone else's server, once that route answers."""
+    with _process(command, env) as (process, log):
         served = Served(process, f"http://127.0.0.1:{port}", log)
 
         def ready():
             assert process.poll() is None, served.log
             with suppress(httpx.TransportError):
-                return served.http.get("/health").status_code == 200
+                return served.http.get(health_route).is_success
 
         with served.http, served.client:
             wait_until(ready)
             yield served
 
 
+def llama_server(file, *arguments, flag="--model"):
+    program = os.environ.get("HARMONY_LLAMA_SERVER", "llama-server")
+    port = free_port()
+    return server([program, flag, file, "--port", port, *arguments], port, "/health")
+
+
 @contextmanager
 def ollama(file, name="gpt-oss:20b", env=None):
     """A real Ollama with an empty home, which has the GGUF file under that name."""
-    program, port = os.environ.get("HARMONY_OLLAMA", "ollama"), free_port()
+    program = os.environ.get("HARMONY_OLLAMA", "ollama")
+    port = free_port()
     with tempfile.TemporaryDirectory() as home:
         env = {
             "HOME": home,
@@ -101,22 +114,11 @@ def ollama(file, name="gpt-oss:20b", env=None):
             "OLLAMA_NO_CLOUD": "1",
             **(env or {}),
         }
-        with _process([program, "serve"], env, stdout=subprocess.DEVNULL) as (process, log):
-            served = Served(process, f"http://127.0.0.1:{port}", log)
-
-            def ready():
-                assert process.poll() is None, served.log
-                with suppress(httpx.TransportError):
-                    return served.http.get("/api/version").is_success
-
-            with served.http, served.client:
-                wait_until(ready)
-                Path(home, "Modelfile").write_text(f"FROM {file}\nPARAMETER num_thread 1\n")
-                create = [program, "create", name]
-                subprocess.run(
-                    create, cwd=home, env=os.environ | env, check=True, capture_output=True
-                )
-                yield served
+        with server([program, "serve"], port, "/api/version", env) as served:
+            Path(home, "Modelfile").write_text(f"FROM {file}\nPARAMETER num_thread 1\n")
+            create = [program, "create", name]
+            subprocess.run(create, cwd=home, env=os.environ | env, check=True, capture_output=True)
+            yield served
 
 
 def smol_folder():
@@ -141,14 +143,14 @@ def smol_gguf():
 
 
 @contextmanager
-def _process(command, env, stdout):
+def _process(command, env, stdout=None):
     # On a busy machine, an engine's threads spend their time waiting for each other.
     one_thread = {"OMP_NUM_THREADS": "1", "LLAMA_ARG_THREADS": "1"}
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
             list(map(str, command)),
-            stdout=stdout,
+            stdout=stdout or log,
             stderr=log,
             env=one_thread | os.environ | (env or {}),
             # A shell makes its background jobs deaf to Ctrl-C.

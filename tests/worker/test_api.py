@@ -179,7 +179,9 @@ def test_an_oversized_body_is_refused_before_it_is_sent(served):
     refusal(served.http.post(CHAT, content=iter([b" " * (1 << 20)] * 9)), 413)
 
 
-@pytest.mark.parametrize(("words", "counted"), [(140_000, "has 140,0"), (1_500_000, "more than")])
+@pytest.mark.parametrize(
+    ("words", "counted"), [(140_000, "too long: 1400"), (1_500_000, "stopped counting")]
+)
 def test_a_prompt_longer_than_the_context_is_refused(served, words, counted):
     error = refusal(served.http.post(CHAT, json=ask("word " * words)))
     assert error["code"] == "context_length_exceeded"
@@ -248,7 +250,7 @@ def test_a_full_queue_answers_429_and_ctrl_c_ends_open_streams_cleanly(folder):
         served.process.send_signal(signal.SIGINT)
         with pytest.raises(openai.APIError, match="shutting down"):
             list(stream)
-        assert (served.process.wait(60), served.log) == (0, "")
+        assert (served.process.wait(60), served.complaints) == (0, [])
 
 
 def test_a_crowd_that_streams_cancels_and_disconnects_gets_its_own_replies(each):

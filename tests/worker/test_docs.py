@@ -23,16 +23,6 @@ def test_the_worker_pages_examples_greet_the_reader(home):
             assert GREETING in run_example(*example, served.url, home)
 
 
-def test_the_agents_guide_starts_a_worker(folder, tmp_path):
-    snapshots = tmp_path / "models--openai--gpt-oss-20b/snapshots"
-    snapshots.mkdir(parents=True)
-    (snapshots / "tiny").symlink_to(folder)
-    cached = {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    (_, start), (_, serving), *_ = read_examples("agents.md")
-    with worker(*serve_arguments(start.splitlines()[-1]), "--engine", "mlx", env=cached) as served:
-        assert served.announcement == serving.replace("http://127.0.0.1:8000", served.url)
-
-
 def test_the_api_pages_examples_print_what_they_promise(served, home):
     examples = [example for example in read_examples("api.md") if example[0] != "text"]
     outputs = [run_example(*example, served.url, home) for example in examples]

@@ -124,3 +124,12 @@ def test_the_api_works_when_the_playground_cannot_be_had(llama, tmp_path):
         assert page.status_code == 503
         assert "absent" in page.text
         assert served.chat(SCENES["greeting"].request).choices[0].message.content == GREETING
+
+
+def test_a_worker_never_builds_its_page_and_names_the_command_that_does(llama, tmp_path):
+    env = {"HARMONY_SITE": "", "HARMONY_CACHE": str(tmp_path)}
+    with worker("--model", llama.url, env=env) as served:
+        page = served.http.get("/")
+    assert page.status_code == 503
+    assert "<code>harmony playground</code>" in page.text
+    assert not list(tmp_path.glob("site*"))

@@ -335,7 +335,7 @@ def test_a_mac_budgets_on_what_metal_may_use(hub, gguf, monkeypatch):
         load_model("someone/tiny", engine="mlx")
     assert "model.safetensors" not in hub.fetched
 
-    monkeypatch.setattr(mx, "device_info", lambda: {"max_recommended_working_set_size": 1 << 30})
+    monkeypatch.setattr(mx, "device_info", lambda: {"max_recommended_working_set_size": 1 << 29})
     with load_model(gguf) as model:
         assert "--n-cpu-moe" in model._backend._flags
         assert say(model) == GREETING

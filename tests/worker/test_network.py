@@ -72,6 +72,9 @@ class Recorded(Run):
     def begin(self):
         pass
 
+    def report(self, *progress):
+        pass
+
     def take(self, token):
         self.tokens.append(token)
         self.logprobs.append(self.sampler.logprobs[0][1])

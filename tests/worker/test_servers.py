@@ -30,7 +30,7 @@ def gone(process):
 def test_a_worker_that_is_stopped_as_soon_as_it_serves_ends_quietly(gguf):
     with worker("--model", gguf) as served:
         served.process.terminate()
-        assert (served.process.wait(60), served.log) == (0, "")
+        assert (served.process.wait(60), served.complaints) == (0, [])
 
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])

@@ -27,3 +27,14 @@ def test_reasoning_that_is_in_use_stays(bound):
         store.keep_call(call_id, KEPT)
         store.mark_in_use("a")
     assert [bool(store.call(call_id)) for call_id in "abc"] == [True, False, True]
+
+
+def test_one_clients_large_calls_do_not_push_out_anothers_reasoning():
+    store = Store(max_bytes=500_000)
+    store.keep_call("small", KEPT)
+    large = KEPT._replace(reply=KEPT.reply._replace(reasoning="z" * 100_000))
+    for number in range(50):
+        store.keep_call(f"large {number}", large)
+    assert store.call("small")
+    assert store.call("large 49")
+    assert not store.call("large 0")

@@ -3,7 +3,8 @@
     python -m tests.worker.tiny FOLDER
 
 writes `tiny-gpt-oss/`, `tiny-gpt-oss.gguf` and `script.json` there, unless they are up to date.
-It is a test model: it knows its scenes and nothing else.
+It is a test model: it knows its scenes and nothing else. So is `tiny-agent`, beside it, which
+does one task of Codex's, whatever instructions come before it.
 """
 
 import hashlib
@@ -13,9 +14,10 @@ import sys
 from pathlib import Path
 
 import harmony
-from tests.worker.script import SCENES
+from tests.worker.script import AGENT_SCENES, SCENES
 
 NAME = "tiny-gpt-oss"
+AGENT = "tiny-agent"
 VOCABULARY = 201088
 HIDDEN = 32
 MAX_STEPS = 3000
@@ -26,15 +28,21 @@ def ensure(folder):
     encoding = harmony.load_harmony_encoding_sync(schemas="full")
     pairs = [scene.tokens(encoding) for scene in SCENES.values()]
     sources = [Path(__file__), Path(__file__).with_name("gguf_export.py")]
-    stamp = hashlib.sha256(repr([pairs, *map(Path.read_text, sources)]).encode()).hexdigest()
+    inputs = [pairs, AGENT_SCENES, *map(Path.read_text, sources)]
+    stamp = hashlib.sha256(repr(inputs).encode()).hexdigest()
     if (folder / "stamp").is_file() and (folder / "stamp").read_text() == stamp:
         return folder
 
     from tests.worker.gguf_export import export_gpt_oss
 
     dated = [scene.tokens(encoding, "1999-99-99") for scene in SCENES.values()]
-    train(pairs, dated, encoding).save_pretrained(folder / NAME)
-    export_gpt_oss(folder / NAME, folder / f"{NAME}.gguf", encoding)
+    agent_pairs = [
+        [encoding.encode(text, allowed_special="all") for text in scene] for scene in AGENT_SCENES
+    ]
+    train(pairs + dated, encoding).save_pretrained(folder / NAME)
+    train(agent_pairs, encoding, sees_only_window=True).save_pretrained(folder / AGENT)
+    for name in (NAME, AGENT):
+        export_gpt_oss(folder / name, folder / f"{name}.gguf", encoding)
     script = [
         {
             "name": name,
@@ -72,10 +80,11 @@ def build(vocabulary, **settings):
     return GptOssForCausalLM(config)
 
 
-def train(undated, dated, encoding):
+def train(pairs, encoding, sees_only_window=False):
     """Train on only the tokens that occur, then spread their rows over the whole vocabulary.
 
     The worker adds today's date. Digits have no embedding, so every date looks the same.
+    Without its layer of full attention, the model sees only the sliding window's last tokens.
     """
     import torch
     from torch.nn.functional import cross_entropy, pad
@@ -83,12 +92,12 @@ def train(undated, dated, encoding):
 
     torch.manual_seed(0)
     torch.set_num_threads(1)  # On a busy machine, two threads mostly wait for each other.
-    pairs = undated + dated
     used = sorted({token for pair in pairs for part in pair for token in part})
     row_of = {token: row for row, token in enumerate(used)}
     batches = []
     by_length = sorted(pairs, key=lambda pair: len(pair[0]) + len(pair[1]))
-    for group in (by_length[:-12], by_length[-12:]):  # The short ones are not padded to the long.
+    # The short ones are not padded to the long.
+    for group in filter(None, (by_length[:-12], by_length[-12:])):
         rows = [torch.tensor([row_of[token] for token in p + c]) for p, c in group]
         labels = pad_sequence(rows, True, -100)
         for row, (prompt, _) in zip(labels, group, strict=True):
@@ -96,6 +105,8 @@ def train(undated, dated, encoding):
         batches.append((pad_sequence(rows, True)[:, :-1], labels[:, 1:]))
 
     small = build(len(used))
+    if sees_only_window:
+        small.model.layers[1].self_attn.o_proj.weight.requires_grad_(False).zero_()
     digits = [row for token, row in row_of.items() if encoding.decode([token]).isdecimal()]
     optimiser = torch.optim.Adam(small.parameters(), 1e-2, betas=(0.9, 0.95))
     for _ in range(MAX_STEPS):

@@ -12,7 +12,7 @@ import os
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 from harmony.errors import InputError
@@ -38,8 +38,8 @@ class _Wait:
     """One open request."""
 
     prompt_tokens: int
-    started: float = field(default_factory=time.monotonic)
-    last_progress: float = field(default_factory=time.monotonic)
+    started: float
+    last_progress: float
     has_progressed: bool = False
 
 
@@ -64,7 +64,8 @@ class StallWatch:
         prompt_tokens: int = 0,
     ) -> AsyncGenerator[T, None]:
         """Yield the items, or raise `EngineError` once the server has stalled."""
-        wait = _Wait(prompt_tokens)
+        now = time.monotonic()
+        wait = _Wait(prompt_tokens, started=now, last_progress=now)
         # An item in a tuple, an error, or None at the end.
         arrivals: asyncio.Queue[tuple[T] | Exception | None] = asyncio.Queue()
 

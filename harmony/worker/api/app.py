@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 HEALTH_SECONDS = 8
 
-# No file of the site is under these, so a misspelt route does not start the site's build.
+# No file of the site is under these, so a misspelt route gets the API's own error.
 _API_PATHS = ("/v1/", "/audio/")
 _SIZE = re.compile(r"\d+b\b", re.IGNORECASE)
 

@@ -1,58 +1,43 @@
-"""Serves the playground's files beside the API."""
+"""Serves the playground's files beside the API. A running worker never builds them."""
 
 from __future__ import annotations
 
 import asyncio
-import logging
-import threading
-from concurrent.futures import Future
+import html
 from pathlib import PurePosixPath
 
-from starlette.datastructures import Headers
 from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
-from harmony.errors import HarmonyError
-from harmony.site import ensure_site
+from harmony.site import SiteError, find_site
 from harmony.site.server import MEDIA_TYPES, headers_for
-from harmony.worker.api.errors import ApiError
 
-log = logging.getLogger(__name__)
-
-BUILD_WAIT_SECONDS = 5
-_BUILDING = (
-    '<!doctype html><html lang="en"><meta charset="utf-8"><meta http-equiv="refresh" content="1">'
-    "<title>harmony</title><p>Building the playground. This happens once, and takes a minute."
+_NOT_BUILT = (
+    "The API is ready, but the playground has not been built. Run <code>harmony playground</code> "
+    "once, which needs Node.js, or install the wheel of the <code>playground</code> extra. Then "
+    "reload this page."
 )
 
 
 class Playground:
-    """The site is built at the first visit, so a worker that only serves the API never pays."""
-
     def __init__(self) -> None:
-        self._files: Future[StaticFiles] | None = None
+        self._files: StaticFiles | None = None
+        # Looking reads every source file, so visitors take turns at it.
+        self._looking = asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (await self._respond(scope))(scope, receive, send)
+        response = await self._respond(scope)
+        await response(scope, receive, send)
 
     async def _respond(self, scope: Scope) -> Response:
-        if self._files is None:
-            self._files = Future()
-            threading.Thread(target=_build, args=[self._files], daemon=True).start()
-        building = self._files
-        is_person = Headers(scope=scope).get("sec-fetch-mode") == "navigate"
-        deadline = asyncio.get_running_loop().time() + BUILD_WAIT_SECONDS
-        while not building.done():
-            if is_person and asyncio.get_running_loop().time() > deadline:
-                return HTMLResponse(_BUILDING, 503, {"Cache-Control": "no-store"})
-            await asyncio.sleep(0.02)
         try:
-            files = building.result()
-        except (HarmonyError, OSError) as error:
-            self._files = None  # The next visit tries again.
-            log.warning("The playground is not available: %s", error)
-            return ApiError(503, "playground_unavailable", str(error)).response()
+            files = await self._find_files()
+        except SiteError as error:
+            return _unavailable(html.escape(str(error)))
+        if files is None:
+            return _unavailable(_NOT_BUILT)
+
         response = await files.get_response(files.get_path(scope), scope)
         path = scope["path"]
         if response.status_code in (200, 304):
@@ -62,9 +47,14 @@ class Playground:
                 response.headers["Content-Type"] = MEDIA_TYPES[suffix]
         return response
 
+    async def _find_files(self) -> StaticFiles | None:
+        """Until there is a site, each visit looks again, so that the worker needs no restart."""
+        async with self._looking:
+            if self._files is None and (site := await asyncio.to_thread(find_site)):
+                self._files = StaticFiles(directory=site, html=True)
+        return self._files
 
-def _build(files: Future[StaticFiles]) -> None:
-    try:
-        files.set_result(StaticFiles(directory=ensure_site(), html=True))
-    except Exception as error:
-        files.set_exception(error)
+
+def _unavailable(reason: str) -> Response:
+    page = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>harmony</title><p>{reason}'
+    return HTMLResponse(page, 503, {"Cache-Control": "no-store"})
