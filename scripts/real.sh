@@ -11,7 +11,8 @@ vllm_environment() {
   [[ -f $folder/stamp && $(<"$folder/stamp") == "$VLLM_VERSION" ]] && return
   say "setting up the vllm environment (3 GB)"
   "${PYTHON:-python3}" -m venv "$folder"
-  local pip=("$folder/bin/python" -m pip install --quiet --quiet --disable-pip-version-check --no-compile)
+  local pip=("$folder/bin/python" -m pip install --quiet --quiet --no-compile
+    --disable-pip-version-check --no-warn-conflicts)
   "${pip[@]}" --no-deps "vllm==$VLLM_VERSION"
   sed -n 's/^Requires-Dist: //p' "$folder"/lib/*/site-packages/vllm-*.dist-info/METADATA |
     grep -v 'extra ==' |

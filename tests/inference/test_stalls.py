@@ -5,7 +5,7 @@ import selectors
 
 import pytest
 
-from harmony.inference import EngineError
+from harmony.inference.errors import EngineError
 from harmony.inference.servers import stalls
 
 

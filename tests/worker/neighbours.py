@@ -131,12 +131,13 @@ def idle_sockets(served):
 
 
 def clients_that_stop_reading(served):
+    """The worker hangs up on them after a minute."""
     body = json.dumps({**ENDLESS, "stream": True}).encode()
     with ExitStack() as stack:
         for _ in range(3):
             connect(served, stack).sendall(head(len(body)) + body)
         wait_until(lambda: served.http.get("/health").json()["requests"] >= 3)
-        time.sleep(3)
+        wait_until(lambda: served.log.count(f"{CHAT} 499") >= 3)
 
 
 def long_requests_that_overlap(served):

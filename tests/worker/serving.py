@@ -71,11 +71,11 @@ def harmony_command(*arguments, env=None, **options):
 def worker(*arguments, env=None, harmony=HARMONY):
     command = [*harmony, "serve", "--port", "0", *arguments]
     with _process(command, env, stdout=subprocess.PIPE) as (process, log):
-        greeting = process.stdout.read1().decode()  # It is written in one piece.
+        greeting = process.stdout.read1().decode().rstrip()  # It is written in one piece.
         line = greeting.partition("\n")[0]
         served = Served(process, line.rpartition(" at ")[2].strip(), log)
         assert line.startswith("Serving "), served.log
-        served.announcement = greeting
+        served.announcement = f"{greeting}\n"
         with served.http, served.client:
             yield served
 

@@ -17,7 +17,9 @@ def scripted(encoding):
         yield served
 
 
-@pytest.mark.parametrize("neighbour", neighbours.ON_ANY_ENGINE + neighbours.ON_A_SCRIPTED_MODEL)
+@pytest.mark.parametrize(
+    "neighbour", [*neighbours.ON_ANY_ENGINE, neighbours.a_pattern_that_backtracks]
+)
 def test_a_good_client_sees_no_error(scripted, neighbour):
     _, megabytes = beside_a_good_client(scripted, neighbour)
     assert megabytes < 250

@@ -32,7 +32,16 @@ class Uploads:
     async def read(self, request: Request, max_bytes: int) -> bytearray:
         if int(request.headers.get("content-length", 0)) > max_bytes:
             raise _too_large(f"{max_bytes:,} bytes")
-        reader = asyncio.ensure_future(self._collect(request, max_bytes))
+        body = bytearray()
+        reader = asyncio.ensure_future(self._collect(request, body, max_bytes))
+        try:
+            await self._wait_for(reader)
+        except BaseException:
+            body.clear()  # The error's traceback would hold it until the next collection.
+            raise
+        return body
+
+    async def _wait_for(self, reader: asyncio.Task[None]) -> None:
         try:
             finished, _ = await asyncio.wait([reader], timeout=BODY_SECONDS)
         finally:
@@ -43,12 +52,11 @@ class Uploads:
         if reader.cancelled():
             message = "Too many large requests are arriving at once. Try again shortly."
             raise ApiError(429, "too_many_uploads", message)
-        return reader.result()
+        reader.result()
 
-    async def _collect(self, request: Request, max_bytes: int) -> bytearray:
+    async def _collect(self, request: Request, body: bytearray, max_bytes: int) -> None:
         reader = asyncio.current_task()
         assert reader
-        body = bytearray()
         async for piece in request.stream():
             body.extend(piece)
             if len(body) > max_bytes:
@@ -56,7 +64,6 @@ class Uploads:
             self._sizes.pop(reader, None)
             self._sizes[reader] = len(body)
             self._make_room()
-        return body
 
     def _make_room(self) -> None:
         while sum(self._sizes.values()) > MAX_UPLOAD_BYTES:
