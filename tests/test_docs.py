@@ -7,10 +7,12 @@ import os
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+from harmony.cli import COMMANDS, main
 from harmony.files import Log
 from tests.support import ROOT
 
@@ -75,3 +77,21 @@ def test_every_diagnostic_code_is_documented():
     table = (ROOT / "docs" / "parsing.md").read_text(encoding="utf-8")
     codes = r"([a-z]+(?:-[a-z0-9]+)+)"
     assert set(re.findall(f'"{codes}"', source)) == set(re.findall(f"`{codes}`", table))
+
+
+def test_the_reference_lists_every_public_name_and_flag(capsys):
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    rows = [re.findall("`([^`]+)`", line) for line in page.splitlines() if line.startswith("| ")]
+
+    def listed(owner):
+        return {name for row in rows if row[:1] == [owner] for name in row[1:]}
+
+    modules = {row[0] for row in rows if row and re.fullmatch(r"harmony(\.\w+)?", row[0])}
+    assert len(modules) == 9
+    for module in modules:
+        assert listed(module) - {"openai-harmony"} == set(import_module(module).__all__), module
+    for command in COMMANDS:
+        with pytest.raises(SystemExit):
+            main([command, "--help"])
+        usage = capsys.readouterr().out.partition("\n\n")[0]
+        assert listed(command) == set(re.findall(r"--?[a-z][a-z-]*", usage)) - {"-h"}, command

@@ -17,7 +17,8 @@ def home(folder, models, tmp_path, monkeypatch):
 
 
 def test_the_worker_pages_examples_greet_the_reader(home):
-    (_, start), *examples = read_examples("worker.md")
+    (_, start), ask, _ = read_examples("worker.md")
+    examples = [ask, *read_examples("models.md")]
     with worker(*serve_arguments(start)) as served:
         for example in examples:
             assert GREETING in run_example(*example, served.url, home)
