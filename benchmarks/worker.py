@@ -13,6 +13,7 @@ import random
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -55,10 +56,8 @@ def measure(model, engine):
     else:
         path = tiny.ensure(serving.MODELS / "tiny") / (tiny.NAME + ".gguf" * (engine == "gguf"))
     count = 32 if model == "smol" or engine == "mlx" else 128
-    with (
-        serving.worker("--model", path, "--engine", engine.replace("gguf", "cpu")) as served,
-        bare_engine(engine, path) as (bare, bare_pid),
-    ):
+    flags = ["--model", path, "--engine", engine.replace("gguf", "cpu")]
+    with serving.worker(*flags) as served, bare_engine(engine, path) as (bare, bare_pid):
         for clients in CLIENTS:
             asked, prompts = zip(*requests(model, clients), strict=True)
             api_speed(served, asked, 2), bare(prompts, 2)
@@ -67,19 +66,14 @@ def measure(model, engine):
                 if engine != "gguf":  # There, both sides keep their prompts; here only ours would.
                     forget_prompts(served)
                 rounds.append((api_speed(served, asked, count), bare(prompts, count)))
-            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-            low, ratio, high = statistics.quantiles(api / plain for api, plain in rounds)
-            yield (
-                f"tokens/s in all, {clients} at once",
-                *(f"{ours:.1f}", f"{theirs:.1f} bare", f"{ratio:.0%} ({low:.0%} to {high:.0%})"),
-                target("≥ 95%", ratio >= 0.95),
-            )
+            yield speed_row(f"tokens/s in all, {clients} at once", rounds, "bare", 0.95)
         memory, bare_memory = peak_memory(served.process.pid), peak_memory(bare_pid)
         limit = 1.1 if engine == "gguf" else 1.15
         yield (
             *("peak MB", f"{memory:.0f}", f"{bare_memory:.0f} bare", f"{memory / bare_memory:.0%}"),
             target(f"≤ {limit:.0%}", memory <= limit * bare_memory),
         )
+        yield measure_log(served, flags, [asked for asked, _ in requests(model, 8)], count)
         reused, earlier = least_reuse(served)
         yield (
             "tokens reused by four interleaved conversations, at the worst turn",
@@ -91,6 +85,28 @@ def measure(model, engine):
             *("first token of a second turn", f"{again:.3f} s", f"{new:.2f} s if new"),
             *(f"{new / again:.0f}x", target("≥ 5x", new >= 5 * again)),
         )
+
+
+def speed_row(measure, rounds, peer, least_ratio):
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    low, ratio, high = statistics.quantiles(mine / other for mine, other in rounds)
+    return (
+        *(measure, f"{ours:.1f}", f"{theirs:.1f} {peer}", f"{ratio:.0%} ({low:.0%} to {high:.0%})"),
+        target(f"≥ {least_ratio:.0%}", ratio >= least_ratio),
+    )
+
+
+def measure_log(served, flags, asked, count):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving.worker(*flags, "--log", Path(folder, "log.jsonl")) as logging,
+    ):
+        api_speed(logging, asked, 2)
+        rounds = [
+            (api_speed(logging, asked, count), api_speed(served, asked, count))
+            for _ in range(ROUNDS)
+        ]
+    return speed_row(f"tokens/s with --log, {len(asked)} at once", rounds, "without", 0.98)
 
 
 def forget_prompts(served):

@@ -94,4 +94,6 @@ def test_the_reference_lists_every_public_name_and_flag(capsys):
         with pytest.raises(SystemExit):
             main([command, "--help"])
         usage = capsys.readouterr().out.partition("\n\n")[0]
-        assert listed(command) == set(re.findall(r"--?[a-z][a-z-]*", usage)) - {"-h"}, command
+        assert listed(command) == set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", usage)) - {"-h"}, (
+            command
+        )

@@ -241,7 +241,8 @@ class LlamaBackend(RemoteCompletions):
             "cache_prompt": True,
             "return_progress": True,
             "timings_per_token": True,  # For `cache_n`; we hang up before the last event.
-            "samplers": ["penalties", "temperature", "top_k", "top_p", "min_p"],
+            # Temperature does not change which tokens `top_k` keeps, and is cheaper on those few.
+            "samplers": ["penalties", "top_k", "temperature", "top_p", "min_p"],
             "top_k": settings["top_k"] if settings["temperature"] else 1,
             "repeat_last_n": PENALTY_WINDOW,
             "seed": settings["seed"] % 0xFFFFFFFF,  # That value itself asks for a random seed.
