@@ -4,230 +4,306 @@ import argparse
 import asyncio
 import json
 import os
+import signal
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, aclosing, contextmanager, nullcontext
-from typing import Any, BinaryIO
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, aclosing, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from harmony import defaults
 from harmony.cli import model_options
 from harmony.cli.doctor import KEY_VARIABLE
-from harmony.cli.options import encoding_from, positive_int
-from harmony.cli.streams import add_format_option, note, progress_bar
-from harmony.errors import InputError, InputWarning
-from harmony.evaluation import Check, Report, Result, Suite, evaluate, read_suite
-from harmony.files import FileError
+from harmony.cli.eval_report import report_lines
+from harmony.cli.options import OnlyOnce, positive_int
+from harmony.cli.streams import add_format_option, names_in, note, progress_bar
+from harmony.errors import HarmonyError, InputError, InputWarning
+from harmony.evaluation import Check, Report, Suite, Variant, evaluate, read_suite
+from harmony.evaluation.storage import ResultsFile, holds_results, open_results
 from harmony.files.paths import RowSource, files_at
-from harmony.files.saving import Destination
 from harmony.inference import Sampling, StreamingModel, connect
 from harmony.inference.sampling import RANGES
-from harmony.nesting import load_json
+from harmony.inference.servers.server import server_root
 from harmony.wire.requests.node import kind_of_warning
 from harmony.worker.model import NativeModel
 
-_LINE_START = b'{"version": 1, "passed": '
-_USUAL = {"dialect": defaults.DIALECT, "schemas": defaults.SCHEMAS}
-_CHECKS_SHOWN = 10
 _FAILURES_SHOWN = 5
+_WARNINGS_SHOWN = 10
+# The file may set these too. Their flags default to None, so that any value can overrule it.
+_DEFAULTS = {"dialect": defaults.DIALECT, "schemas": defaults.SCHEMAS, "date": defaults.LIVE_DATE}
 # The flags that change a reply without changing the model's name.
-_OF_THE_MODEL = (
-    "model",
-    "remote_model",
-    "adapter",
-    "engine",
-    "stop_token",
-    "default_prompt",
-    "date",
-)
+_OF_THE_MODEL = ("model", "remote_model", "adapter", "engine", "stop_token", "default_prompt")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="an evaluation, or any file of conversations")
-    parser.add_argument(
+    add = parser.add_argument
+    add("file", help="an evaluation, a benchmark, or any file of conversations")
+    add(
         "--check",
         action="append",
         default=[],
         metavar="KIND=VALUE",
-        help="for every row: calls, arguments_fit, contains, matches or python; may be repeated",
+        help="for every row: correct, calls, arguments_fit, contains, matches or python; "
+        "may be repeated",
     )
-    parser.add_argument("--runs", type=positive_int, metavar="N", help="of each row (default: 1)")
-    parser.add_argument(
-        "--output", metavar="FILE", help="add results here, and skip the runs that it already holds"
+    add("--answers", action=OnlyOnce, metavar="FILE", help="BFCL's, if not in possible_answer/")
+    add("--limit", type=positive_int, metavar="N", help="only the first N rows")
+    add("--runs", type=positive_int, metavar="N", help="of each row (default: 1)")
+    add("--effort", action="append", default=[], metavar="EFFORT,...", help="compare these efforts")
+    add(
+        "--server",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="compare this server too; may be repeated",
     )
-    parser.add_argument("--concurrency", type=positive_int, default=4, metavar="N")
-    parser.add_argument(
-        "--min-pass-rate", type=float, default=1, metavar="SHARE", help="below it, exit with 1"
+    add("--direct", action="store_true", help="compare each server's own chat API with our loop")
+    add(
+        "--allow-key",
+        action="append",
+        default=[],
+        type=_variable_and_address,
+        metavar="VARIABLE=URL",
+        help="let the key in this variable be sent to that server; may be repeated",
     )
-    parser.add_argument(
+    add(
         "--allow-python",
         action="store_true",
         help="run the file's Python, and the model's if the file asks for that, with your rights",
     )
-    parser.add_argument(
-        "--json", action="store_true", help="print the totals as JSON, not each run"
+    add("--output", metavar="FILE", help="add results here; an unfinished file is resumed")
+    earlier = parser.add_mutually_exclusive_group()
+    earlier.add_argument("--resume", action="store_true", help="report a finished --output again")
+    earlier.add_argument("--force", action="store_true", help="replace what --output holds")
+    add("--concurrency", type=positive_int, default=4, metavar="N")
+    add("--min-pass-rate", type=float, metavar="SHARE", help="below it, exit with 1 (default: 1)")
+    add(
+        "--fail-if-worse",
+        action="store_true",
+        help="exit with 1 if a variant is worse than the first; --min-pass-rate then defaults to 0",
     )
+    add("--json", action="store_true", help="print the totals as JSON, not each run")
     add_format_option(parser)
     model_options.add_language_options(parser)
     for name, allowed in RANGES.items():
         flag = "--" + name.replace("_", "-")
-        parser.add_argument(
-            flag, type=int if allowed.whole else float, metavar="N", help=allowed.about
-        )
+        add(flag, type=int if allowed.whole else float, metavar="N", help=allowed.about)
+    parser.set_defaults(format=None, **dict.fromkeys(_DEFAULTS))
 
 
 def run(args: argparse.Namespace) -> int:
-    if not 0 <= args.min_pass_rate <= 1:
+    min_pass_rate = args.min_pass_rate
+    if min_pass_rate is None:
+        min_pass_rate = 0 if args.fail_if_worse else 1
+    if not 0 <= min_pass_rate <= 1:
         raise InputError("--min-pass-rate must be from 0 to 1.")
     inputs = _input_files(args.file)
-    rows = RowSource(inputs, args.format)
-    checks = list(map(Check.parse, args.check))
-    suite = read_suite(rows, checks, shape=args.format, allow_python=args.allow_python)
-    suite = suite.with_sampling(Sampling.from_dict({name: getattr(args, name) for name in RANGES}))
-    flags = {
-        name: getattr(args, name) for name, usual in _USUAL.items() if getattr(args, name) != usual
-    }
-    suite = suite._replace(runs=args.runs or suite.runs, options={**suite.options, **flags})
-    _note_each_kind_once(suite.warnings)
-    if suite.caveat:
-        note(f"warning: {suite.caveat}")
-    with _results_file(args.output, inputs) as (output, done):
-        model_options.show_warnings()
-        with _model(args) as model:
-            lines = None if args.json and not args.output else output
-            totals, failures = asyncio.run(_run_all(model, suite, args, lines, done))
+    answer_files = files_at(args.answers) if args.answers else _answers_beside(inputs)
+    suite = read_suite(
+        RowSource(inputs, args.format or "auto"),
+        list(map(Check.parse, args.check)),
+        shape=args.format,
+        allow_python=args.allow_python,
+        answers=RowSource(answer_files),
+        limit=args.limit,
+    )
+    suite = _with_flags(suite, args)
+    if args.fail_if_worse and len(suite.variants) < 2:
+        raise InputError("--fail-if-worse needs two variants to compare.")
+    _note_what_was_read(suite)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that no tool's code runs on.
+    model_options.show_warnings()
+    with _output(args, [*inputs, *answer_files]) as output, _model(args, suite) as model:
+        totals, failures = asyncio.run(_run_all(model, suite, args, output))
     if args.json:
-        print(json.dumps({"version": 1, "variants": totals}))
+        print(json.dumps({"version": 1, "variants": totals, "left_out": dict(suite.left_out)}))
     else:
-        note("\n".join([*failures, *_table(totals)]))
-    return int(any(variant["rate"] < args.min_pass_rate for variant in totals.values()))
+        note("\n".join([*failures, *report_lines(totals)]))
+
+    errors = sum(variant["errors"] for variant in totals.values())
+    if errors:
+        remedy = "The same command repeats just those." if args.output else None
+        raise HarmonyError(f"Runs that ended in an error: {errors:,}.", remedy=remedy)
+    is_worse = any(variant["against_first"] == "worse" for variant in totals.values())
+    is_too_low = any(variant["rate"] < min_pass_rate for variant in totals.values())
+    return int(is_too_low or (is_worse and args.fail_if_worse))
+
+
+def _variable_and_address(text: str) -> tuple[str, str]:
+    variable, _, url = text.partition("=")
+    if not variable.isidentifier() or not url.startswith(("http://", "https://")):
+        # The text is not quoted, since it may be a key that was typed by mistake.
+        raise argparse.ArgumentTypeError("write it as VARIABLE=https://address")
+    return variable, url
 
 
 def _input_files(path: str) -> list[str]:
     """The file, or those of a folder but for the results that earlier runs wrote there."""
     files = files_at(path)
     if os.path.isdir(path):
-        return [file for file in files if not _holds_results(file)]
+        return [file for file in files if not holds_results(file)]
     return files
 
 
-def _holds_results(path: str) -> bool:
-    """A run may have been stopped within its first line, so any start of one counts."""
-    with open(path, "rb") as file:
-        start = file.read(len(_LINE_START))
-    return bool(start) and _LINE_START.startswith(start)
+def _answers_beside(inputs: list[str]) -> list[str]:
+    """Where BFCL keeps the answers to each of its files."""
+    paths = (Path(file).parent / "possible_answer" / Path(file).name for file in inputs)
+    return [str(path) for path in paths if path.is_file()]
 
 
-def _note_each_kind_once(warnings: Iterable[InputWarning]) -> None:
-    seen = set()
+def _with_flags(suite: Suite, args: argparse.Namespace) -> Suite:
+    suite = suite.with_sampling(Sampling.from_dict({name: getattr(args, name) for name in RANGES}))
+    options = {name: getattr(args, name) for name in ("dialect", "schemas") if getattr(args, name)}
+    suite = suite._replace(
+        runs=args.runs or suite.runs,
+        options={**suite.options, **options},
+        variants=_variants(list(suite.variants), args),
+    )
+    if args.date is None:
+        return suite
+    cases = suite.cases
+    if _address(args) or args.server:  # A model on this machine adds the date itself.
+        cases = [
+            case._replace(conversation=defaults.with_date(case.conversation, args.date))
+            for case in cases
+        ]
+    return suite._replace(cases=cases, add_date=args.date != defaults.NO_DATE)
+
+
+def _variants(variants: list[Variant], args: argparse.Namespace) -> list[Variant]:
+    """Each of the file's variants, in each of the ways that the flags ask to compare."""
+    servers: dict[str, dict[str, Any]] = {}
+    if args.server and args.model:
+        servers[args.model] = {}
+    variables = {server_root(url): variable for variable, url in args.allow_key}
+    for url in args.server:
+        key = variables.get(server_root(url))
+        servers[url] = {"server": url, "model": args.remote_model, "api_key_env": key}
+    efforts = {effort: {"reasoning_effort": effort} for effort in names_in(args.effort)}
+    routes = {"direct": {"direct": True}, "repaired": {"direct": False}} if args.direct else {}
+    for ways in (servers, efforts, routes):
+        if ways:
+            variants = [
+                replace(variant, name=_joined(variant.name, name), **fields)
+                for variant in variants
+                for name, fields in ways.items()
+            ]
+    return variants
+
+
+def _joined(name: str, more: str) -> str:
+    return more if name == Variant.name else f"{name}, {more}"
+
+
+def _note_what_was_read(suite: Suite) -> None:
+    for warning in _first_of_each_kind(suite.warnings)[:_WARNINGS_SHOWN]:
+        note(f"warning: {warning}")
+    for reason, count in suite.left_out.items():
+        rows = "1 row is left out:" if count == 1 else f"{count:,} rows are left out. Of each:"
+        note(f"{rows} {reason}.")
+    if suite.caveat:
+        note(f"warning: {suite.caveat}")
+
+
+def _first_of_each_kind(warnings: Iterable[InputWarning]) -> list[InputWarning]:
+    firsts: dict[str, InputWarning] = {}
     for warning in warnings:
         _, _, kind = kind_of_warning(warning).partition(": ")  # Without its file and line.
-        if kind not in seen:
-            seen.add(kind)
-            note(f"warning: {warning}")
+        firsts.setdefault(kind, warning)
+    return list(firsts.values())
+
+
+def _output(
+    args: argparse.Namespace, inputs: list[str]
+) -> AbstractContextManager[ResultsFile | None]:
+    if args.output:
+        return open_results(args.output, inputs, args.force)
+    # On a terminal, the lines would bury the progress bar and the totals.
+    if args.json or sys.stdout.isatty():
+        return nullcontext()
+    return nullcontext(ResultsFile(sys.stdout.buffer, {}))
 
 
 async def _run_all(
-    model: StreamingModel,
-    suite: Suite,
-    args: argparse.Namespace,
-    output: BinaryIO | None,
-    done: dict[str, Result],
+    model: StreamingModel, suite: Suite, args: argparse.Namespace, output: ResultsFile | None
 ) -> tuple[dict[str, Any], list[str]]:
+    """The totals, and a line on each of the first runs that did not pass."""
     report = Report([variant.name for variant in suite.variants])
     failures: list[str] = []
-    identity = _identity(args)
-    results = evaluate(model, suite, concurrency=args.concurrency, done=done, identity=identity)
-    count = reused = 0
-    with progress_bar(len(suite.cases) * len(suite.variants) * suite.runs) as show:
+    done = output.done if output else {}
+    results = evaluate(
+        model,
+        suite,
+        concurrency=args.concurrency,
+        done=done,
+        identity=_identity(args),
+        allowed_keys=args.allow_key,
+    )
+    total = len(suite.cases) * len(suite.variants) * suite.runs
+    count = 0
+    reused = 0
+    with progress_bar(total) as show:
+        show(f"0 of {total:,} runs", 0)
         async with aclosing(results):
             async for result in results:
                 report.add(result)
                 count += 1
-                if result.key in done:
+                earlier = done.get(result.key)
+                if earlier and earlier.messages is result.messages:  # It is that very one.
                     reused += 1
-                if output and result.key not in done:
-                    output.write(json.dumps(result.to_dict()).encode() + b"\n")
-                    output.flush()
+                elif output:
+                    output.add(result)
                 if not result.passed and len(failures) < _FAILURES_SHOWN:
-                    check, why = next((c, why) for c, why in result.checks.items() if why)
-                    failures.append(f"failed: {result.label} ({result.variant}): {check}: {why}")
-                show(f"{count:,} runs", count)
+                    place = f"{result.label} ({result.variant})"
+                    failures.append(f"{result.outcome}: {place}: {result.fault}")
+                show(f"{count:,} of {total:,} runs", count)
+    if reused == total and not args.resume:
+        raise InputError(
+            f"{args.output} is finished: it holds all {total:,} runs already, so none was made. "
+            "Pass --force to run them again, or --resume to report the old results."
+        )
     if reused:
-        note(f"{reused:,} of {count:,} runs were in {args.output} already.")
+        note(f"{reused:,} of {count:,} runs were in {args.output} already, and were not repeated.")
     return report.to_dict(), failures
 
 
 def _identity(args: argparse.Namespace) -> str:
     """What tells this model's results from another's. It is part of the key of a saved result."""
-    flags = {name: getattr(args, name) for name in _OF_THE_MODEL}
-    if flags["date"] == defaults.NO_DATE:
-        flags["date"] = None  # As version 1 of the results spells it.
-    return repr(list(flags.values()))
+    parts = [getattr(args, name) for name in _OF_THE_MODEL]
+    # As the first results spell it.
+    parts.append(None if args.date == defaults.NO_DATE else args.date or defaults.LIVE_DATE)
+    for path in (args.model, args.adapter):
+        if path and os.path.exists(path):  # New weights may be saved under the old name.
+            files = [Path(path)] if os.path.isfile(path) else _weights_in(Path(path))
+            parts += [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return repr(parts)
 
 
-def _model(args: argparse.Namespace) -> AbstractContextManager[StreamingModel]:
-    """A server is reached with the standard library alone, so that CI needs no engine."""
-    if not (args.model or "").startswith(("http://", "https://")):
-        return NativeModel(*model_options.backend_from(args))
-    if args.adapter or args.stop_token or args.default_prompt or args.date != defaults.LIVE_DATE:
+def _weights_in(folder: Path) -> list[Path]:
+    suffixes = (".safetensors", ".gguf", ".bin", ".npz")
+    return sorted(file for file in folder.iterdir() if file.suffix in suffixes)
+
+
+def _address(args: argparse.Namespace) -> str | None:
+    is_address = (args.model or "").startswith(("http://", "https://"))
+    return args.model if is_address else None
+
+
+def _model(args: argparse.Namespace, suite: Suite) -> AbstractContextManager[StreamingModel]:
+    """A server is reached without any engine, so that CI needs none."""
+    servers = [variant.server for variant in suite.variants]
+    if args.model is None and servers[0] and all(servers):
+        return nullcontext(connect(servers[0]))  # With no key: only --model names where that goes.
+    url = _address(args)
+    if url is None:
+        flags = vars(args) | {
+            name: getattr(args, name) or usual for name, usual in _DEFAULTS.items()
+        }
+        return NativeModel(*model_options.backend_from(argparse.Namespace(**flags)))
+    if args.adapter or args.stop_token or args.default_prompt:
         raise InputError(
-            "--adapter, --stop-token, --default-prompt and --date are for a model on this machine."
+            "--adapter, --stop-token and --default-prompt are for a model on this machine."
         )
-    key = os.environ.get(KEY_VARIABLE)
-    model = connect(args.model, model=args.remote_model, api_key=key, encoding=encoding_from(args))
-    # Our own worker says which dialect it serves, and only a flag overrules that.
-    model.follows_server = {"dialect": args.dialect, "schemas": args.schemas} == _USUAL
-    return nullcontext(model)
-
-
-@contextmanager
-def _results_file(
-    path: str | None, inputs: list[str]
-) -> Iterator[tuple[BinaryIO, dict[str, Result]]]:
-    """A file to add results to, and those that it holds."""
-    if path is None:
-        yield sys.stdout.buffer, {}
-        return
-    done: dict[str, Result] = {}
-    if os.path.isfile(path) and os.path.getsize(path) and not _holds_results(path):
-        raise FileError("this is no result of harmony eval. Name another file.", path, 1)
-    with Destination(path, inputs, is_ours=_holds_results).appending() as file:
-        file.seek(0)
-        whole = 0
-        for number, line in enumerate(file, 1):
-            is_cut = not line.endswith(b"\n")
-            if is_cut and _LINE_START.startswith(line[: len(_LINE_START)]):
-                file.truncate(whole)  # The last run was stopped as it wrote this.
-                break
-            try:
-                result = Result.from_dict(load_json(line))
-            except ValueError:
-                raise FileError("this is no result of harmony eval.", path, number) from None
-            done[result.key] = result
-            whole += len(line)
-        yield file, done
-
-
-def _table(totals: dict[str, Any]) -> Iterator[str]:
-    first = next(iter(totals))
-    verdicts = {
-        None: "",
-        "better": f"; better than {first}",
-        "worse": f"; worse than {first}",
-        "unclear": f"; no clear difference from {first}",
-    }
-    for name, variant in totals.items():
-        yield f"{name}: {_rate(variant)}{verdicts[variant['against_first']]}"
-        worst_first = sorted(variant["checks"].items(), key=lambda item: item[1]["rate"])
-        yield from (f"  {check}: {_rate(rate)}" for check, rate in worst_first[:_CHECKS_SHOWN])
-        cut = variant["finish_reasons"].get("length", 0)
-        yield (
-            f"  a run takes {variant['mean_tokens']:,} tokens and {variant['mean_seconds']:.1f} s; "
-            f"repairs in all: {sum(variant['repairs'].values()):,}; runs cut short: {cut:,}"
-        )
-
-
-def _rate(rate: dict[str, Any]) -> str:
-    low, high = rate["interval"]
-    counts = f"{rate['passed']:,} of {rate['runs']:,} passed"
-    return f"{counts}, {rate['rate']:.0%} ({low:.0%} to {high:.0%})"
+    return nullcontext(connect(url, model=args.remote_model, api_key=os.environ.get(KEY_VARIABLE)))

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
+import re
+import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -23,20 +27,29 @@ _SERVE = (
     f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); "
     "import harmony.evaluation.kernel as kernel; kernel.serve()"
 )
+# All that the child inherits, since a key may stand in a variable of any name.
+_HARMLESS_VARIABLE = re.compile(
+    r"PATH|HOME|USER|LANG|LC_\w+|TZ|PYTHON(?:PATH|HOME|USERBASE|UTF8)|VIRTUAL_ENV|CONDA_PREFIX"
+    r"|(?:DY)?LD_LIBRARY_PATH|SYSTEMROOT|WINDIR|COMSPEC|PATHEXT|USERPROFILE|(?:LOCAL)?APPDATA"
+)
 
 
 class KernelLost(Exception):
     """The kernel ran out of time or died. The message is for the model, and so for the user."""
 
-    PREFIX = "[ERROR] "
-
     @classmethod
     def late(cls, seconds: float) -> KernelLost:
-        return cls(f"{cls.PREFIX}Execution timed out after {seconds:g} seconds.")
+        return cls(f"[ERROR] Execution timed out after {seconds:g} seconds.")
 
     @classmethod
     def died(cls) -> KernelLost:
-        return cls(f"{cls.PREFIX}The interpreter crashed.")
+        return cls("[ERROR] The interpreter crashed.")
+
+    @classmethod
+    def is_said_by(cls, result: str) -> bool:
+        """Whether a result is one of those two messages. What code prints ends in a line break."""
+        late = re.fullmatch(r"\[ERROR\] Execution timed out after \S+ seconds\.", result)
+        return late is not None or result == str(cls.died())
 
 
 class Interpreter(Protocol):
@@ -101,6 +114,8 @@ class _ChildProcess:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             cwd=self._folder.name,
+            env=_environment(self._folder.name),
+            start_new_session=True,  # So that the processes which it starts can be ended with it.
             limit=_LINE_BYTES,
         )
         # Starting does not count against a job's time.
@@ -121,7 +136,20 @@ class _ChildProcess:
         if process is None:
             return
         self._process = None
-        with suppress(ProcessLookupError):
-            process.kill()
+        _kill_with_children(process.pid)
         await process.wait()
         self._folder.cleanup()
+
+
+def _environment(folder: str) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if _HARMLESS_VARIABLE.fullmatch(name)}
+    return kept | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), folder)
+
+
+def _kill_with_children(pid: int) -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
+    else:
+        # macOS refuses to signal a group whose processes have all ended.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)

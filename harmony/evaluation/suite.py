@@ -1,32 +1,27 @@
 """What is to be run: rows with their checks, and variants of the settings."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import difflib
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
+from harmony.calls import declared_tools, tool_called
 from harmony.chat import Conversation, DeveloperContent, Message, Role, SystemContent
 from harmony.errors import InputError, InputWarning, check_choice
 from harmony.evaluation.agent import MAX_STEPS
+from harmony.evaluation.answers import Answer
+from harmony.evaluation.benchmarks import choice_prompt
 from harmony.evaluation.checks import Check
 from harmony.evaluation.tools import Tools
-from harmony.files import FileError, Row
-from harmony.files.records import record_of
+from harmony.events import with_text
 from harmony.files.shapes.table import EVALUATION_KEY
 from harmony.inference import Sampling
+from harmony.parse.recipients import PREFIX
 from harmony.wire.requests.declarations import EFFORTS
-from harmony.wire.requests.history import json_text
-from harmony.wire.requests.node import Node
 
 VERSION = 1
-
-_OWN_COLUMNS = ("checks", "tool_results")
-_OPTIONS = ("dialect", "schemas")
-_SETTINGS = (
-    *(EVALUATION_KEY, "rows", "format", "variants", "sampling", "runs", "max_steps", "add_date"),
-    *(*_OWN_COLUMNS, "tool_code", "python_tool", "tool_seconds", *_OPTIONS),
-)
-_VARIANT_TEXTS = ("reasoning_effort", "instructions", "model", "server")
-_UNTRUSTED = "If you trust it, pass --allow-python."
+ANSWER_KEY = "right_answer"
 
 
 @dataclass(frozen=True)
@@ -34,6 +29,8 @@ class Variant:
     """Changes to every row. `instructions` take the place of a row's own.
 
     `model` names another model of the same server, or of the one at the address `server`.
+    With `direct`, it goes to the server's own chat API, and nothing is rendered or repaired.
+    `api_key_env` names the environment variable that holds the server's key.
     """
 
     name: str = "default"
@@ -42,6 +39,8 @@ class Variant:
     sampling: Sampling = field(default_factory=Sampling)
     model: str | None = None
     server: str | None = None
+    direct: bool = False
+    api_key_env: str | None = None
 
     def __post_init__(self) -> None:
         if self.reasoning_effort is not None:
@@ -67,12 +66,34 @@ class Variant:
 
 
 class Case(NamedTuple):
-    """After a call that `tools` can answer, the model goes on."""
+    """After a call that `tools` can answer, the model goes on. `answer` is for `correct`."""
 
     conversation: Conversation
     checks: Sequence[Check]
     tools: Tools = Tools()
     label: str = ""
+    answer: Answer | None = None
+
+    def posed(self, seed: str) -> "Case":
+        """As one repeat asks it. Choices that were given as right and wrong get their order."""
+        if self.answer is None or not self.answer.is_shuffled:
+            return self
+        *earlier, question = self.conversation.messages
+        answer = self.answer.shuffled(f"{seed} {question.text}")
+        asked = with_text(question, choice_prompt(question.text, answer.choices))
+        return self._replace(conversation=Conversation(messages=[*earlier, asked]), answer=answer)
+
+    def declares(self, tool: str) -> bool:
+        """Whether the conversation has the tool, which is named with `functions.` or without."""
+        tools = declared_tools(self.conversation.messages)
+        return PREFIX + tool in tools or tool_called(tool, tools) is not None
+
+    def with_declared_answers(self) -> "Case":
+        """Without the results and code for tools that it lacks."""
+        tools = self.tools
+        results = {name: text for name, text in tools.results.items() if self.declares(name)}
+        code = {name: text for name, text in tools.code.items() if self.declares(name)}
+        return self._replace(tools=replace(tools, results=results, code=code))
 
 
 class Suite(NamedTuple):
@@ -85,6 +106,29 @@ class Suite(NamedTuple):
     options: Mapping[str, Any] = {}
     # Whether a row with no date gets the one that the model's worker gives.
     add_date: bool = True
+    # How many of the file's rows could not be scored fairly, by the reason.
+    left_out: Mapping[str, int] = {}
+
+    def validate(self) -> None:
+        """Refuse what could never fail or never be used, such as a misspelt tool.
+
+        What every row has need fit only one of them, since the rows of a log differ in their tools.
+        """
+        uses = Counter(use for case in self.cases for use in set(_uses_of_tools(case)))
+        met = set()
+        for case in self.cases:
+            if case.answer is None and any(check.needs_answer for check in case.checks):
+                problem = 'the check "correct" needs a row that has an answer.'
+                raise InputError(problem, place=case.label)
+            for use in _uses_of_tools(case):
+                is_shared = uses[use] == len(self.cases)
+                if (is_shared and use in met) or case.declares(use.tool):
+                    met.add(use)
+                elif not is_shared:
+                    raise _undeclared(use, [case], case.label)
+        for use in uses:
+            if use not in met:
+                raise _undeclared(use, self.cases, None)
 
     @property
     def caveat(self) -> str | None:
@@ -112,7 +156,7 @@ class Suite(NamedTuple):
             **{key: value for key, value in code.items() if value},
             "tool_seconds": tools.seconds,
             "variants": [
-                {key: value for key, value in vars(variant).items() if value is not None}
+                {key: value for key, value in vars(variant).items() if value not in (None, False)}
                 | {"sampling": variant.sampling.to_dict()}
                 for variant in self.variants
             ],
@@ -121,6 +165,7 @@ class Suite(NamedTuple):
                 {
                     "checks": list(map(str, case.checks)),
                     "tool_results": dict(case.tools.results),
+                    **({ANSWER_KEY: asdict(case.answer)} if case.answer else {}),
                     **case.conversation.to_dict(lossless=True),
                 }
                 for case in self.cases
@@ -128,133 +173,25 @@ class Suite(NamedTuple):
         }
 
 
-def read_suite(
-    rows: Iterable[Row],
-    checks: Sequence[Check] = (),
-    *,
-    shape: str = "auto",
-    allow_python: bool = False,
-    needs_checks: bool = True,
-) -> Suite:
-    """A suite from its own file, or from any rows. `checks` are added to those of every row.
-
-    Python in a file is refused unless `allow_python` is set, since evaluating would run it.
-    """
-    given = list(rows)
-    value = given[0].value() if len(given) == 1 else None
-    is_own_file = isinstance(value, Mapping) and EVALUATION_KEY in value
-    settings, place = Node(value if is_own_file else {}), given[0] if given else None
-    try:
-        suite = _read_settings(settings)
-        shared = [*_checks_in(settings, allow_python), *checks]
-        tools = _tools_in(settings, allow_python)
-        shape = settings.get("format").optional_text() or shape
-        if is_own_file and place:
-            # For a line, a row has its number in the list.
-            records = (
-                record_of(n.take(), at) for at, n in enumerate(settings.get("rows").items(), 1)
-            )
-            given = [Row(record.text, record.line, f"{place.name}, rows") for record in records]
-        cases = []
-        warnings: list[InputWarning] = []
-        for place in given:
-            case, lost = _read_case(place, shape, allow_python)
-            own = replace(tools, results={**tools.results, **case.tools.results})
-            case = case._replace(checks=[*shared, *case.checks], tools=own)
-            if needs_checks and not case.checks:
-                raise InputError('it has no check. Give it "checks", or pass --check.')
-            cases.append(case)
-            warnings += map(place.placed, lost)
-    except InputError as error:
-        if place is None or isinstance(error, FileError):
-            raise
-        raise FileError(str(error), place.name, place.line) from None
-    if not cases:
-        raise InputError("There is no row to run.")
-    return suite._replace(cases=cases, warnings=warnings)
+class _Use(NamedTuple):
+    where: str
+    tool: str
 
 
-def _read_settings(settings: Node) -> Suite:
-    version = settings.get(EVALUATION_KEY)
-    if version and version.take() != VERSION:
-        raise version.error(f"this release reads version {VERSION}, not {version.value!r}.")
-    _refuse_others(settings, _SETTINGS)
-    shared = _sampling_in(settings)
-    variants = [_read_variant(variant, shared) for variant in settings.get("variants").items()]
-    if len({variant.name for variant in variants}) < len(variants):
-        raise settings.get("variants").error("two have the same name.")
-    counts: dict[str, Any] = {}
-    for key in ("runs", "max_steps"):
-        if count := settings.get(key):
-            if type(count.value) is not int or count.value < 1:
-                raise count.error("must be a whole number above zero.")
-            counts[key] = count.value
-    options = {key: settings.get(key).text() for key in _OPTIONS if settings.get(key)}
-    suite = Suite((), variants or [Variant(sampling=shared)], **counts)
-    return suite._replace(options=options, add_date=_switch(settings.get("add_date"), True))
+def _uses_of_tools(case: Case) -> Iterator[_Use]:
+    for check in case.checks:
+        if check.tool:
+            yield _Use(f'the check "{check}"', check.tool)
+    yield from (_Use("tool_results", name) for name in case.tools.results)
+    yield from (_Use("tool_code", name) for name in case.tools.code)
 
 
-def _read_variant(variant: Node, shared: Sampling) -> Variant:
-    _refuse_others(variant, ("name", "sampling", *_VARIANT_TEXTS))
-    texts = {key: variant.get(key).optional_text() for key in _VARIANT_TEXTS}
-    return Variant(variant.get("name").text(), sampling=_sampling_in(variant).over(shared), **texts)
-
-
-def _switch(node: Node, default: bool) -> bool:
-    if node and type(node.take()) is not bool:
-        raise node.error("must be true or false.")
-    return bool(node.value) if node else default
-
-
-def _refuse_others(node: Node, known: Sequence[str]) -> None:
-    if other := next((key for key in node.mapping() if key not in known), None):
-        raise node.get(other).error(f"is no setting here. They are {', '.join(known)}.")
-
-
-def _sampling_in(node: Node) -> Sampling:
-    sampling = node.get("sampling")
-    return Sampling.from_dict(sampling.mapping()) if sampling.take() else Sampling()
-
-
-def _read_case(row: Row, shape: str, allow_python: bool) -> tuple[Case, list[InputWarning]]:
-    reading = row.read(shape)
-    value = row.value()
-    columns = Node(value if isinstance(value, Mapping) else {})
-    messages = reading.conversation.messages
-    # A row of a dataset or a log ends in a reply, in whose place the model is to write.
-    while messages and messages[-1].author.role == Role.ASSISTANT:
-        messages.pop()
-    if not any(message.author.role in (Role.USER, Role.TOOL) for message in messages):
-        raise InputError("it has no user message to reply to.")
-    label = f"{row.name}, line {row.line}"
-    tools = Tools(_results_in(columns))
-    case = Case(reading.conversation, _checks_in(columns, allow_python), tools, label)
-    return case, [warning for warning in reading.warnings if warning.field not in _OWN_COLUMNS]
-
-
-def _checks_in(node: Node, allow_python: bool) -> list[Check]:
-    written = node.get("checks")
-    is_one = isinstance(written.value, str) and not written.value.lstrip().startswith("[")
-    checks = [
-        Check.parse(item.text()) for item in ([written] if is_one else written.decoded().items())
-    ]
-    if not allow_python and any(check.runs_code for check in checks):
-        raise written.error(f"would run Python from the file. {_UNTRUSTED}")
-    return checks
-
-
-def _tools_in(settings: Node, allow_python: bool) -> Tools:
-    code, python, seconds = map(settings.get, ("tool_code", "python_tool", "tool_seconds"))
-    if seconds and (type(seconds.take()) not in (int, float) or not seconds.value > 0):
-        raise seconds.error("must be a number above zero.")
-    if _switch(python, False) and not allow_python:
-        raise python.error(f"would run the code that the model writes. {_UNTRUSTED}")
-    if not allow_python and code.value:
-        raise code.error(f"would run Python from the file. {_UNTRUSTED}")
-    bodies = {name: code.get(name).text() for name in (code.mapping() if code else ())}
-    return Tools(_results_in(settings), bodies, bool(python.value), seconds.value or Tools.seconds)
-
-
-def _results_in(node: Node) -> dict[str, str]:
-    results = node.get("tool_results").decoded()
-    return {name: json_text(results.get(name)) for name in (results.mapping() if results else ())}
+def _undeclared(use: _Use, cases: Collection[Case], place: str | None) -> InputError:
+    tools = (declared_tools(case.conversation.messages).values() for case in cases)
+    names = sorted({tool.name for declared in tools for tool in declared})
+    close = difflib.get_close_matches(use.tool, names, n=1)
+    return InputError(
+        f'{use.where} names the tool "{use.tool}", which is not declared.',
+        place=place,
+        remedy=f'Did you mean "{close[0]}"?' if close else "Declare it, or correct the name.",
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import asyncio
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from harmony.evaluation.checks import Check, arguments_of
 from harmony.evaluation.interpreters import InterpreterFactory, KernelLost, local_interpreter
 from harmony.evaluation.kernel import state_after
 from harmony.events import ends_turn
+from harmony.host import IN_BROWSER
 from harmony.nesting import Json
 from harmony.parse.recipients import PREFIX
 from harmony.wire.requests.export import calls_answered
@@ -72,14 +74,27 @@ class Toolbox:
     """Answers calls and applies checks. Each of the two has an interpreter for its code."""
 
     def __init__(self, new_interpreter: InterpreterFactory = local_interpreter) -> None:
+        self._new_interpreter = new_interpreter
         self._interpreter = new_interpreter("tools")
         self._checks_interpreter = new_interpreter("checks")
+        self._owns_checks_interpreter = True
         # An interpreter takes one job at a time.
-        self._turn = asyncio.Lock()
+        self._tools_turn = asyncio.Lock()
+        self._checks_turn = asyncio.Lock()
+
+    def for_one_run(self) -> Toolbox:
+        """A toolbox whose tools share no module, variable or file with those of another run."""
+        other = copy(self)
+        other._interpreter = self._new_interpreter("tools")
+        other._owns_checks_interpreter = False
+        if not IN_BROWSER:  # There, all the interpreters share a sandbox or a thread.
+            other._tools_turn = asyncio.Lock()
+        return other
 
     async def aclose(self) -> None:
         await self._interpreter.close()
-        await self._checks_interpreter.close()
+        if self._owns_checks_interpreter:
+            await self._checks_interpreter.close()
 
     async def answer(self, tools: Tools, messages: Sequence[Message], at: int) -> ToolResult:
         """The result of the call at that index, which `tools` can answer."""
@@ -91,7 +106,7 @@ class Toolbox:
             outcome = {"text": fixed_result}
         else:
             try:
-                async with self._turn:
+                async with self._tools_turn:
                     outcome = await self._run_code(tools, messages, at)
             except KernelLost as lost:
                 outcome = {"text": str(lost), "has_failed": True}
@@ -104,7 +119,7 @@ class Toolbox:
             seconds = min(seconds, _PATTERN_SECONDS)
         job = {"method": "check", "check": str(check), "reply": [m.to_dict() for m in reply]}
         try:
-            async with self._turn:
+            async with self._checks_turn:
                 outcome = await self._checks_interpreter.perform(job, seconds)
         except KernelLost as lost:
             return str(lost)
@@ -177,7 +192,7 @@ def _cells_before(messages: Sequence[Message], at: int) -> list[_EarlierCell]:
     for index in sorted(results_by_call):
         call = messages[index]
         result = messages[results_by_call[index]].text
-        if index < at and call.recipient == PYTHON and not result.startswith(KernelLost.PREFIX):
+        if index < at and call.recipient == PYTHON and not KernelLost.is_said_by(result):
             cells.append(_EarlierCell(_cell_of(call), result))
     return cells
 

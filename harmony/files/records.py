@@ -57,6 +57,12 @@ def at_path(value: Any, *keys: str) -> Any:
     return value
 
 
+def is_of_request_log(text: str) -> bool:
+    """Whether it is a line of the worker's log, or what a crash left of one."""
+    opening = f'{{"{REQUEST_LOG_KEY}"'
+    return bool(text) and opening.startswith(text[: len(opening)])
+
+
 def are_ids(value: object) -> TypeGuard[list[int]]:
     return isinstance(value, list) and set(map(type, value)) == {int}
 
@@ -197,7 +203,7 @@ def _is_indented(buffer: _Buffer) -> bool:
     _, second, third = _first_lines(buffer, 3)
     if not second.startswith(("[", "{")):
         return True
-    if second.startswith(f'{{"{REQUEST_LOG_KEY}"'):  # A crash may have cut both lines.
+    if len(second) > 1 and is_of_request_log(second):  # A crash may have cut both lines.
         return False
     if is_json(second):
         return third.startswith(("]", "}", ","))

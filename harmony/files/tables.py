@@ -20,6 +20,8 @@ CSV_SUFFIXES = (".csv", ".tsv")
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
+_LINES_OF_A_SAMPLE = 200
+_MMLU_COLUMNS = ("question", "a", "b", "c", "d", "answer")
 _PARQUET_BATCH_ROWS = 256
 # A header is the first line that names one of these.
 _COLUMNS = {
@@ -103,8 +105,14 @@ def is_csv(head: str) -> bool:
 
 def csv_records(chunks: Iterator[str], name: str) -> Iterator[Record]:
     all_lines = _split_lines(chunks, name)
-    header, header_line = _find_header(all_lines, name)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES))
+    first_lines = list(islice(all_lines, _LINES_OF_A_SAMPLE))
+    all_lines = chain(first_lines, all_lines)
+    if _is_mmlu(first_lines):
+        header = _Header(",", list(_MMLU_COLUMNS), is_padded=False)
+        header_line = 0
+    else:
+        header, header_line = _find_header(all_lines, name)
     lines = _Lines(all_lines, header_line + 1)
     reader = header.reader(lines)
     while True:
@@ -117,6 +125,17 @@ def csv_records(chunks: Iterator[str], name: str) -> Iterator[Record]:
             record = _read_misquoted_row(error, lines, header)
         if record:
             yield record
+
+
+def _is_mmlu(first_lines: list[str]) -> bool:
+    """MMLU's own files have no header: a row is a question, four choices and the right letter."""
+    without_nul = (line.replace("\0", "") for line in first_lines)  # Python 3.10 refuses it.
+    rows = [cells for cells in csv.reader(without_nul) if cells]
+    if len(first_lines) == _LINES_OF_A_SAMPLE:
+        del rows[-1:]  # It may go on.
+    return bool(rows) and all(
+        len(cells) == len(_MMLU_COLUMNS) and cells[-1] in ("A", "B", "C", "D") for cells in rows
+    )
 
 
 def _find_header(lines: Iterator[str], name: str) -> tuple[_Header, int]:

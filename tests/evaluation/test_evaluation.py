@@ -69,11 +69,8 @@ def test_a_check_says_why_a_reply_fails(check, arguments, fault):
     assert found is None if fault is None else fault in found
 
 
-def test_intervals_are_wilsons_and_a_small_gain_is_unclear():
+def test_intervals_are_wilsons():
     assert PassRate(7, 10).interval == pytest.approx((0.3968, 0.8922), abs=1e-4)
-    assert PassRate(8, 10).against(PassRate(7, 10)) == "unclear"
-    assert PassRate(800, 1000).against(PassRate(700, 1000)) == "better"
-    assert PassRate(700, 1000).against(PassRate(800, 1000)) == "worse"
     assert PassRate(700, 1000, set(range(10))).interval == PassRate(7, 10).interval
 
 

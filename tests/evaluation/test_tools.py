@@ -129,9 +129,9 @@ def test_a_files_code_needs_consent(fields):
 
 def test_a_suite_is_written_as_it_is_read():
     plain = harmony.Conversation(messages=[harmony.Message.from_role_and_content("user", "Hi")])
-    tools = Tools({"a": "text"}, {"b": "1"}, python=True, seconds=5)
+    tools = Tools({"count_jars": "text"}, {"count_jars": "1"}, seconds=5)
     cases = [Case(chat, [Check("contains", "a=b")], tools) for chat in (plain, CHAT)]
-    variants = [Variant("v", "low", "Be brief.", Sampling(seed=1), "m", "http://127.0.0.1:1")]
+    variants = [Variant("v", "low", "Be brief.", Sampling(seed=1), "m", "http://a.test", True, "K")]
     suite = Suite(cases, variants, 3, 4, [], {"dialect": "template"}, add_date=False)
     again = read_suite(read_rows(json.dumps(suite.to_dict())), allow_python=True)
     assert again._replace(cases=[case._replace(label="") for case in again.cases]) == suite

@@ -272,7 +272,7 @@ def _with_tools(case: Case, tools: Tools) -> Case:
     """A case with the page's tools. Where it has an answer of its own, that one stays."""
     results = {**tools.results, **case.tools.results}
     code = {**tools.code, **case.tools.code}
-    return case._replace(tools=replace(tools, results=results, code=code))
+    return case._replace(tools=replace(tools, results=results, code=code)).with_declared_answers()
 
 
 async def _read_cases(call: Call, checks: list[Check]) -> tuple[list[Case], list[str]]:

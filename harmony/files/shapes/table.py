@@ -22,6 +22,7 @@ from harmony.files.replies import (
 from harmony.files.shapes import (
     agents,
     apis,
+    choices,
     claude_code,
     columns,
     inspect_ai,
@@ -269,6 +270,12 @@ _TABLE = {
         "a rendered prompt", native.PROMPT_FIELDS, native.is_prompt_row, native.read_prompt_row
     ),
     "bfcl": Shape("a row of BFCL", ("question",), columns.is_bfcl, columns.read_bfcl),
+    "choices": Shape(
+        "a question with choices",
+        choices.QUESTION_KEYS,
+        lambda row: choices.has_choices(row.fields),
+        choices.read_row,
+    ),
     "alpaca": Shape("an Alpaca row", ("instruction",), columns.is_alpaca, columns.read_completion),
     "completion": Shape(
         "a prompt and its completion",
