@@ -23,7 +23,7 @@ usage: ./build.sh [COMMAND]
   quick             the one-minute subset of the checks
   bench [PART...]   all benchmarks, or some of: library web worker speech
   fuzz [PART...]    long fuzz and load runs, or some of: library web worker
-  real [PART...]    checks too large for CI, or some of: vllm full-size webgpu windows
+  real [PART...]    checks too large for CI, or some of: vllm inspect full-size webgpu windows
 TEXT
 }
 
@@ -79,5 +79,5 @@ case $command in
   quick) library_quick ;;
   bench) each bench "library web worker speech" "$@" ;;
   fuzz) each fuzz "library web worker" "$@" ;;
-  real) each real "vllm full-size webgpu windows" "$@" ;;
+  real) each real "vllm inspect full-size webgpu windows" "$@" ;;
 esac

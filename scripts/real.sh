@@ -29,6 +29,13 @@ vllm_real() {
   "$BIN/python" -m pytest --quiet --timeout 1200 tests/real/test_vllm.py
 }
 
+inspect_real() {
+  environment inspect
+  export HARMONY_INSPECT_BIN=$BIN
+  worker_environment
+  "$BIN/python" -m pytest --quiet --timeout 600 tests/real/test_inspect.py
+}
+
 full-size_real() {
   worker_environment
   llama_server

@@ -5,6 +5,8 @@ from functools import partial
 
 import pytest
 
+from tests.clients import logged_traffic
+from tests.files.test_request_log import TAUGHT, taught_by_line
 from tests.inference.scripted import FINAL, Wire, continuation
 from tests.support import run_harmony
 from tests.test_one_prompt import REQUEST, SAY, TWO_CALLS, TYPED
@@ -36,3 +38,18 @@ def test_a_chat_with_nested_tools_is_served_as_it_is_rendered_and_taught(encodin
     assert (TYPED in served_prompt) == (dialect != "template")
     assert "You are in /pantry." in served_prompt
     assert "to=functions.weigh" in served_prompt
+
+
+def test_the_log_that_a_worker_writes_today_is_taught_and_evaluated(encoding, tmp_path):
+    log = tmp_path / "requests.jsonl"
+    with Wire("vllm", encoding, logged_traffic.model).serve() as url:
+        with worker("--model", url, "--log", log) as served:
+            logged_traffic.use(served.http)
+        lines = [json.loads(line) for line in log.read_text().splitlines()]
+        assert taught_by_line(encoding, lines) == TAUGHT
+
+        with worker("--model", url) as served:
+            flags = ["--model", served.url, "--check", "correct", "--direct"]
+            status, _, said = run_harmony("eval", log, *flags)
+    assert status == 0, said
+    assert "direct: 9 of 9 passed" in said
