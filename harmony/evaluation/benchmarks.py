@@ -48,6 +48,9 @@ def is_bfcl_row(fields: Mapping[str, Any]) -> bool:
 
 def read_question(fields: Mapping[str, Any]) -> tuple[Conversation, Answer] | None:
     """A bare question, with a request for an answer that can be found. None for any other row."""
+    question = _question_of(fields)
+    if question == "":
+        raise UnfairRow("its question is empty")
     if has_choices(fields):
         asked = read_multiple_choice(fields)
         texts = list(map(comparable, asked.choices))
@@ -58,7 +61,6 @@ def read_question(fields: Mapping[str, Any]) -> tuple[Conversation, Answer] | No
         if asked.needs_shuffling:
             return _asking(asked.question), answer
         return _asking(choice_prompt(asked.question, asked.choices)), answer
-    question = _question_of(fields)
     if question is None:
         return None
     return _asking(f"{question}\n\n{_ASK_FOR_A_BOX}"), answer_in_columns(fields) or _no_answer()
@@ -145,7 +147,7 @@ def _question_of(fields: Mapping[str, Any]) -> str | None:
     if not has_answer or not columns.keys().isdisjoint(_OF_A_CONVERSATION) or is_message(fields):
         return None
     questions = (columns.get(name) for name in _QUESTION_COLUMNS)
-    return next((text.strip() for text in questions if isinstance(text, str) and text), None)
+    return next((text.strip() for text in questions if isinstance(text, str)), None)
 
 
 def _asking(text: str) -> Conversation:

@@ -108,10 +108,9 @@ def csv_records(chunks: Iterator[str], name: str) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES))
     first_lines = list(islice(all_lines, _LINES_OF_A_SAMPLE))
     all_lines = chain(first_lines, all_lines)
-    if _is_mmlu(first_lines):
-        header = _Header(",", list(_MMLU_COLUMNS), is_padded=False)
-        header_line = 0
-    else:
+    header = _header_of_mmlu(first_lines)
+    header_line = 0
+    if header is None:
         header, header_line = _find_header(all_lines, name)
     lines = _Lines(all_lines, header_line + 1)
     reader = header.reader(lines)
@@ -127,15 +126,17 @@ def csv_records(chunks: Iterator[str], name: str) -> Iterator[Record]:
             yield record
 
 
-def _is_mmlu(first_lines: list[str]) -> bool:
+def _header_of_mmlu(first_lines: list[str]) -> _Header | None:
     """MMLU's own files have no header: a row is a question, four choices and the right letter."""
-    without_nul = (line.replace("\0", "") for line in first_lines)  # Python 3.10 refuses it.
-    rows = [cells for cells in csv.reader(without_nul) if cells]
-    if len(first_lines) == _LINES_OF_A_SAMPLE:
-        del rows[-1:]  # It may go on.
-    return bool(rows) and all(
-        len(cells) == len(_MMLU_COLUMNS) and cells[-1] in ("A", "B", "C", "D") for cells in rows
-    )
+    lines = [line.replace("\0", "") for line in first_lines]  # Python 3.10 refuses a NUL.
+    for delimiter in _DELIMITERS:
+        rows = [cells for cells in csv.reader(lines, delimiter=delimiter) if "".join(cells).strip()]
+        if len(lines) == _LINES_OF_A_SAMPLE:
+            del rows[-1:]  # It may go on.
+        endings = {"".join(cells[len(_MMLU_COLUMNS) - 1 :]).strip() for cells in rows}
+        if endings and endings <= {"A", "B", "C", "D"}:
+            return _Header(delimiter, list(_MMLU_COLUMNS), is_padded=False)
+    return None
 
 
 def _find_header(lines: Iterator[str], name: str) -> tuple[_Header, int]:

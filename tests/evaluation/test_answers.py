@@ -110,6 +110,7 @@ def test_other_text_is_compared_without_case_and_spacing(text, fault):
         ("t.jsonl", lines({"question": "Q?", "answer": "42^\\circ"}), "42"),
         ("t.jsonl", lines({"question": "Q?", "choices": GASES, "answer": 0}), "A"),
         ("t.csv", 'Q?,input,output,None,"a\nb",C\nR?,1,2,3,4,A\n', "C"),
+        ("t.csv", "Q?;a;b;c;d;B;\n \n;;;;;\n", "B"),
         ("t.csv", ",Question,A,B,C,D,Answer,Subject\n0,Q?,Iron,Neon,,Gold,D,gases\n", "D"),
         ("t.jsonl", lines({"input": "Q?", "target": "Oslo"}), "Oslo"),
         ("t.csv", "prompt,completion\nQ?,The answer is 7.\n", "7"),
