@@ -3,7 +3,6 @@
 import argparse
 import os
 import signal
-from importlib.util import find_spec
 
 from harmony.cli.options import (
     OnlyOnce,
@@ -23,7 +22,7 @@ from harmony.cli.streams import (
 )
 from harmony.dataset.batches import Encoded, Statistics
 from harmony.dataset.convert import Conversion, convert
-from harmony.dataset.engines import ENGINES, all_cores
+from harmony.dataset.engines import ENGINES, all_cores, bulk_tokenizer
 from harmony.dataset.hub import hub_rows, is_hub_id
 from harmony.dataset.storage import (
     check_output_name,
@@ -89,7 +88,7 @@ def run(args: argparse.Namespace) -> int:
     rows = hub_rows(args.input, args.split or "train", args.subset) if is_on_hub else source
     output, rejects = _destinations(args, source.files)
     encoder = RowEncoder(
-        encoding_from(args, _tokenizer()),
+        encoding_from(args, bulk_tokenizer()),
         per_turn=args.per_turn,
         shape=args.format,
         keep=names_in(args.keep),
@@ -99,7 +98,11 @@ def run(args: argparse.Namespace) -> int:
     row_filter = RowFilter(args.where) if args.where is not None else None
     if row_filter:
         rows = row_filter.matching(for_model(encoder.encoding), rows, args.format)
-    conversion = Conversion(encoder, output, rejects, args.max_length, args.engine, args.workers)
+    # A pipe can be read only once, and a filter may need the rows before.
+    shard_files = source.files if source.size and not row_filter else None
+    conversion = Conversion(
+        encoder, output, rejects, args.max_length, args.engine, args.workers, shard_files
+    )
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that no part file is left.
     with progress_bar(source.size) as show_progress:
 
@@ -107,7 +110,8 @@ def run(args: argparse.Namespace) -> int:
             bad = [reject for reject in encoded.rejects if not reject.is_too_long]
             for reject in bad[: max(0, _BAD_ROWS_SHOWN - so_far.bad_rows)]:
                 note(f"{reject.row.name}, line {reject.row.line}: {reject.reason}")
-            show_progress(f"{so_far.written + len(encoded.lengths):,} rows", source.bytes_read)
+            bytes_read = max(source.bytes_read, so_far.input_bytes)
+            show_progress(f"{so_far.written + len(encoded.lengths):,} rows", bytes_read)
 
         statistics = convert(conversion, rows, on_batch)
     note_shapes(name_of(args.input), statistics.shapes)
@@ -145,13 +149,6 @@ def _destinations(args: argparse.Namespace, inputs: list[str]) -> tuple[Destinat
     if os.path.realpath(rejects_path) == os.path.realpath(args.output):
         raise InputError("OUT and the rejects file must be different files.")
     return output, Destination(rejects_path, inputs, is_ours=holds_rejects, force=args.force)
-
-
-def _tokenizer() -> str | None:
-    """A dataset always repays setting tiktoken up, so no process need wait to find that out."""
-    if find_spec("tiktoken") and not os.environ.get("HARMONY_TOKENIZER"):
-        return "tiktoken"
-    return None
 
 
 def _summary(statistics: Statistics, conversion: Conversion) -> str:

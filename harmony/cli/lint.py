@@ -4,6 +4,7 @@ import argparse
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from harmony import defaults
@@ -20,17 +21,21 @@ from harmony.cli.streams import (
     write,
     write_json,
 )
+from harmony.dataset.batches import batched
+from harmony.dataset.engines import all_cores, bulk_tokenizer, run_locally
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
 from harmony.files import FileError, Reading, Row, read_output
+from harmony.files.figures import MODEL_CONTEXT, RowMeasurer, lint_reading
 from harmony.files.paths import RowSource, files_at, name_of
 from harmony.files.shapes.native import is_prompt
-from harmony.files.summary import MODEL_CONTEXT, Summary, lint_reading, measure_row
+from harmony.files.summary import Summary, summary_of
 from harmony.lint import Finding, compare_prompt
 from harmony.render.options import PROMPT_MODES
 
 _BARS_SHOWN = 20
 _BAR_WIDTH = 20
+_BYTES_THAT_REPAY_TIKTOKEN = 2_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.add_argument(
         "--summary", action="store_true", help="print figures for all rows, not each finding"
+    )
+    parser.add_argument(
+        "--workers", type=positive_int, default=all_cores(), metavar="N", help="for --summary"
     )
     parser.add_argument("--context-length", type=positive_int, metavar="TOKENS")
     parser.add_argument(
@@ -91,12 +99,14 @@ def run(args: argparse.Namespace) -> int:
 def _summarise(args: argparse.Namespace) -> int:
     if args.compare:
         raise InputError("--summary and --compare cannot be used together.")
-    encoding = encoding_from(args)
     source = RowSource(files_at(args.file), args.format)
+    is_large = (source.size or 0) > _BYTES_THAT_REPAY_TIKTOKEN
+    encoding = encoding_from(args, bulk_tokenizer() if is_large else None)
     summary = Summary(args.context_length or MODEL_CONTEXT)
+    work = partial(summary_of, RowMeasurer(encoding, args.format, summary.context_length))
     with progress_bar(source.size) as show:
-        for row in source:
-            summary.add(measure_row(encoding, row, args.format, summary.context_length))
+        for part in run_locally(work, batched(source), args.workers):
+            summary.extend(part)
             show(f"{summary.rows:,} rows", source.bytes_read)
     note_shapes(name_of(args.file), summary.shapes)
     if args.json:

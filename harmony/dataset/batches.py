@@ -4,13 +4,16 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from harmony.defaults import for_model
+from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError, InputError, InputWarning
-from harmony.files import FileError, Row, RowEncoder
+from harmony.files import FileError, Reading, Row, RowEncoder
+from harmony.files.layouts import Layouts, Slot, check_plain, find_slots, tokens_for
 from harmony.files.summary import spread_of
-from harmony.files.training import Example, kind_of, length_of, taught_in
+from harmony.files.training import IGNORED_LABEL, Example, kind_of, length_of, taught_in
 from harmony.wire.requests.node import kind_of_warning
 
 _BATCH_CHARACTERS = 256 * 1024
@@ -26,8 +29,11 @@ class Reject(NamedTuple):
 
 @dataclass
 class Encoded:
-    """What one batch came to. Its examples are in `examples` or in `json_lines`, not in both."""
+    """What one batch came to. Its examples are in `part`, `examples` or `json_lines`."""
 
+    # A file that a worker on the cluster wrote, and the size of what it read for that.
+    part: str | None = None
+    input_bytes: int = 0
     examples: list[Example] = field(default_factory=list)
     json_lines: list[str] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
@@ -46,6 +52,13 @@ class _EncodedRow(NamedTuple):
     shape: str
     warnings: list[InputWarning]
     columns: Iterable[str]
+
+
+class _Plan(NamedTuple):
+    """What a layout's row of stand-ins came to, and where its texts go in each example."""
+
+    stand_ins: _EncodedRow
+    slots: list[list[Slot]]
 
 
 @dataclass(frozen=True)
@@ -87,12 +100,42 @@ class BatchEncoder:
         # A row that lacks its answer looks like a prompt, so a tie goes to any other kind.
         return max(kinds, key=lambda kind: (kinds[kind], kind != "prompt"), default=None)
 
+    @cached_property
+    def _layouts(self) -> Layouts[_Plan]:
+        return Layouts(self._make_plan)
+
     def _encode(self, row: Row) -> _EncodedRow:
-        encoder = self.encoder
-        encoding = for_model(encoder.encoding)
-        reading = row.read(
-            encoder.shape, dialect=encoding.dialect, schemas=encoding.schemas, keep_reasoning=True
+        # Kept columns and the text are each row's own, and no plan has a place for them.
+        found = None if self.encoder.keep or self.encoder.text else self._layouts.find(row)
+        if found is None:
+            return self._encode_reading(row, self._read(row))
+        plan, texts = found
+        examples = [
+            _filled(self.encoder.encoding, example, slots, texts)
+            for example, slots in zip(plan.stand_ins.examples, plan.slots, strict=True)
+        ]
+        return _EncodedRow(examples, plan.stand_ins.shape, plan.stand_ins.warnings, ())
+
+    def _make_plan(self, stand_ins: Row) -> _Plan:
+        reading = self._read(stand_ins)
+        check_plain(reading)
+        encoded = self._encode_reading(stand_ins, reading)
+        encoding = self.encoder.encoding
+        return _Plan(
+            encoded, [find_slots(encoding, each["input_ids"]) for each in encoded.examples]
         )
+
+    def _read(self, row: Row) -> Reading:
+        encoding = for_model(self.encoder.encoding)
+        return row.read(
+            self.encoder.shape,
+            dialect=encoding.dialect,
+            schemas=encoding.schemas,
+            keep_reasoning=True,
+        )
+
+    def _encode_reading(self, row: Row, reading: Reading) -> _EncodedRow:
+        encoder = self.encoder
         value = row.value() if encoder.keep else None
         try:
             examples, warnings = encoder.encode_reading(reading, value)
@@ -126,6 +169,27 @@ class BatchEncoder:
             encoded.rejects.append(Reject(row, excess, is_too_long=True))
 
 
+def _filled(
+    encoding: HarmonyEncoding, example: Example, slots: list[Slot], texts: list[str]
+) -> Example:
+    """An example of stand-ins, with a row's own texts in their place."""
+    old_tokens = example["input_ids"]
+    old_labels = example["labels"]
+    tokens: list[int] = []
+    labels: list[int] = []
+    position = 0
+    for slot in slots:
+        body = tokens_for(encoding, slot, texts)
+        tokens += old_tokens[position : slot.start]
+        tokens += body
+        labels += old_labels[position : slot.start]
+        labels += [IGNORED_LABEL] * len(body) if old_labels[slot.start] == IGNORED_LABEL else body
+        position = slot.end
+    tokens += old_tokens[position:]
+    labels += old_labels[position:]
+    return {"input_ids": tokens, "labels": labels}
+
+
 def batched(rows: Iterable[Row]) -> Iterator[list[Row]]:
     batch: list[Row] = []
     size = 0
@@ -146,6 +210,7 @@ class Statistics:
 
     lengths: Counter[int] = field(default_factory=Counter)
     taught_tokens: int = 0
+    input_bytes: int = 0  # That workers on the cluster have read.
     bad_rows: int = 0
     long_rows: int = 0
     shapes: Counter[str] = field(default_factory=Counter)
@@ -160,6 +225,7 @@ class Statistics:
     def add(self, encoded: Encoded) -> None:
         self.lengths.update(encoded.lengths)
         self.taught_tokens += encoded.taught_tokens
+        self.input_bytes += encoded.input_bytes
         self.shapes += encoded.shapes
         self.columns |= encoded.columns
         for kind, count in encoded.warning_counts.items():

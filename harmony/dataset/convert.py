@@ -1,6 +1,7 @@
 """One run: read, encode, and write the examples and the rejects."""
 
 import os
+import tempfile
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -8,7 +9,8 @@ from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 from harmony.dataset.batches import BatchEncoder, Encoded, Statistics, batched
-from harmony.dataset.engines import run_locally, run_on_ray
+from harmony.dataset.cluster import Cluster
+from harmony.dataset.engines import run_locally
 from harmony.dataset.storage import (
     compressed,
     example_writer,
@@ -18,7 +20,7 @@ from harmony.dataset.storage import (
 )
 from harmony.errors import InputError
 from harmony.files import Row, RowEncoder
-from harmony.files.saving import Destination
+from harmony.files.saving import STANDARD_STREAM, Destination
 
 
 class Conversion(NamedTuple):
@@ -28,6 +30,8 @@ class Conversion(NamedTuple):
     max_length: int | None
     engine: str
     workers: int
+    # The files whose rows these are, if others may read them in the place of this process.
+    shard_files: list[str] | None = None
 
 
 def convert(
@@ -66,9 +70,19 @@ def _encode(conversion: Conversion, rows: Iterable[Row]) -> Generator[Encoded, N
     first = next(batches, [])
     encode = replace(encode, kind=encode.usual_kind(first))
     batches = chain([first], batches)
-    if conversion.engine == "ray":
-        return run_on_ray(encode, batches)
-    return run_locally(encode, batches, conversion.workers)
+    if conversion.engine != "ray":
+        yield from run_locally(encode, batches, conversion.workers)
+        return
+    cluster = Cluster()
+    path = conversion.output.path
+    files = conversion.shard_files
+    if files and path != STANDARD_STREAM and (os.path.isfile(path) or not os.path.exists(path)):
+        beside = os.path.dirname(os.path.realpath(path))
+        with tempfile.TemporaryDirectory(prefix=".parts-", dir=beside) as folder:
+            if cluster.shares([folder, *files]):
+                yield from cluster.encode_files(encode, files, folder, os.path.splitext(path)[1])
+                return
+    yield from cluster.encode_batches(encode, batches)
 
 
 def _check_usable(conversion: Conversion, statistics: Statistics) -> None:

@@ -5,8 +5,9 @@ import importlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from typing import Any, BinaryIO, cast
 
@@ -85,8 +86,8 @@ def reject_line(reject: Reject) -> bytes:
 def example_writer(file: BinaryIO, path: str) -> Iterator[Callable[[Encoded], object]]:
     """Gives a function that writes a batch's examples in the format that `path` names."""
     if not is_parquet(path):
-        with compressed(file, path) as packed:
-            yield lambda encoded: packed.write("".join(encoded.json_lines).encode())
+        with ExitStack() as stack:
+            yield _JsonLinesWriter(file, path, stack).add
         return
     writer = _ParquetWriter(file)
     try:
@@ -136,6 +137,26 @@ def _is_our_parquet(file: BinaryIO) -> bool:
     return starts_as_ours and schema.types[0] == pyarrow.list_(pyarrow.int32())
 
 
+class _JsonLinesWriter:
+    """Compressed files may simply follow one another, so a part is copied as it is."""
+
+    def __init__(self, file: BinaryIO, path: str, stack: ExitStack) -> None:
+        self._file = file
+        self._path = path
+        self._stack = stack
+        self._packed: BinaryIO | None = None
+
+    def add(self, encoded: Encoded) -> None:
+        if encoded.part:
+            with open(encoded.part, "rb") as part:
+                shutil.copyfileobj(part, self._file)
+            os.unlink(encoded.part)
+        elif encoded.json_lines:
+            if self._packed is None:
+                self._packed = self._stack.enter_context(compressed(self._file, self._path))
+            self._packed.write("".join(encoded.json_lines).encode())
+
+
 class _ParquetWriter:
     """Writes a group of rows at a time. The first group decides the types of kept columns."""
 
@@ -147,6 +168,8 @@ class _ParquetWriter:
         self._tokens = 0
 
     def add(self, encoded: Encoded) -> None:
+        if encoded.part:
+            self._add_part(encoded.part)
         self._examples += encoded.examples
         self._tokens += sum(encoded.lengths)
         if self._tokens >= _ROW_GROUP_TOKENS:
@@ -155,21 +178,33 @@ class _ParquetWriter:
     def flush(self) -> None:
         if not self._examples:
             return
-        pyarrow = self._pyarrow
-        try:
-            if self._writer is None:
-                self._writer = pyarrow.parquet.ParquetWriter(self._file, self._schema())
-            self._writer.write_table(pyarrow.Table.from_pylist(self._examples, self._writer.schema))
-        except pyarrow.ArrowException as error:
-            raise InputError(
-                f"a kept column has no one type, as Parquet needs ({error}). Write JSON Lines."
-            ) from None
+        with self._writing(self._schema) as writer:
+            writer.write_table(self._pyarrow.Table.from_pylist(self._examples, writer.schema))
         self._examples = []
         self._tokens = 0
 
     def close(self) -> None:
         if self._writer is not None:
             self._writer.close()
+
+    def _add_part(self, path: str) -> None:
+        if os.path.getsize(path):  # A shard may have had no usable row.
+            with self._pyarrow.parquet.ParquetFile(path) as part:
+                for group in range(part.num_row_groups):
+                    with self._writing(lambda: part.schema_arrow) as writer:
+                        writer.write_table(_with_schema(part.read_row_group(group), writer.schema))
+        os.unlink(path)
+
+    @contextmanager
+    def _writing(self, first_schema: Callable[[], Any]) -> Iterator[Any]:
+        try:
+            if self._writer is None:
+                self._writer = self._pyarrow.parquet.ParquetWriter(self._file, first_schema())
+            yield self._writer
+        except self._pyarrow.ArrowException as error:
+            raise InputError(
+                f"a kept column has no one type, as Parquet needs ({error}). Write JSON Lines."
+            ) from None
 
     def _schema(self) -> Any:
         pyarrow = self._pyarrow
@@ -183,3 +218,8 @@ class _ParquetWriter:
                 values = [example[name] for example in self._examples]
                 columns.append((name, pyarrow.array(values).type))
         return pyarrow.schema(columns)
+
+
+def _with_schema(table: Any, schema: Any) -> Any:
+    """Not by a cast, which would make text of a number."""
+    return table if table.schema == schema else table.from_pylist(table.to_pylist(), schema)

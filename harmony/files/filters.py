@@ -8,10 +8,10 @@ from typing import Any
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError, InputError
 from harmony.files.condition import Condition
+from harmony.files.figures import RowFigures, RowMeasurer
 from harmony.files.replies import is_list_with
 from harmony.files.rows import Row
 from harmony.files.shapes.request_log import is_line
-from harmony.files.summary import RowFigures, measure_row
 from harmony.files.traffic import AgentRuns, RunStep
 
 FIGURES = frozenset(
@@ -120,15 +120,16 @@ class RowFilter:
     ) -> Iterator[Row]:
         """The rows that match, as they are read."""
         runs = AgentRuns()
+        measure = RowMeasurer(encoding, shape)
         for row in rows:
             step = runs.add(row) if self.needs_runs else None
-            if self.holds(_names_of(encoding, row, shape, step)):
+            if self.holds(_names_of(measure, row, shape, step)):
                 yield row
         self.refuse_unseen_names()
 
 
-def _names_of(encoding: HarmonyEncoding, row: Row, shape: str, step: RunStep | None) -> RowNames:
-    entry = cache(lambda: entry_of(measure_row(encoding, row, shape)))
+def _names_of(measure: RowMeasurer, row: Row, shape: str, step: RunStep | None) -> RowNames:
+    entry = cache(lambda: entry_of(measure(row)))
 
     def figure(name: str) -> Any:
         value = entry()[name]

@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError, check_choice
+from harmony.files.figures import MODEL_CONTEXT, RowFigures, RowMeasurer
 from harmony.files.filters import FIGURES, RowFilter, RowNames
 from harmony.files.filters import entry_of as entry_of
 from harmony.files.filters import value_of as value_of
@@ -24,7 +25,7 @@ from harmony.files.records import value_or_none
 from harmony.files.rows import Row
 from harmony.files.saving import Destination
 from harmony.files.shapes.native import is_prompt
-from harmony.files.summary import MODEL_CONTEXT, RowFigures, Summary, measure_row
+from harmony.files.summary import Summary
 from harmony.files.traffic import AgentRuns, RunStep
 from harmony.tokens import START
 
@@ -65,6 +66,7 @@ class Log:
         self._shape = shape
         self._paths = [os.fspath(file)] if isinstance(file, str | os.PathLike) else []
         self._summary = Summary(context_length)
+        self._measure = RowMeasurer(encoding, shape, context_length)
         self._numbers = {figure: array("i") for figure in NUMBERS}
         self._labels: list[_Labels] = []
         self._replacements: dict[int, Row] = {}
@@ -102,7 +104,7 @@ class Log:
         return self._replacements.get(number) or self._index[number]
 
     def figures(self, number: int) -> RowFigures:
-        return measure_row(self.encoding, self[number], self._shape, self._summary.context_length)
+        return self._measure(self[number])
 
     def run_step(self, number: int) -> RunStep | None:
         """A request's place in an agent's run. None if the row is no line of the worker's log."""

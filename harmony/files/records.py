@@ -50,6 +50,27 @@ def value_or_none(text: str) -> Any:
         return None
 
 
+def plain_value(text: str) -> Any:
+    """The value of a record that `parse_record` has nothing to say about, or else None."""
+    try:
+        check_input_size(len(text), "")
+        check_decoded(text, "", 0)
+        check_text_depth(text)
+        return _UNIQUE_KEYS_DECODER.decode(text)
+    except ValueError:
+        return None
+
+
+def _with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    made = dict(pairs)
+    if len(made) < len(pairs):
+        raise ValueError("A key stands twice.")
+    return made
+
+
+_UNIQUE_KEYS_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_with_unique_keys)
+
+
 def at_path(value: Any, *keys: str) -> Any:
     """What is under these keys, one inside the other. None where the value is of another shape."""
     for key in keys:
@@ -116,7 +137,7 @@ def split_records(chunks: Iterator[str], name: str) -> Iterator[Record]:
     elif _is_indented(buffer):
         yield from _documents(buffer, closing="")
     else:
-        yield from _lines(chain([buffer.text[buffer.position :]], chunks), buffer.line)
+        yield from json_lines(chain([buffer.text[buffer.position :]], chunks), buffer.line)
 
 
 class _Buffer:
@@ -232,7 +253,8 @@ def _documents(buffer: _Buffer, closing: str) -> Iterator[Record]:
         buffer.advance(length)
 
 
-def _lines(chunks: Iterator[str], line: int) -> Iterator[Record]:
+def json_lines(chunks: Iterator[str], line: int) -> Iterator[Record]:
+    """A record for each line that is not blank. `line` is the number of the first."""
     # Only LF ends a line: JSON strings may hold U+2028 and its like as they are.
     pieces: list[str] = []
     size = 0

@@ -1,112 +1,16 @@
-"""Figures for a log or a dataset: of each row, and of all together in bounded memory."""
+"""The figures of all the rows of a log or a dataset together, in bounded memory."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
-from harmony.chat import Conversation, Message, Role
-from harmony.chat.message import is_call
 from harmony.encoding import HarmonyEncoding
-from harmony.errors import HarmonyError, InputError
-from harmony.files.errors import FileError
-from harmony.files.reading import Reading
+from harmony.files.figures import MODEL_CONTEXT, RowFigures, RowMeasurer
 from harmony.files.rows import Row
-from harmony.lint import Finding, lint
-from harmony.render.history import without_old_reasoning
-from harmony.render.options import RenderConversationConfig
 
-MODEL_CONTEXT = 131_072
-
-_KEEP_ALL = RenderConversationConfig(auto_drop_analysis=False)
 _PLACES_KEPT = 5
 _SHORTEST_BUCKET = 128
-
-
-class RowFigures(NamedTuple):
-    """`tokens` is what the model holds at the row's end, which lacks the reasoning of earlier
-    turns. The counts by channel and by tool cover every message, headers included."""
-
-    file: str
-    line: int
-    shape: str | None  # None if the row cannot be read.
-    findings: list[Finding]
-    tokens: int | None  # None if it cannot be rendered.
-    turns: int
-    calls: Counter[str]
-    tokens_by_channel: Counter[str]
-    tokens_by_tool: Counter[str]
-    repairs: int = 0  # How many of the findings are repairs.
-
-
-def lint_reading(
-    encoding: HarmonyEncoding, reading: Reading, *, context_length: int | None = None
-) -> Iterator[Finding]:
-    """What reading left out or repaired, then the findings about the conversation."""
-    if reading.served and reading.served.failure:
-        yield Finding("request-failed", "error", reading.served.failure, None)
-    elif reading.served and reading.cut_short:
-        yield Finding("reply-cut-short", "warning", "The reply was cut short.", None)
-    for loss in reading.losses:
-        yield Finding("left-out", "warning", str(loss), None)
-    for repair in reading.repairs:
-        text = f"{repair.message} (character {repair.start})"
-        yield Finding(repair.code, "warning", text, repair.message_index)
-    check = partial(lint, encoding, context_length=context_length, knows_tools=reading.knows_tools)
-    findings = check(reading.conversation)
-    yield from findings
-    if reading.rejected is not None:
-        for finding in check(reading.rejected):
-            if finding not in findings:
-                yield finding._replace(message=f"In the rejected answer: {finding.message}")
-
-
-def measure_row(
-    encoding: HarmonyEncoding, row: Row, shape: str = "auto", context_length: int = MODEL_CONTEXT
-) -> RowFigures:
-    figures = RowFigures(row.name, row.line, None, [], None, 0, Counter(), Counter(), Counter())
-    try:
-        reading = row.read(
-            shape, dialect=encoding.dialect, schemas=encoding.schemas, keep_reasoning=True
-        )
-    except InputError as error:
-        problem = error.problem if isinstance(error, FileError) else str(error)
-        return figures._replace(findings=[Finding("cannot-read", "error", problem, None)])
-    messages = reading.conversation.messages
-    # The length is judged here, without the reasoning that a server would have dropped.
-    findings = [f for f in lint_reading(encoding, reading) if f.code != "over-context-length"]
-    turns = sum(message.author.role == Role.USER for message in messages)
-    figures = figures._replace(
-        shape=reading.shape, findings=findings, turns=turns, repairs=len(reading.repairs)
-    )
-    try:
-        spans = encoding.render_prompt(reading.conversation, "conversation", config=_KEEP_ALL).spans
-        held = Conversation(messages=without_old_reasoning(messages))
-        tokens = len(encoding.render_prompt(held, "training").tokens)
-    except HarmonyError:
-        return figures  # A finding says why.
-    for message, span in zip(messages, spans, strict=True):
-        _count_message(figures, message, span.end - span.start)
-    if tokens > context_length:
-        text = f"The row has {tokens:,} tokens, over the context length of {context_length:,}."
-        findings.append(Finding("over-context-length", "error", text, None))
-    return figures._replace(tokens=tokens)
-
-
-def _count_message(figures: RowFigures, message: Message, tokens: int) -> None:
-    role = message.author.role
-    if is_call(role, message.recipient):
-        figures.calls[message.recipient or ""] += 1
-        figures.tokens_by_tool[message.recipient or ""] += tokens
-        figures.tokens_by_channel["calls"] += tokens
-    elif role == Role.TOOL:
-        figures.tokens_by_tool[message.author.name or ""] += tokens
-        figures.tokens_by_channel["results"] += tokens
-    elif role == Role.ASSISTANT:
-        figures.tokens_by_channel[message.channel or "no channel"] += tokens
-    else:
-        figures.tokens_by_channel[role.value] += tokens
 
 
 class Summary:
@@ -142,6 +46,21 @@ class Summary:
             fault["rows"] += 1
             if fault["rows"] <= _PLACES_KEPT:
                 fault["first"].append({"file": row.file, "line": row.line})
+
+    def extend(self, later: "Summary") -> None:
+        """Add the figures of the rows that follow."""
+        self.rows += later.rows
+        self.rows_with_faults += later.rows_with_faults
+        self.turns += later.turns
+        self.shapes.update(later.shapes)
+        self._lengths.update(later._lengths)
+        self._by_channel.update(later._by_channel)
+        self._by_tool.update(later._by_tool)
+        self._calls.update(later._calls)
+        for code, more in later._faults.items():
+            fault = self._faults.setdefault(code, more | {"rows": 0, "first": []})
+            fault["rows"] += more["rows"]
+            fault["first"] = (fault["first"] + more["first"])[:_PLACES_KEPT]
 
     def remove(self, row: RowFigures) -> None:
         """Take back a row that was added."""
@@ -229,9 +148,13 @@ def summarise(
     shape: str = "auto",
     context_length: int = MODEL_CONTEXT,
 ) -> Summary:
-    summary = Summary(context_length)
+    return summary_of(RowMeasurer(encoding, shape, context_length), rows)
+
+
+def summary_of(measure: RowMeasurer, rows: Iterable[Row]) -> Summary:
+    summary = Summary(measure.context_length)
     for row in rows:
-        summary.add(measure_row(encoding, row, shape, context_length))
+        summary.add(measure(row))
     return summary
 
 

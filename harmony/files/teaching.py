@@ -160,10 +160,14 @@ def _check_ending(messages: Sequence[Message], index: int, turn: int) -> None:
         )
 
 
+def may_hold_markup(text: str) -> bool:
+    return ("<" in text and _MARKUP.search(text) is not None) or _MISTRAL_CALLS in text
+
+
 def _markup_in(message: Message) -> str | None:
     """A control token or a tag that stands outside code, or the words for stripped Harmony."""
     text = message.text
-    if ("<" in text and _MARKUP.search(text)) or _MISTRAL_CALLS in text:
+    if may_hold_markup(text):
         outside_code = _CODE.sub("", text)
         found = _MARKUP.search(outside_code)
         if found:

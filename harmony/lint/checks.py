@@ -49,13 +49,28 @@ def lint(
     Turn `knows_tools` off for a log that does not hold its tools, whose calls are not undeclared.
     """
     messages = conversation.messages
-    findings = list(_unrenderable(encoding, messages))
+    try:
+        length = len(encoding.render_conversation_for_completion(conversation, Role.ASSISTANT))
+        findings = findings_of(encoding, messages, can_render=True, knows_tools=knows_tools)
+    except HarmonyError:
+        return findings_of(encoding, messages, can_render=False, knows_tools=knows_tools)
+    limit = context_length or encoding.n_ctx
+    if length > limit:
+        text = f"The prompt has {length:,} tokens, over the context length of {limit:,}."
+        findings.append(Finding("over-context-length", "error", text, None))
+    return findings
+
+
+def findings_of(
+    encoding: HarmonyEncoding, messages: list[Message], *, can_render: bool, knows_tools: bool
+) -> list[Finding]:
+    """All but the length, for a caller that has tried to render the messages already."""
+    findings = [] if can_render else list(_unrenderable(encoding, messages))
     if not findings:
         style = Style(encoding.dialect, encoding.schemas)
         findings += _schema_losses(messages, style)
         findings += dialect_findings(encoding, messages)
         findings += _spelt_tokens(messages, style)
-        findings += _too_long(encoding, conversation, context_length or encoding.n_ctx)
     findings += _unmatched_calls(messages)
     if any(message.recipient for message in messages):
         findings += call_findings(messages, declared_tools(messages) if knows_tools else None)
@@ -78,19 +93,6 @@ def _unrenderable(encoding: HarmonyEncoding, messages: list[Message]) -> Iterato
             encoding.render(message)
         except HarmonyError as error:
             yield Finding("cannot-render", "error", str(error), index)
-
-
-def _too_long(
-    encoding: HarmonyEncoding, conversation: Conversation, limit: int
-) -> Iterator[Finding]:
-    length = len(encoding.render_conversation_for_completion(conversation, Role.ASSISTANT))
-    if length > limit:
-        yield Finding(
-            "over-context-length",
-            "error",
-            f"The prompt has {length:,} tokens, over the context length of {limit:,}.",
-            None,
-        )
 
 
 def dialect_findings(encoding: HarmonyEncoding, messages: list[Message]) -> Iterator[Finding]:

@@ -161,13 +161,22 @@ def _dated(part: Content) -> Content:
     return part
 
 
+def call_text(arguments: str) -> str:
+    """The template is given arguments as a value, and writes that as JSON in its own way."""
+    return to_json(_json_or_text(arguments))
+
+
+def result_text(result: str) -> str:
+    return to_json(result)
+
+
 def _call(message: Message, is_open: bool) -> Message:
     recipient = message.recipient or ""
     is_function = recipient.startswith(_PREFIX)
     content_type = (message.content_type or "").removeprefix(SPELLINGS[CONSTRAIN])
     return plain_message(
         Role.ASSISTANT,
-        message.text if is_open else to_json(_json_or_text(message.text)),
+        message.text if is_open else call_text(message.text),
         channel="commentary",
         recipient=recipient if is_function else _PREFIX + recipient,
         content_type=content_type if is_function and content_type else JSON,
@@ -178,7 +187,7 @@ def _result(message: Message, last_call: str | None) -> Message:
     name = last_call or message.author.name
     if name is not None and not name.startswith(_PREFIX):
         name = _PREFIX + name
-    text = message.text if message.content_type == JSON else to_json(message.text)
+    text = message.text if message.content_type == JSON else result_text(message.text)
     return plain_message(Role.TOOL, text, name, channel="commentary", recipient="assistant")
 
 

@@ -1,5 +1,6 @@
 """The same rows through Parquet, Hugging Face datasets and Ray Data."""
 
+import gzip
 import json
 
 import pytest
@@ -83,12 +84,35 @@ def local_ray(tmp_path):
     }
 
 
-def test_the_ray_engine_gives_the_same_rows_and_rejects(tmp_path, expected, local_ray):
-    source, output = write_lines(tmp_path / "in.jsonl", [*ROWS, "oops"]), tmp_path / "out.jsonl"
-    status, _, errors = run_harmony("dataset", source, output, "--engine", "ray", **local_ray)
-    assert status == 1, errors
-    assert read_lines(output) == expected
-    assert [reject["line"] for reject in read_lines(tmp_path / "out.jsonl.rejects.jsonl")] == [201]
+def test_rays_workers_read_and_write_the_shards(tmp_path, expected, local_ray):
+    program = """
+import sys, ray
+from harmony.cli import main
+from harmony.dataset import cluster, shards
+ray.init(include_dashboard=False, num_cpus=2)
+shards._SMALLEST_SHARD = 1
+assert not cluster.Cluster().shares(["missing"])
+main(["dataset", "-", "piped.jsonl", "--engine", "ray"])
+del cluster.Cluster.encode_batches  # So no row can travel through this process.
+for output in ("out.jsonl.gz", "out.parquet"):
+    assert main(["dataset", "in", output, "--engine", "ray"]) == 1
+"""
+    import pyarrow.parquet
+
+    (tmp_path / "in").mkdir()
+    write_lines(tmp_path / "in/1.jsonl", [*ROWS[:150], "oops", *ROWS[150:190]])
+    (tmp_path / "in/2.json.gz").write_bytes(gzip.compress(json.dumps(ROWS[190:]).encode()))
+    write_lines(tmp_path / "in/3.jsonl", [{"messages": []}])
+    done = run_python("-c", program, cwd=tmp_path, stdin=lines(*ROWS[:3]).encode(), **local_ray)
+    assert done.returncode == 0, done.stderr.decode()
+
+    assert read_lines(tmp_path / "piped.jsonl") == expected[:3]
+    packed = gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes())
+    assert list(map(json.loads, packed.splitlines())) == expected
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == expected
+    rejects = read_lines(tmp_path / "out.parquet.rejects.jsonl")
+    assert [(r["file"], r["line"]) for r in rejects] == [("in/1.jsonl", 151), ("in/3.jsonl", 1)]
+    assert not list(tmp_path.glob(".parts*"))
 
 
 def test_the_row_function_runs_in_ones_own_ray_pipeline(tmp_path, expected, local_ray):

@@ -11,6 +11,7 @@ BEFORE_NESTED_TYPE = "\n" + " " * 16
 BEFORE_VARIANT_DEFAULT = " " * 20
 BETWEEN_VARIANTS = " | \n"
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _SCALARS = {"string": "string", "number": "number", "integer": "number", "boolean": "boolean"}
 _LONGEST_ITEM_TYPE = 50
 
@@ -57,7 +58,7 @@ def unwritable_defaults(parameters: object) -> Iterator[str]:
 
 def to_json(value: Any) -> str:
     """Jinja's `tojson`, as Transformers defines it."""
-    return json.dumps(value, ensure_ascii=False)
+    return _ENCODER.encode(value)
 
 
 def _label(name: str, parent: Schema) -> str:
