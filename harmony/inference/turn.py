@@ -76,7 +76,7 @@ class Retry(NamedTuple):
 
 
 @dataclass
-class _OpenMessage:
+class _PendingMessage:
     """The message that the model is writing."""
 
     begin: Begin
@@ -252,7 +252,7 @@ class Turn:
             self._request.encoding, Role.ASSISTANT, strict=False, tools=self._function_names or None
         )
         self._classifier = MessageClassifier()
-        self._open: _OpenMessage | None = None
+        self._open: _PendingMessage | None = None
         self._logprobs = []
         if not written_by_us:
             return
@@ -326,7 +326,7 @@ class Turn:
         if slip:
             self._slip(slip)
             return
-        self._open = _OpenMessage(begin, tool)
+        self._open = _PendingMessage(begin, tool)
         if begin.kind == "reasoning":
             self._let_flow(self._open)
 
@@ -371,7 +371,7 @@ class Turn:
         if self._is_surely_the_answer(message):
             self._let_flow(message)
 
-    def _is_surely_the_answer(self, message: _OpenMessage) -> bool:
+    def _is_surely_the_answer(self, message: _PendingMessage) -> bool:
         """Whether a message may be streamed, since nothing that follows can disqualify it."""
         header = message.begin.message
         if not ends_turn(header):
@@ -388,7 +388,7 @@ class Turn:
             return False
         return bool(text) and not slips.is_only_header_words(text)
 
-    def _let_flow(self, message: _OpenMessage) -> None:
+    def _let_flow(self, message: _PendingMessage) -> None:
         message.is_flowing = True
         self._send_commentary_as_reasoning()
         self._send([message.begin])

@@ -43,7 +43,8 @@ class _HubSource(Source):
     def fetch(self, files: Collection[str], on_progress: Progress | None = None) -> None:
         absent = [file for file in files if not (self.folder / file).is_file()]
         sizes = {file: 0 if self._blobs[file].is_file() else self.sizes[file] for file in absent}
-        total, finished = sum(sizes.values()), 0
+        total = sum(sizes.values())
+        finished = 0
         try:
             check_disk(self.name, total, self.folder)
         except ModelError as error:
@@ -119,7 +120,8 @@ def _reporting_bar(report: Callable[[float], None]) -> Any:
 
         def __init__(self, *_: Any, **options: Any) -> None:
             super().__init__(disable=True)
-            self.total, self.n = options.get("total"), options.get("initial", 0)
+            self.total = options.get("total")
+            self.n = options.get("initial", 0)
             self._arrived = self.n
 
         def update(self, n: float | None = 1) -> None:

@@ -35,7 +35,7 @@ class _StoredResponse(NamedTuple):
 
 
 @dataclass
-class _Entry(Generic[T]):
+class _Stored(Generic[T]):
     value: T
     size: int
     last_use: int
@@ -45,7 +45,7 @@ class _Recent(Generic[T]):
     """Values by key. Large ones and long unused ones go first."""
 
     def __init__(self, max_entries: int, max_bytes: int) -> None:
-        self._entries: OrderedDict[str, _Entry[T]] = OrderedDict()
+        self._entries: OrderedDict[str, _Stored[T]] = OrderedDict()
         self._max_entries = max_entries
         self._max_bytes = max_bytes
         self._bytes = 0
@@ -65,7 +65,7 @@ class _Recent(Generic[T]):
 
     def put(self, key: str, value: T) -> None:
         size = len(json.dumps(value, default=list))
-        self._entries[key] = _Entry(value, size, self._clock)
+        self._entries[key] = _Stored(value, size, self._clock)
         self._clock += 1
         self._bytes += size
         if len(self._entries) > self._max_entries:

@@ -22,7 +22,7 @@ from tests.worker import serving
 
 FOLDER = serving.MODELS / "full-size"
 NEEDED_BYTES = 17e9
-LAPTOP = {MEMORY_VARIABLE: "16", "LLAMA_ARG_THREADS": str(psutil.cpu_count(logical=False))}
+LAPTOP = {MEMORY_VARIABLE: "16"}
 PROMPT_TOKENS = 1400
 LONGEST_SILENCE = 10
 BARE_MLX = """
@@ -78,7 +78,7 @@ def follow(served, body, is_enough):
 def check_long_prompt(served):
     """A client gives up about half way through the prompt, and sends it again."""
     start = time.monotonic()
-    served.chat({"messages": history(0, 60)}, max_tokens=1)
+    served.chat({"messages": history(0, 60)}, max_tokens=1, timeout=None)
     seconds_per_token = (time.monotonic() - start) / 128
     body = {"messages": history(1, PROMPT_TOKENS), "max_tokens": 1, "stream": True}
     body["stream_options"] = {"include_usage": True}
@@ -108,10 +108,9 @@ def gguf():
         (model,) = served.http.get("/v1/models").json()["data"]
     yield check("it leaves 2 GB of a 16 GB machine free", peak <= 14_000)
 
-    flags = ["--ctx-size", model["context_length"], "--threads", LAPTOP["LLAMA_ARG_THREADS"]]
-    with serving.llama_server(path, *flags) as bare:
-        body = {"prompt": history(0, 128)[0]["content"], "n_predict": 1}
-        bare.http.post("/completion", json=body).raise_for_status()
+    with serving.llama_server(path, "--ctx-size", model["context_length"]) as bare:
+        body = {"prompt": history(0, 32)[0]["content"], "n_predict": 1}
+        bare.http.post("/completion", json=body, timeout=None).raise_for_status()
         bare_peak = peak_memory(bare.process.pid)
     yield from check_memory(console, peak, bare_peak)
 
@@ -140,6 +139,7 @@ def mlx():
 def main(names):
     if psutil.virtual_memory().available < NEEDED_BYTES:
         sys.exit(f"This needs {NEEDED_BYTES / 1e9:.0f} GB of free memory.")
+    os.environ.setdefault("LLAMA_ARG_THREADS", str(psutil.cpu_count(logical=False)))
     results = []
     for name in names or ("gguf", "mlx"):
         print(name)

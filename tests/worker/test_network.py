@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM, GptOssForCausalLM, LlamaConfig, L
 
 from harmony.inference import Sampling
 from harmony.inference.backend import Job
-from harmony.worker.engines.batcher import Batcher, Run
+from harmony.worker.engines.batcher import Batcher, RunningJob
 from harmony.worker.engines.caches import Caches
 from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.engines.cpu import TorchNetwork
@@ -64,7 +64,7 @@ def reply(network, prompt, length=6):
     return cached, written
 
 
-class Recorded(Run):
+class Recorded(RunningJob):
     def __init__(self, job, grammar=None):
         super().__init__(job)
         self.grammar, self.tokens, self.logprobs, self.error = grammar, [], [], None

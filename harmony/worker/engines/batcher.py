@@ -15,7 +15,7 @@ from harmony.worker.engines.network import Network, Sampler, SharedPass
 _FREE_PADDING = 512
 
 
-class Run(ABC):
+class RunningJob(ABC):
     """A job on its way through the engine. Only `cancelled` is for other threads."""
 
     network: Network
@@ -48,10 +48,10 @@ class Batcher:
 
     def __init__(self, caches: Caches) -> None:
         self._caches = caches
-        self.runs: list[Run] = []
-        self._batches: dict[SharedPass, list[Run]] = {}
+        self.runs: list[RunningJob] = []
+        self._batches: dict[SharedPass, list[RunningJob]] = {}
 
-    def add(self, run: Run) -> None:
+    def add(self, run: RunningJob) -> None:
         try:
             run.begin()
             run.network = self._caches.take(run.job.prompt)
@@ -81,7 +81,7 @@ class Batcher:
         for run in runs:
             _end(run, error)
 
-    def _prefill(self, run: Run) -> None:
+    def _prefill(self, run: RunningJob) -> None:
         try:
             if run.network.feed_chunk(run.job.prompt):
                 run.report(len(run.network.tokens))
@@ -104,14 +104,14 @@ class Batcher:
             if set(runs) not in kept:
                 self._batches[SharedPass([run.sampler for run in runs if run.sampler])] = runs
 
-    def _step(self, batch: SharedPass, runs: list[Run]) -> None:
+    def _step(self, batch: SharedPass, runs: list[RunningJob]) -> None:
         try:
             outcomes = batch.step()
         except Exception as error:  # Some layers may now hold a token that the others lack.
             del self._batches[batch]
             self._remove(dict.fromkeys(runs, error))
             return
-        ended: dict[Run, Exception | None] = {}
+        ended: dict[RunningJob, Exception | None] = {}
         for run, outcome in zip(runs, outcomes, strict=True):
             if isinstance(outcome, Exception):
                 ended[run] = outcome
@@ -123,7 +123,7 @@ class Batcher:
         del self._batches[batch]
         batch.unpack()
 
-    def _remove(self, ended: dict[Run, Exception | None]) -> None:
+    def _remove(self, ended: dict[RunningJob, Exception | None]) -> None:
         for batch, runs in list(self._batches.items()):
             if not ended.keys().isdisjoint(runs):
                 self._unpack(batch)
@@ -134,14 +134,14 @@ class Batcher:
             _end(run, error)
 
 
-def _end(run: Run, error: BaseException | None) -> None:
+def _end(run: RunningJob, error: BaseException | None) -> None:
     del run.network  # Its reader may outlive the model, and must not hold the weights.
     run.sampler = None
     run.end(error)
 
 
-def _groups(runs: list[Run]) -> Iterator[list[Run]]:
-    group: list[Run] = []
+def _groups(runs: list[RunningJob]) -> Iterator[list[RunningJob]]:
+    group: list[RunningJob] = []
     for run in sorted(runs, key=lambda run: -len(run.network.tokens)):
         if group and not _may_share(group[0].network, run.network):
             yield group

@@ -51,7 +51,8 @@ class TorchNetwork(Network):
         """It stays on only if the model then gives the logits that it gives by itself."""
         tokens = list(range(1, 7))
         expected = self._forward(self._new_cache(), [tokens], [0])
-        self.can_batch, self._model.config._attn_implementation = True, IMPLEMENTATION
+        self.can_batch = True
+        self._model.config._attn_implementation = IMPLEMENTATION
         try:
             layers = [list(pair) for pair in zip(self._new_cache(), self._new_cache(), strict=True)]
             self._forward(layers, [tokens[:2], tokens[:5]], [0, 0])
@@ -117,7 +118,9 @@ class _TorchSampler(Sampler):
 
     @torch.inference_mode()
     def advance(self, logits: torch.Tensor) -> int:
-        job, settings, grammar = self._job, self._job.settings, self._grammar
+        job = self._job
+        settings = self._job.settings
+        grammar = self._grammar
         tokens = self.network.tokens
         tokens += self.input
         scores = None if job.logprobs is None else logits.log_softmax(0)
@@ -235,7 +238,8 @@ def _listed_files(folder: Path) -> object:
 @contextmanager
 def _quiet() -> Iterator[None]:
     logs: Any = transformers.logging
-    verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    verbosity = logs.get_verbosity()
+    bars = logs.is_progress_bar_enabled()
     logs.set_verbosity_error()
     logs.disable_progress_bar()
     try:

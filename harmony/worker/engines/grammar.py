@@ -57,14 +57,14 @@ def compile_schema(schema: Schema) -> str:
 
 
 def harmony_tokenizer(encoding: HarmonyEncoding, size: int) -> LLTokenizer:
-    class Vocabulary(SimpleNamespace):
+    class TokenTable(SimpleNamespace):
         def __call__(self, text: str) -> list[int]:
             return encoding.encode(text + "", disallowed_special=())
 
     # llguidance marks a control token by a first byte that UTF-8 never has.
     pieces = [encoding.decode_bytes([token]) for token in range(FIRST_SPECIAL)]
     pieces += [b"\xff<[%d]>" % token for token in range(FIRST_SPECIAL, size)]
-    vocabulary = Vocabulary(tokens=pieces, eos_token_id=RETURN, bos_token_id=None)
+    vocabulary = TokenTable(tokens=pieces, eos_token_id=RETURN, bos_token_id=None)
     return LLTokenizer(TokenizerWrapper(vocabulary), slices=LLTokenizer.json_slices())
 
 

@@ -71,7 +71,8 @@ class HfTemplate(ChatTemplate):
 
     def decoder(self, prompt: Sequence[int]) -> Callable[[int], str]:
         """A function from each next token to the text that it completes."""
-        stream, backend = DecodeStream(skip_special_tokens=True), self._tokenizer.backend_tokenizer
+        stream = DecodeStream(skip_special_tokens=True)
+        backend = self._tokenizer.backend_tokenizer
         for token in prompt[-4:]:  # Some tokenizers drop the space that begins a text.
             stream.step(backend, token)
         return lambda token: stream.step(backend, token) or ""

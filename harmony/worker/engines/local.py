@@ -27,7 +27,7 @@ from harmony.inference.request import Defaults
 from harmony.schema.keywords import Schema
 from harmony.wire.logprobs import score
 from harmony.worker import capacity
-from harmony.worker.engines.batcher import Batcher, Run
+from harmony.worker.engines.batcher import Batcher, RunningJob
 from harmony.worker.engines.caches import Caches
 from harmony.worker.engines.checkpoint import Checkpoint
 from harmony.worker.engines.grammar import Grammar, compile_schema, harmony_tokenizer
@@ -98,7 +98,7 @@ class LocalBackend(CompletionBackend):
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         self._check_open()
-        run = _JobRun(self, job)
+        run = _LocalJob(self, job)
         self._thread.submit(self._add, run)
         try:
             while (step := await run.steps.get()) is not None:
@@ -108,7 +108,7 @@ class LocalBackend(CompletionBackend):
         finally:
             run.cancelled.set()
 
-    def _add(self, run: Run) -> None:
+    def _add(self, run: RunningJob) -> None:
         if self._closed:
             run.end(HarmonyError(_CLOSED))
             return
@@ -155,7 +155,7 @@ class LocalBackend(CompletionBackend):
         return harmony_tokenizer(self._encoding, size)
 
 
-class _JobRun(Run):
+class _LocalJob(RunningJob):
     """Turns a job's tokens into steps, and hands them to the event loop that asked."""
 
     def __init__(self, backend: LocalBackend, job: Job) -> None:

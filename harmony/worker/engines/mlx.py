@@ -104,7 +104,8 @@ class _MlxSampler(Sampler):
         self._last_logits: mx.array | None = None
 
     def advance(self, logits: mx.array) -> int | None:
-        token, last = int(self.input), self._last_logits
+        token = int(self.input)
+        last = self._last_logits
         self.network.tokens.append(token)
         if last is not None and self._grammar:
             self._grammar.accept(token)
@@ -119,7 +120,8 @@ class _MlxSampler(Sampler):
         return None if last is None else token
 
     def _constrain(self, logits: mx.array) -> mx.array:
-        settings, tokens = self._job.settings, self.network.tokens
+        settings = self._job.settings
+        tokens = self.network.tokens
         if settings.repetition_penalty != 1:
             logits = self._penalise(mx.array(tokens[-PENALTY_WINDOW:]), logits[None])[0]
         if settings.frequency_penalty or settings.presence_penalty:

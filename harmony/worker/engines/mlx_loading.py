@@ -52,7 +52,8 @@ def _build(checkpoint: Checkpoint) -> Any:
     name = f"mlx_lm.models.{MODEL_REMAPPING.get(kind, kind)}"
     try:
         module = importlib.import_module(name)
-        model, arguments = module.Model, module.ModelArgs
+        model = module.Model
+        arguments = module.ModelArgs
     except (ImportError, AttributeError) as error:
         raise ModelError(f'mlx-lm does not know the model type "{kind}".') from error
     rope = config.get("rope_parameters") or {}

@@ -16,7 +16,7 @@ PROMPT_CHECKPOINTS = 16
 REPLY_CHECKPOINT_INTERVAL = 64
 
 
-class _Checkpoint(NamedTuple):
+class _SavedWindows(NamedTuple):
     length: int
     layers: dict[int, Any]
 
@@ -46,8 +46,8 @@ class Network(ABC):
         self.tokens: list[int] = []  # Exactly what the cache holds.
         self._layers = self._new_cache()
         self._windows = [at for at, layer in enumerate(self._layers) if not self._can_cut(layer)]
-        self._in_prompts: deque[_Checkpoint] = deque(maxlen=PROMPT_CHECKPOINTS)
-        self._in_replies: deque[_Checkpoint] = deque(maxlen=2)
+        self._in_prompts: deque[_SavedWindows] = deque(maxlen=PROMPT_CHECKPOINTS)
+        self._in_replies: deque[_SavedWindows] = deque(maxlen=2)
 
     def copy(self) -> Network:
         """Another cache with the same tokens, on the same weights."""
@@ -79,7 +79,7 @@ class Network(ABC):
             for checkpoints in (self._in_prompts, self._in_replies):
                 while checkpoints and checkpoints[-1].length > length:
                     checkpoints.pop()
-            kept = [_Checkpoint(0, {}), *self._in_prompts, *self._in_replies]
+            kept = [_SavedWindows(0, {}), *self._in_prompts, *self._in_replies]
             length, copies = max(kept, key=lambda checkpoint: checkpoint.length)
             for at, layer in copies.items():
                 self._layers[at] = copy.deepcopy(layer)
@@ -105,7 +105,7 @@ class Network(ABC):
             self._checkpoint(self._in_prompts)
         return len(prompt) - len(self.tokens) > tail
 
-    def _checkpoint(self, checkpoints: deque[_Checkpoint]) -> None:
+    def _checkpoint(self, checkpoints: deque[_SavedWindows]) -> None:
         if not self._windows:
             return
         if len(checkpoints) == PROMPT_CHECKPOINTS:
@@ -113,7 +113,7 @@ class Network(ABC):
             inner = range(1, len(checkpoints) - 1)
             del checkpoints[min(inner, key=lambda i: checkpoints[i + 1][0] - checkpoints[i - 1][0])]
         copies = {at: copy.deepcopy(self._layers[at]) for at in self._windows}
-        checkpoints.append(_Checkpoint(len(self.tokens), copies))
+        checkpoints.append(_SavedWindows(len(self.tokens), copies))
 
     @abstractmethod
     def sampler(self, job: Job, grammar: Grammar | None) -> Sampler: ...

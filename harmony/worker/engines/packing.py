@@ -28,7 +28,9 @@ class Pack:
     def __init__(
         self, layers: list[list[Any]], inputs: list[Sequence[int]], attention: str
     ) -> None:
-        self._layers, self._inputs, self._attention = layers, inputs, attention
+        self._layers = layers
+        self._inputs = inputs
+        self._attention = attention
         self._sizes = list(map(len, inputs))
         self._masks: dict[tuple[int, int, int | None], torch.Tensor] = {}
 
@@ -63,7 +65,8 @@ class Pack:
 
     def _mask(self, query: torch.Tensor, width: int, window: int | None) -> torch.Tensor | None:
         """A single token sees all that its cache gives. sdpa is causal by itself from the start."""
-        size, is_eager = query.shape[2], self._attention == "eager"
+        size = query.shape[2]
+        is_eager = self._attention == "eager"
         if size == 1 or (size == width <= (window or width) and not is_eager):
             return None
         if (key := (size, width, window)) not in self._masks:

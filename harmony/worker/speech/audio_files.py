@@ -59,7 +59,8 @@ class AudioWriter:
             if last:
                 self._codec.close()
         with self._buffer.getbuffer() as written:
-            new, self._sent = bytes(written[self._sent :]), len(written)
+            new = bytes(written[self._sent :])
+            self._sent = len(written)
         return new
 
     def close(self) -> bytes:

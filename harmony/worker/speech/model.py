@@ -68,9 +68,11 @@ class SpeechModel:
         if len(prompt_text) > MAX_TRANSCRIPT_CHARACTERS:
             raise LimitError(f"prompt_text is over {MAX_TRANSCRIPT_CHARACTERS:,} characters.")
         if isinstance(prompt_wav_path, bytes):
-            data, name = prompt_wav_path, "The clip"
+            data = prompt_wav_path
+            name = "The clip"
         else:
-            data, name = read_clip_file(prompt_wav_path), f"The clip {prompt_wav_path}"
+            data = read_clip_file(prompt_wav_path)
+            name = f"The clip {prompt_wav_path}"
         key = (prompt_text, hashlib.sha256(data).digest())
         with self._voices_lock:  # One at a time: encoding a long clip takes much memory.
             voice = self._voices.pop(key, None) or self._encode_voice(prompt_text, data, name)
@@ -129,10 +131,8 @@ class SpeechModel:
                 room = self._room(voice, manner + piece)
                 if manner and voice:
                     # To continue a clip would keep its manner, so it gives only the timbre.
-                    cache, room = (
-                        {"mode": "reference", "ref_audio_feat": voice["audio_feat"]},
-                        room - 2,
-                    )
+                    cache = {"mode": "reference", "ref_audio_feat": voice["audio_feat"]}
+                    room = room - 2
                 options["max_len"] = min(settings.max_len, room)
                 for audio, features in self._run(manner + piece, cache, options, by_patch):  # noqa: B007
                     yield audio[0].float().numpy()
@@ -148,7 +148,8 @@ class SpeechModel:
         if words and not hasattr(self._network, "ref_audio_start_token"):
             if not self._has_warned:
                 log.warning("%s cannot follow instructions, so they are left out.", self.name)
-            self._has_warned, words = True, ""
+            self._has_warned = True
+            words = ""
         return words and f"({words})"
 
     def _run(

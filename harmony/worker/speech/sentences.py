@@ -32,13 +32,16 @@ def split_text(text: str, size: Callable[[str], int], limit: int) -> list[str]:
             yield text, length + (text != text.rstrip()) + (text != text.lstrip())
             return
         cuts = [0, *(match.end() for match in _BREAKS[level].finditer(text)), len(text)]
-        held, held_length = "", 0
+        held = ""
+        held_length = 0
         for start, end in pairwise(cuts):
             for part, part_length in parts(text[start:end], level + 1):
                 if held and held_length + part_length > limit:
                     yield held, held_length
-                    held, held_length = "", 0
-                held, held_length = held + part, held_length + part_length
+                    held = ""
+                    held_length = 0
+                held = held + part
+                held_length = held_length + part_length
         yield held, held_length
 
     return [piece for part, _ in parts(text, 0) if (piece := _tidy(part))]
