@@ -45,7 +45,7 @@ def test_on_a_terminal_reasoning_is_dim_and_ctrl_c_stops_one_reply(gguf):
         try:
             read_until("> ")
             os.write(ours, b"Count for ever.\n")
-            read_until("three")
+            assert "Reading the prompt: 0 of" in read_until("three")
             chat.send_signal(signal.SIGINT)
             assert "stopped" in read_until("> ")
             os.write(ours, b"/clear\nHello!\n/exit\n")

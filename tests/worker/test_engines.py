@@ -2,12 +2,17 @@
 
 import asyncio
 import json
+from contextlib import aclosing
 
 import jsonschema
 import pydantic
 import pytest
 
 import harmony
+from harmony.events import Finish, Progress
+from harmony.inference import Sampling
+from harmony.inference.generate import generate
+from harmony.inference.request import Request
 from tests.worker.script import CLOCK, FRUITS, GREETING, SCENES, UNICODE, WEATHER, ask
 
 # The model has never seen these words, so only enforcement can make it write them.
@@ -187,6 +192,27 @@ def test_the_next_turn_reuses_the_cache_of_the_last(each):
     second = each.chat(SCENES["thanks"].request)
     assert second.choices[0].message.content == "You are welcome."
     assert second.usage.prompt_tokens_details.cached_tokens >= first.prompt_tokens - 4
+
+
+@pytest.mark.parametrize("engine", ["cpu", "mlx"])
+def test_a_prompt_that_was_given_up_on_goes_on_from_the_progress_that_it_showed(workers, engine):
+    served = workers(engine)
+    chat = harmony.from_openai(ask("Read this:" + " apple pie" * 1500))
+
+    async def read_until(is_enough):
+        backend, encoding = await harmony.connect(served.url).open()
+        request = Request(chat, encoding, Sampling(max_tokens=1))
+        async with aclosing(generate(request, backend)) as events:
+            async for event in events:
+                if is_enough(event):
+                    return event
+        return None
+
+    progress = asyncio.run(read_until(lambda e: isinstance(e, Progress) and e.done > 500))
+    served.wait_for_requests(0)
+    finish = asyncio.run(read_until(lambda event: isinstance(event, Finish)))
+    assert progress.done < progress.total == finish.usage.prompt_tokens
+    assert finish.usage.cached_tokens >= progress.done
 
 
 def test_four_interleaved_conversations_each_reuse_their_earlier_tokens(each):

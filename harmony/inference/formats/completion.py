@@ -83,9 +83,10 @@ class CompletionFormat(Format):
         """Run a job, count its tokens, and set `was_cut` if it ends with no stop token."""
         has_stopped = False
         if job:
+            is_first_job = self.completion_tokens == 0
             async with aclosing(self.backend.generate(job)) as steps:
                 async for step in steps:
-                    if self.completion_tokens == 0:
+                    if is_first_job and step.cached:  # Some servers tell only at the end.
                         self.cached_tokens = min(step.cached, self.prompt_tokens)
                     self.completion_tokens += step.generated
                     has_stopped = step.stop_token is not None

@@ -105,6 +105,7 @@ class LlamaBackend(RemoteCompletions):
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         """A request may end early, for want of room or at broken UTF-8. The next one carries on."""
         overflows = 0
+        prompt_length = len(job.prompt)
         while job.max_tokens > 0:
             tokens: list[int] = []
             count = 0
@@ -112,6 +113,8 @@ class LlamaBackend(RemoteCompletions):
                 async with aclosing(self._run_in_pool(job)) as steps:
                     async for step in steps:
                         step = step.cut_at(job.stop_tokens)
+                        if len(job.prompt) > prompt_length:  # It found only its own work cached.
+                            step = step._replace(cached=0)
                         yield step
                         if step.stop_token is not None:
                             return

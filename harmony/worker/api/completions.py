@@ -258,7 +258,7 @@ class _Completion:
                         progress = {"processed": step.progress.done, "total": step.progress.total}
                         yield {"choices": [_choice(index)], "prompt_progress": progress}
                         continue
-                    if not generated:
+                    if step.cached:
                         cached = min(step.cached, len(job.prompt))
                     generated += step.generated
                     choice = _choice(index) | self._content_of(step, job, decoder)

@@ -53,6 +53,11 @@ class Batcher:
 
     def add(self, run: RunningJob) -> None:
         try:
+            # A client that gave up may be sending its prompt again, and must find that cache free.
+            self._remove_cancelled()
+        except BaseException as error:
+            self.fail(error)
+        try:
             run.begin()
             run.network = self._caches.take(run.job.prompt)
             run.cached = run.network.rewind_for(run.job.prompt)
@@ -65,7 +70,7 @@ class Batcher:
     def advance(self) -> None:
         """Gives each job a chunk of its prompt, or a token."""
         try:
-            self._remove({run: None for run in self.runs if run.cancelled.is_set()})
+            self._remove_cancelled()
             for run in [run for run in self.runs if run.sampler is None]:
                 self._prefill(run)
             self._regroup()
@@ -122,6 +127,9 @@ class Batcher:
     def _unpack(self, batch: SharedPass) -> None:
         del self._batches[batch]
         batch.unpack()
+
+    def _remove_cancelled(self) -> None:
+        self._remove({run: None for run in self.runs if run.cancelled.is_set()})
 
     def _remove(self, ended: dict[RunningJob, Exception | None]) -> None:
         for batch, runs in list(self._batches.items()):

@@ -27,14 +27,15 @@ class Caches:
         if best is None or not shared[best]:
             network = self._blank.copy()
         elif shared[best] >= self._idle[best] - _OPENING_TOKENS or self._is_full_with(best):
-            del self._idle[network := best]
+            network = best
+            del self._idle[network]
         else:
             network = best.copy()
         self._evict(keep=0)
         return network
 
     def keep(self, network: Network, prompt: Sequence[int]) -> None:
-        self._idle[network] = len(prompt)
+        self._idle[network] = min(len(prompt), len(network.tokens))  # It may not have read it all.
         self._evict(keep=1)
 
     def _is_full_with(self, network: Network) -> bool:
