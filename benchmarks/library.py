@@ -45,7 +45,11 @@ ROWS = (
         for script in corpus.SCRIPTS
     ),
     *(
-        Row(f"render_script_first:{script}", f"render that {script} with nothing before it")
+        Row(
+            f"render_script_first:{script}",
+            f"render its first 15,000 characters of {script}, with nothing before them",
+            (0.6, None),
+        )
         for script in corpus.SCRIPTS
     ),
     Row("agent_loop", "render a growing 100-message chat again each turn", (15, 15)),

@@ -58,7 +58,9 @@ def render_script(contender: str, texts: Texts, script: str) -> Timed:
 
 
 def render_script_first(contender: str, texts: Texts, script: str) -> Timed:
-    return _render(contender, ["Warm up, s'il vous plaît."], texts[script])
+    text = "".join(texts[script])[:15_000]
+    passages = [text[start : start + 2000] for start in range(0, len(text), 2000)]
+    return _render(contender, ["Warm up, s'il vous plaît."], passages)
 
 
 def agent_loop(contender: str, texts: Texts) -> Timed:

@@ -11,8 +11,6 @@ from harmony.bpe.split import split
 from harmony.bpe.vocabulary import Vocabulary
 
 _PIECE_BUDGET = 5_000_000
-# Merging this many characters takes as long as finding the seams, which makes it much faster.
-_WIDE_WORK_THAT_REPAYS = 3000
 
 
 class Tokenizer(Protocol):
@@ -22,12 +20,10 @@ class Tokenizer(Protocol):
 
 class PureTokenizer:
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
         self._ranks = vocabulary.ranks
         self._match = Matcher(vocabulary).match
         self._words = TokenMemo(self._encode_word, _PIECE_BUDGET)
-        self._joinable_after: JoinableCharacters | None = None
-        self._wide_work = 0
+        self._joinable_after = JoinableCharacters()
 
     def encode(self, text: str) -> list[int]:
         tokens: list[int] = []
@@ -44,12 +40,6 @@ class PureTokenizer:
 
     def _cut_at_seams(self, piece: str, tokens: list[int]) -> None:
         memo, known = self._words, self._words.get
-        if self._joinable_after is None:
-            self._wide_work += len(piece)
-            if self._wide_work < _WIDE_WORK_THAT_REPAYS:
-                tokens += memo[piece]
-                return
-            self._joinable_after = JoinableCharacters(self._vocabulary.spellings)
         joinable_after, known_joinable = self._joinable_after, self._joinable_after.get
         word, joinable = "", None
         for character in piece:

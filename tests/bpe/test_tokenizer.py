@@ -58,7 +58,7 @@ def test_a_very_long_run_of_one_character_comes_back_whole(encoding, character):
 
 def test_no_seam_lies_inside_a_token(encoding):
     vocabulary = encoding._codec.vocabulary
-    joinable_after = JoinableCharacters(vocabulary.spellings)
+    joinable_after = JoinableCharacters()
     for token in (text.encode("latin-1") for text in vocabulary.ranks if not text.isascii()):
         lead = next(at for at, byte in enumerate(token + b" ") if byte & 0xC0 != 0x80)
         completed = (b"", b"\xe4\xb8", b"\xe4", b"\xf0")[lead] + token + b"\xa0" * 3
@@ -77,7 +77,6 @@ def test_every_token_is_merged_from_two_of_lower_rank_as_matching_needs(encoding
     "letters", ["а-я", "\u0900-\u097f", "\u0e00-\u0e7f", "ა-ჰ", "ぁ-ヿ", "一-龥", "가-힣", "^ -~"]
 )
 def test_matching_and_cutting_at_seams_give_what_merging_does(encoding, monkeypatch, letters):
-    monkeypatch.setattr(pure, "_WIDE_WORK_THAT_REPAYS", 0)
     monkeypatch.setattr(match, "_STEMS_KEPT", 500)
     vocabulary = encoding._codec.vocabulary
     tokenizer = pure.PureTokenizer(vocabulary)
