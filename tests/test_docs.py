@@ -3,6 +3,8 @@
 The pages about the site and the worker are run by tests/web, tests/worker and tests/speech.
 """
 
+import argparse
+import importlib
 import os
 import re
 import subprocess
@@ -13,7 +15,9 @@ from pathlib import Path
 import pytest
 
 from harmony.cli import COMMANDS, main
+from harmony.cli import COMMANDS
 from harmony.files import Log
+from harmony.files.shapes.table import FORMATS
 from tests.support import ROOT
 
 PAGES = [
@@ -97,3 +101,22 @@ def test_the_reference_lists_every_public_name_and_flag(capsys):
         assert listed(command) == set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", usage)) - {"-h"}, (
             command
         )
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_flag_is_in_the_reference(command):
+    page = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    sections = dict(re.findall(r"(?ms)^## ([^\n]*)\n(.*?)(?=^## |\Z)", page))
+    parser = argparse.ArgumentParser(add_help=False)
+    importlib.import_module(f"harmony.cli.{command}").add_arguments(parser)
+    flags = {flag for action in parser._actions for flag in action.option_strings}
+    own, shared = (
+        set(re.findall(r"`(--?[a-z][a-z-]*)", sections[name])) for name in (command, "Shared flags")
+    )
+    assert flags <= own | shared
+    assert own <= flags
+
+
+def test_every_shape_is_documented():
+    page = (ROOT / "docs" / "files.md").read_text(encoding="utf-8")
+    assert [shape for shape in FORMATS if f"`{shape}`" not in page] == ["auto", "csv"]

@@ -61,7 +61,10 @@ def follow(tmp_path, monkeypatch):
     assert (status, said) == (0, block("text", "Wrote"))
 
     def run(holding, model, changes=FOR_THE_TINY_MODEL):
-        code = block("python", holding).replace(MODEL, str(model))
+        code = block("python", holding)
+        if MODEL not in code:  # It loads the model as the first example does.
+            code = block("python", MODEL).partition("trainer = ")[0] + code
+        code = code.replace(MODEL, str(model))
         for written, used in changes.items():
             code = code.replace(written, used)
         exec(code, namespace := {"__name__": __name__})
@@ -103,3 +106,9 @@ def test_a_step_of_dpo_runs_on_our_tokens(follow, model, tmp_path):
 def test_the_rollout_prints_what_the_page_says(capsys):
     exec(block("python", "Rollout("), {})
     assert capsys.readouterr().out == block("text", "<|call|>")
+
+
+def test_the_workers_log_is_filtered_as_the_page_says(tmp_path):
+    shutil.copy(ROOT / "tests/cases/request-log-1.jsonl", tmp_path / "requests.jsonl")
+    _, _, said = run_harmony(*shlex.split(block("sh", "--where"))[1:], cwd=tmp_path)
+    assert "Wrote 8 rows" in said
