@@ -20,6 +20,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 from harmony.site import store, tools
+from tests.files.samples import FUNCTION
 
 PASSAGE = 4000
 LOCALES = {"Chinese": "zh_(CN|Hans)", "Japanese": "ja", "Russian": "ru", "Hindi": "hi(_IN)?"}
@@ -76,6 +77,30 @@ def in_script(script: str, *sizes: int) -> list[str]:
             text += next(lines) + "\n"
         texts.append(text[:size])
     return texts
+
+
+def write_agent_log(path: Path, count: int) -> None:
+    """Turns of an agent, cut from real text at random so that no two messages are the same."""
+    (text,) = ("".join(passages) for passages in english_and_code(1_000_000))
+    chance = random.Random(0)
+
+    def words(length: int) -> str:
+        start = chance.randrange(len(text) - 2 * length)
+        return text[start : start + chance.randrange(2 * length)]
+
+    with path.open("w", encoding="utf-8") as file:
+        for number in range(count):
+            function = {"name": "count_jars", "arguments": json.dumps({"shelf": number})}
+            call = {"id": "a", "type": "function", "function": function}
+            messages = [
+                {"role": "user", "content": words(250)},
+                {"role": "assistant", "reasoning": words(300), "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": "a", "content": words(450)},
+                {"role": "assistant", "content": words(400)},
+            ]
+            tools = [{"type": "function", "function": FUNCTION}]
+            line = json.dumps({"id": f"chat-{number}", "messages": messages, "tools": tools})
+            print(line[:100] if number % 1000 == 500 else line, file=file)
 
 
 def _translations(locale: str) -> list[str]:

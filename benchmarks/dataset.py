@@ -3,6 +3,8 @@
 Both read the same JSON Lines and write ids and labels, on one core, in a fresh process; the time
 is that process's CPU time. The peer has TRL's training template, which gives it masks. The run
 fails if the results differ.
+
+Before that, `harmony lint --summary` on a 200 MB log, by the clock, on one core and on two.
 """
 
 import json
@@ -11,6 +13,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
@@ -19,7 +22,9 @@ from tests.support import SHELF
 from tests.training.tokenizer import gpt_oss_tokenizer, trl_template
 
 ROUNDS = 3
-TARGET = 5
+TARGET = 6
+TWO_CORES_TARGET = 1.7
+LOG_ROWS = 100_000
 # Rows, and characters in each message.
 SIZES = {"short chats": (20_000, 150), "long chats": (4_000, 1_500)}
 TOOLS = [
@@ -127,7 +132,29 @@ def measure(title: str, folder: Path) -> str:
     )
 
 
+def measure_summary(folder: Path) -> str:
+    log = folder / "log.jsonl"
+    corpus.write_agent_log(log, LOG_ROWS)
+    seconds = []
+    printed = set()
+    for workers in (1, 2):
+        command = [sys.executable, "-m", "harmony", "lint", log, "--summary", "--json"]
+        started = time.perf_counter()
+        printed.add(subprocess.run([*command, f"--workers={workers}"], capture_output=True).stdout)
+        seconds.append(time.perf_counter() - started)
+    if len(printed) > 1 or json.loads(printed.pop())["rows"] != LOG_ROWS:
+        raise SystemExit("lint --summary: the figures depend on the number of processes.")
+    one, two = seconds
+    verdict = f"target {TWO_CORES_TARGET}{', MISSED' * (one / two < TWO_CORES_TARGET)}"
+    return (
+        f"`lint --summary` on {LOG_ROWS:,} rows: {one:.1f} s on one core, {two:.1f} s on two, "
+        f"{one / two:.2f}x ({verdict})."
+    )
+
+
 def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        print(measure_summary(Path(folder)), end="\n\n", flush=True)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print("| rows | `datasets.map` | `harmony dataset` | ratio | without the peer's start-up |")

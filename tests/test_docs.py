@@ -15,7 +15,6 @@ from pathlib import Path
 import pytest
 
 from harmony.cli import COMMANDS, main
-from harmony.cli import COMMANDS
 from harmony.files import Log
 from harmony.files.shapes.table import FORMATS
 from tests.support import ROOT

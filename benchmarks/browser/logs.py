@@ -1,8 +1,6 @@
 """A log of 100,000 rows and 200 MB: its first rows, and typing and memory while it is indexed."""
 
 import gzip
-import json
-import random
 import re
 import shutil
 import subprocess
@@ -17,7 +15,6 @@ from playwright.sync_api import Page, expect
 from benchmarks import corpus
 from benchmarks.browser.bench import Bench, row
 from benchmarks.browser.editing import KEYSTROKES, WATCH
-from tests.files.samples import FUNCTION
 from tests.web.playground import Playground
 
 ROWS = 100_000
@@ -42,8 +39,8 @@ new MutationObserver((_, observer) => {
 def measure(bench: Bench) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         few, plain, packed = (Path(folder, n) for n in ("few.jsonl", "log.jsonl", "log.jsonl.gz"))
-        _write_log(few, FEW_ROWS)
-        _write_log(plain, ROWS)
+        corpus.write_agent_log(few, FEW_ROWS)
+        corpus.write_agent_log(plain, ROWS)
         with plain.open("rb") as source, gzip.open(packed, "wb", 1) as target:
             shutil.copyfileobj(source, target)
         with bench.new_browser(service_workers="block") as page:
@@ -89,30 +86,6 @@ def _measure_file(
     )
     worst = quantiles(busy, n=20)[-1]
     yield row("the same, 95th percentile", f"{worst:.0f} ms", "50 ms", worst / 50, "≤ 1")
-
-
-def _write_log(path: Path, count: int) -> None:
-    """Turns of an agent, cut from real text at random so that no two messages are the same."""
-    (text,) = ("".join(passages) for passages in corpus.english_and_code(1_000_000))
-    chance = random.Random(0)
-
-    def words(length: int) -> str:
-        start = chance.randrange(len(text) - 2 * length)
-        return text[start : start + chance.randrange(2 * length)]
-
-    with path.open("w", encoding="utf-8") as file:
-        for number in range(count):
-            function = {"name": "count_jars", "arguments": json.dumps({"shelf": number})}
-            call = {"id": "a", "type": "function", "function": function}
-            messages = [
-                {"role": "user", "content": words(250)},
-                {"role": "assistant", "reasoning": words(300), "tool_calls": [call]},
-                {"role": "tool", "tool_call_id": "a", "content": words(450)},
-                {"role": "assistant", "content": words(400)},
-            ]
-            tools = [{"type": "function", "function": FUNCTION}]
-            line = json.dumps({"id": f"chat-{number}", "messages": messages, "tools": tools})
-            print(line[:100] if number % 1000 == 500 else line, file=file)
 
 
 def _open(bench: Bench, page: Page, file: Path) -> tuple[Playground, float]:
