@@ -54,5 +54,7 @@ need_for_tests() {
     going_without "micromamba, which brings llama.cpp, Ollama and other Pythons" "$GET_MICROMAMBA"
   [[ " $* " == *" web "* ]] || return 0
   packages=$(missing "${HARMONY_CHROMIUM:-chromium}=chromium" "${HARMONY_FIREFOX:-firefox-esr}=firefox-esr")
+  packages+=$(missing xvfb-run=xvfb xauth=xauth)
+  compgen -G "${HARMONY_WEBKIT:-/usr/lib/*/webkit*/MiniBrowser}" >/dev/null || packages+=" webkit2gtk-driver"
   [[ -z $packages ]] || going_without "more browsers" "sudo apt-get install$packages"
 }

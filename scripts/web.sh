@@ -73,6 +73,12 @@ web_test() {
     "$BIN/pytest" -q -n 2 --dist loadfile tests/web
 }
 
+# `./build.sh real webgpu`
+webgpu_real() {
+  web_ready
+  "$BIN/pytest" -q tests/web/real_webgpu.py
+}
+
 web_bench() {
   web_ready
   "$BIN/python" -m benchmarks.browser

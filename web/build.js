@@ -1,10 +1,11 @@
 // Bundles the sources into a site that harmony/site/build.py has filled with Python's part.
-// usage: node build.js SITE FACTS_JSON
+// usage: node build.js SITE FACTS_JSON DOCS
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
 import * as esbuild from "esbuild";
+import { readManual, writeManual } from "./manual.js";
 
 const site = path.resolve(process.argv[2]);
 const facts = JSON.parse(process.argv[3]);
@@ -60,6 +61,17 @@ function publishInference() {
   );
 }
 
+/** The list of Pyodide's own packages, with their hashes, and the address of their files. */
+function publishDistribution() {
+  const lock = require.resolve("pyodide/pyodide-lock.json");
+  const { version } = require("pyodide/package.json");
+  const url = `https://cdn.jsdelivr.net/pyodide/v${version}/full/`;
+  const folder = `runtime/${digest([lock])}`;
+  fs.mkdirSync(path.join(site, folder));
+  fs.copyFileSync(lock, path.join(site, folder, "distribution.json"));
+  return { url, lock: `${folder}/distribution.json` };
+}
+
 function writeLicences() {
   const folders = [...bundledFiles].map(
     (file) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file.replaceAll(path.sep, "/"))?.[0],
@@ -90,15 +102,24 @@ const frame = esbuild.transformSync(fs.readFileSync("src/sandbox/frame.js"), { m
 const frameHash = `sha256-${createHash("sha256").update(frame).digest("base64")}`;
 const sandboxWorker = (await bundle({ sandbox }, { ...hashed, format: "iife" }))[sandbox];
 Object.assign(facts.sandbox, { frame, frameHash, worker: sandboxWorker });
+facts.sandbox.distribution = publishDistribution();
 
+const manual = readManual(process.argv[4]);
+facts.codes = manual.codes;
+
+const manualStyles = "src/page/styles/manual.css";
 const page = await bundle(
-  { page: "src/page/main.tsx", styles: "src/page/styles/index.css" },
+  { page: "src/page/main.tsx", styles: "src/page/styles/index.css", manual: manualStyles },
   { ...hashed, splitting: true },
 );
 const pageAssets = listed("assets");
 page["src/page/logo.svg"] = pageAssets.find((file) => file.endsWith(".svg"));
 const html = fs.readFileSync("index.html", "utf8").replace(/src\/page\/[^"]+/g, (s) => page[s]);
-fs.writeFileSync(path.join(site, "index.html"), html.replace("sha256-of-the-frame", frameHash));
+fs.writeFileSync(path.join(site, "index.html"), html
+  .replace("sha256-of-the-frame", frameHash)
+  .replace("url-of-the-distribution", facts.sandbox.distribution.url));
+const logo = page["src/page/logo.svg"];
+writeManual(manual, path.join(site, "manual"), { styles: page[manualStyles], logo });
 
 await bundle({
   harmony: "src/embed/index.ts",
@@ -140,8 +161,10 @@ await writeServiceWorker("service-worker", "src/offline/service-worker.ts", ".",
   "bridge.js",
   "harmony-tokenizer.js",
   ...pageAssets,
+  ...listed("manual"),
   ...startFiles,
   facts.later,
+  facts.sandbox.distribution.lock,
 ]);
 if (facts.notebooks) await keepNotebooksOffline();
 writeLicences();

@@ -4,7 +4,7 @@ import typescript from "typescript-eslint";
 
 export default defineConfig(
   js.configs.recommended,
-  { files: ["*.js"], languageOptions: { globals: { process: "readonly" } } },
+  { files: ["*.js"], languageOptions: { globals: { process: "readonly", URL: "readonly" } } },
   { files: ["src/sandbox/frame.js"], rules: { "no-undef": "off" } },
   {
     files: ["src/**/*.{ts,tsx}"],

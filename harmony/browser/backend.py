@@ -8,7 +8,7 @@ from contextlib import aclosing
 from harmony.browser.bridge import Bridge, BridgeError
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import InputError
-from harmony.events import Logprob
+from harmony.events import Logprob, Progress
 from harmony.inference.backend import Capabilities, CompletionBackend, Job, Step
 from harmony.inference.template import Chat, ChatTemplate
 from harmony.tokens import RETURN
@@ -46,7 +46,9 @@ class BridgeBackend(CompletionBackend):
             task["stop_tokens"] = sorted(job.stop_tokens)
         async with aclosing(self._bridge.stream("generate", task)) as replies:
             async for kind, payload in replies:
-                if kind == "event":
+                if kind == "event" and "read" in payload:
+                    yield Step((), generated=0, progress=Progress(payload["read"], len(job.prompt)))
+                elif kind == "event":
                     tokens = payload["tokens"]
                     logprobs = list(map(self._logprob, payload["logprobs"]))
                     step = Step(tokens, payload["text"], generated=len(tokens), logprobs=logprobs)

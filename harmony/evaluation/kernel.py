@@ -242,11 +242,8 @@ def _show_figures(output: _CapturedOutput) -> None:
     pyplot = sys.modules.get("matplotlib.pyplot")
     if pyplot is None:
         return
-    if hasattr(pyplot, "take_charts"):  # The sandbox's stand-in.
-        figures = pyplot.take_charts()
-    else:
-        figures = [pyplot.figure(number) for number in pyplot.get_fignums()]
-        pyplot.close("all")
+    figures = [pyplot.figure(number) for number in pyplot.get_fignums()]
+    pyplot.close("all")
     output.display(*figures)
 
 

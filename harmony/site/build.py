@@ -24,8 +24,9 @@ from harmony.site.wheel import (
 )
 from harmony.version import __version__
 
-# The wheel holds the web sources inside the package; a checkout has them beside it.
+# The wheel holds the web sources and the docs inside the package; a checkout has them beside it.
 WEB = PACKAGE / "web" if (PACKAGE / "web").is_dir() else PACKAGE.parent / "web"
+DOCS = WEB.parent / "docs"
 
 _NPM_FILES = ("package.json", "package-lock.json")
 
@@ -83,7 +84,7 @@ def _ready_site() -> Path | None:
 
 
 def _digest_of_sources() -> str:
-    return store.digest(PACKAGE, WEB, *packages.extra_wheels())
+    return store.digest(PACKAGE, WEB, DOCS, *packages.extra_wheels())
 
 
 def _key(sources: str, is_compiled: bool, has_notebooks: bool) -> str:
@@ -131,7 +132,8 @@ def _build(
     with tempfile.TemporaryDirectory(dir=project) as scratch:
         sources = Path(scratch, "web")
         shutil.copytree(WEB, sources, ignore=shutil.ignore_patterns("node_modules"))
-        tools.run("Bundling the page", node, "build.js", site, json.dumps(facts), folder=sources)
+        command = (node, "build.js", site, json.dumps(facts), DOCS)
+        tools.run("Bundling the page", *command, folder=sources)
 
 
 def _install_packages(npm: str, folder: Path) -> None:

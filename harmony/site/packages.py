@@ -1,4 +1,4 @@
-"""The packages that the page's `python` tool loads when its code imports them."""
+"""The packages that the site itself holds for the page's `python` tool."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from harmony.site import runtime, store, tools
 
 WHEELS_VARIABLE = "HARMONY_SANDBOX_WHEELS"
 _PLATFORM = "pyemscripten_2026_0_wasm32"
-# leather draws for the stand-in of matplotlib, which publishes no wheel for Pyodide.
-_REQUIREMENTS = ("numpy==2.6.0rc1", "sympy==1.14.0", "mpmath==1.3.0", "leather==0.4.1")
+# These are published for Pyodide on their own, so they need no other host.
+_REQUIREMENTS = ("numpy==2.6.0rc1", "sympy==1.14.0", "mpmath==1.3.0")
 
 
 def extra_wheels() -> list[Path]:
@@ -47,8 +47,6 @@ def lock_entries(folder: Path) -> dict[str, dict[str, Any]]:
     entries = {entry["name"]: entry for entry in map(_entry, sorted(folder.glob("*.whl")))}
     for entry in entries.values():
         entry["depends"] = [name for name in entry["depends"] if name in entries]
-    if "matplotlib" not in entries:
-        entries["leather"]["imports"].append("matplotlib")
     return entries
 
 

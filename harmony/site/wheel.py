@@ -34,7 +34,7 @@ _LATER = {
 }
 _RENDERING = {"browser/__init__.py"} | {
     f"browser/page/{name}.py"
-    for name in ("__init__", "cards", "failures", "prompt", "service", "session", "tokens")
+    for name in ("__init__", "alarm", "cards", "failures", "prompt", "service", "session", "tokens")
 }
 _METADATA = """\
 Metadata-Version: 2.4

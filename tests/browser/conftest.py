@@ -18,6 +18,9 @@ class Blob:
     def __init__(self, data):
         self.size, self.to_bytes = len(data), lambda: data
 
+    def slice(self, start, end):
+        return Blob(self.to_bytes()[start:end])
+
     async def arrayBuffer(self):
         return self
 
@@ -46,10 +49,10 @@ def ask(encoding):
             raise Refused(payload)
         return payload
 
-    def open_file(data, name="file", **params):
+    def open_file(data, name="file", method="files.open", **params):
         data = data.encode() if isinstance(data, str) else data
         params = {"options": OPTIONS, **params}
-        return call("files.open", {name: Blob(data)}, **params)
+        return call(method, {name: Blob(data)}, **params)
 
     call.Refused, call.open = Refused, open_file
     return call

@@ -24,6 +24,22 @@ def test_exported_python_reproduces_the_prompt(ask, encoding, conversation, opti
     exec(code, names)
     assert names["conversation"] == conversation
     assert names["prompt"].tokens == rendered(encoding, conversation.messages, options).tokens
+    draft = ask.open(code, method="own_exports.open")["draft"]
+    assert (draft["messages"], draft["options"]) == (cards_of(conversation), options)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "conversation = open('x')",
+        "conversation = Conversation.from_json('{}')",
+        "conversation = Message.__init__.__globals__",
+        "for x in []: pass",
+    ],
+)
+def test_other_python_is_refused_by_its_line(ask, statement):
+    with pytest.raises(ask.Refused, match="file, line 2: "):
+        ask.open(f"from harmony import Conversation\n{statement}", method="own_exports.open")
 
 
 @fuzz
@@ -74,6 +90,7 @@ def test_a_request_keeps_its_settings_and_lists_what_it_cannot_hold(ask, format)
     exported = export(ask, format, conversation, **settings)
     assert exported["losses"] == []
     draft = ask.open(exported["text"])["draft"]
+    assert json.loads(draft.pop("original")) == json.loads(exported["text"])
     settings["sampling"] = {"max_tokens": "9", "top_p": "0.5"}
     assert draft == {
         **settings,

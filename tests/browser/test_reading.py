@@ -72,13 +72,21 @@ KEPT = (
 )
 
 
+def test_a_prompt_as_a_model_left_it_keeps_its_tokens(ask, encoding):
+    text = rendered(encoding, [user("a"), assistant("b", "final"), user("c")], OPTIONS).text
+    text = text.replace("<|start|>assistant<|channel|>final", KEPT)
+    text += "<|channel|>commentary to=functions.f <|constrain|>json<|message|>{}<|call|>"
+    text += "<|start|>assistant"
+    draft = parse(ask, text)["prompt"]["draft"]
+    assert ask("exports.prompt_text", messages=draft["messages"], options=draft["options"]) == text
+
+
 @pytest.mark.parametrize(
     ("change", "listed"),
     [
         (lambda text: " " + text, "has a space where the first message should start"),
         (lambda text: "<|startoftext|>" + text, 'has "<|startoftext|>" where the first'),
         (lambda text: text + "\n", "with a line feed"),
-        (lambda text: text.replace("<|start|>assistant<|channel|>final", KEPT), "keeps reasoning"),
     ],
 )
 def test_what_a_conversation_cannot_render_again_is_listed(ask, encoding, change, listed):

@@ -136,8 +136,14 @@ class Playground:
         self.page.keyboard.press("ControlOrMeta+a")
         self.page.keyboard.insert_text(text)
 
-    def run(self):
-        self.click("Run", self.page.get_by_role("banner"))
+    def run(self, option="Run"):
+        if option != "Run":
+            self.click("Options of Run")
+        self.click(option, self.page.get_by_role("banner"))
+
+    def expect_focus(self):
+        """The keyboard has a place on the page."""
+        self.page.wait_for_function("() => document.activeElement !== document.body")
 
     def set_sampling(self, **values):
         for label, value in values.items():

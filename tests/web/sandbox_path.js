@@ -17,7 +17,8 @@ await report(async () => {
   await press("Connect");
   await shows(".backend", "Connected to");
   const framesBeforeTheClick = all("iframe").length;
-  await press("Run to the end");
+  const isWanted = (item) => item.textContent.startsWith("Run to the end");
+  (await until("Run to the end", () => all(".menu :enabled").find(isWanted))).click();
   await shows(".run", "All done.");
   return { framesBeforeTheClick };
 });

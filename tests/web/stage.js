@@ -1,4 +1,4 @@
-// For scripts that play on the page in an iframe. See firefox.py.
+// For scripts that play on the page in an iframe. See other_browsers.py.
 
 export const frame = document.querySelector("iframe");
 export const all = (selector) => [...frame.contentDocument.querySelectorAll(selector)];

@@ -23,7 +23,7 @@ def app(app, host):
 
 
 def count(app, again=False):
-    app.click("Run again") if again else app.run()
+    app.run("Run again") if again else app.run()
     expect(app.reply.get_by_role("article")).to_contain_text(COUNTING)
 
 
@@ -67,7 +67,7 @@ def test_running_again_never_costs_the_earlier_answer(app):
     expect(app.aside).to_contain_text(COUNTING)
 
     app.text_of(1).fill("Hello!")
-    app.click("Run again")
+    app.run("Run again")
     app.expect_run("Finished")
     assert app.texts()[-1] == "Hello! 🦀 How can I help?"
     app.click("Put back", app.aside)

@@ -17,6 +17,7 @@ def tour(app, model_url):
         elif view != "Compose":
             app.tab(view)
 
+    yield "first screen"
     app.example("What a schema loses")
     app.page.get_by_role("button", name="functions.book_table").click()
     expect(app.field("TypeScript that the model sees")).to_contain_text("book_table")
@@ -50,12 +51,12 @@ def tour(app, model_url):
     app.field("Show token probabilities").check()
     app.panel.get_by_text("Tools that answer themselves").click()
     app.choose("Fixed result")
-    app.click("Run to the end")
+    app.run("Run to the end")
     app.expect_run("Finished")
     app.field("Token probabilities").press("ArrowRight")
     yield "probabilities"
     app.field("Show token probabilities").uncheck()
-    app.click("Evaluate")
+    app.run("Evaluate…")
     app.click("Add a variant")
     app.click("Add a check")
     app.field("Value of check 1").fill("Paris")
@@ -63,8 +64,7 @@ def tour(app, model_url):
     app.click("Start the runs")
     expect(app.page.get_by_role("group", name="Variant 1, run 1")).to_be_visible()
     yield "evaluation"
-    app.click("Evaluate")
-    app.click("Run again")
+    app.run("Run again")
     show("Compose")
     app.aside.locator("summary").click()
     yield "set aside"
@@ -77,7 +77,7 @@ def tour(app, model_url):
     app.choose_file("chats.jsonl", '{"input": "Hi", "stop": "x"}\n{broken')
     expect(app.button("1 bad row")).to_be_visible()
     yield "dataset"
-    for name in ("Examples", "Open", "Export", "Share", "More"):
+    for name in ("Examples", "Open", "Export", "Share", "More", "Options of Run"):
         app.click(name)
         yield name.lower()
         app.page.keyboard.press("Escape")

@@ -100,7 +100,7 @@ def test_a_chat_api_is_said_to_render_the_prompt_and_its_key_is_stored_nowhere(a
 
         picker.select_option("a-llama")
         expect(app.panel).to_contain_text("This model does not speak Harmony")
-        app.click("Run again")
+        app.run("Run again")
         expect(app.runs.first).to_contain_text("I am a-llama.")
         app.click("Restore this run's prompt and settings", app.runs.nth(1))
         expect(picker).to_have_value("openai/gpt-oss-120b")

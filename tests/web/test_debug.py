@@ -237,7 +237,7 @@ def test_a_call_that_breaks_its_tools_schema_is_a_fault(app):
     app.tab("Parse")
     call = "<|channel|>commentary to=functions.get_weather <|constrain|>json<|message|>{}<|call|>"
     app.field("Model output").fill(call.format('{"city":5}'))
-    expect(app.field("Faults of the calls")).to_contain_text("arguments-break-schema")
+    expect(app.field("Faults")).to_contain_text("arguments-break-schema")
     expect(app.panel).not_to_contain_text("well formed")
     app.field("Model output").fill(call.format('{"city":"Oslo"}'))
     expect(app.panel).to_contain_text("well formed")

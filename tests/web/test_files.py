@@ -99,7 +99,7 @@ def test_each_example_shows_what_it_teaches(app):
         "Structured output": '{"items": ["flour",',
         "Training data": "Yes, 97 is prime.<|return|>",
         "A template that is slightly off": "Go to message 2",
-        "An agent, run and evaluated": "Run to the end",
+        "An agent, run and evaluated": "Tools that answer themselves: 1 of 1 tool",
     }
     for title, shown in lessons.items():
         app.example(title)

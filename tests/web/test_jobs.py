@@ -1,5 +1,7 @@
 """A job reads and changes only the conversation that it was started in."""
 
+import json
+import re
 import threading
 
 import pytest
@@ -8,7 +10,7 @@ from playwright.sync_api import expect
 from tests.inference.scripted import FINAL
 from tests.web.playground import user
 from tests.web.scripted_server import forecaster, serving
-from tests.web.test_workbench import AGENT, connect, expect_last
+from tests.web.test_workbench import AGENT, connect, downloaded, expect_last, show_evaluation
 from tests.web.workers import KEY
 from tests.worker.script import GREETING, SCENES
 
@@ -33,7 +35,7 @@ def server(app):
 def start_and_leave(app, server, name, button):
     app.name.fill(name)
     server.may_answer.clear()
-    app.click(button)
+    app.run(button)
     expect(app.reply).to_be_visible()
     app.example("The smallest prompt")
 
@@ -102,3 +104,58 @@ def test_another_token_is_tried_in_the_runs_own_conversation_and_costs_no_reply(
     app.show("TWO")
     expect_last(app, "Only in TWO")
     app.field("Show token probabilities").uncheck()
+
+
+def test_an_evaluation_goes_on_with_its_own_file_and_server_and_its_exports_open(app, server, host):
+    def answer_two(*_):
+        if len(server.prompts) > 4:
+            server.may_answer.clear()
+            server.may_answer.wait(60)
+        return f"{FINAL}Hello.<|return|>"
+
+    rows = (
+        json.dumps({"messages": [user(f"Row {n}")], "checks": ["contains=H"]}) for n in range(9)
+    )
+    app.load([user("Not a row")])
+    show_evaluation(app)
+    with app.page.expect_file_chooser() as chooser:
+        app.click("Use a file's rows")
+    data = "\n".join(rows).encode()
+    chooser.value.set_files({"name": "rows.jsonl", "mimeType": "text/plain", "buffer": data})
+    app.field("Runs of each").fill("1")
+    server.requests.clear()
+    server.reply = answer_two
+    app.click("Start the runs")
+    results = app.page.get_by_role("region", name="Results")
+    unfinished = re.compile("[1-4] of 9 runs")
+    expect(results).to_contain_text(unfinished)
+
+    app.page.reload()
+    expect(results).to_contain_text(unfinished)
+    expect(results).to_contain_text(f"{server.url} · max tokens 2000 · temperature 0")
+    server.reply = lambda *_: f"{FINAL}Hello.<|return|>"
+    server.may_answer.set()
+    second_tab = app.page.context.new_page()
+    second_tab.goto(f"{host.url}?view=run")
+    second_tab.get_by_role("radio", name="Evaluate").check()
+    expect(second_tab.get_by_role("region", name="Results")).to_contain_text(unfinished)
+
+    with serving(server.reply) as other:
+        connect(app, other.url)
+        app.click("Go on")
+        expect(app.panel.get_by_role("alert")).to_contain_text(f"at {server.url}")
+    connect(app, server.url)
+    app.click("Go on")
+    expect(second_tab.get_by_role("region", name="Results")).to_contain_text("9 of 9 runs")
+    second_tab.close()
+    assert not any("Not a row" in prompt for prompt in server.prompts)
+
+    lines = downloaded(app, "Download the results")
+    suite = downloaded(app, "Export for CI")
+    app.choose_file("results.jsonl", lines)
+    expect(app.name).to_have_value("results.jsonl")
+    expect(results.get_by_role("row").filter(has_text="Passed")).to_contain_text("9 of 9")
+    app.choose_file("evaluation.json", suite)
+    expect(app.field("Value of check 1")).to_have_value("H")
+    assert json.loads(downloaded(app, "Export for CI")) == json.loads(suite)
+    show_evaluation(app, False)

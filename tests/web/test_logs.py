@@ -126,8 +126,7 @@ def test_an_edited_row_is_saved_with_its_metadata_and_the_others_as_they_were(ap
     app.text_of(2).fill("Mended")
     first, second, third = table.download("Download all rows")
     assert (first, third) == (rows[0], rows[2])
-    edited = json.loads(second)
-    assert (edited["id"], edited["messages"][-1]["content"][0]["text"]) == (2, "Mended")
+    assert second == rows[1].replace(b"Row 2", b"Mended")
 
 
 def test_a_rows_loss_mask_leaves_out_what_has_no_weight(app, table):

@@ -49,7 +49,7 @@ def test_a_package_that_the_sandbox_has_used_stays_for_use_offline(new_playgroun
     def run_numpy(count):
         app.load([PYTHON_TOOL, user(f"import numpy\nint(numpy.arange({count}).sum())")])
         connect(app, wire.url)
-        app.click("Run to the end")
+        app.run("Run to the end")
         expect_last(app, "All done.")
         return app.texts()[3]
 

@@ -110,7 +110,7 @@ class Walk:
     def step_run_again(self):
         self.step_run()
         self.step_type_in_a_card()
-        self.app.click("Run again")
+        self.app.run("Run again")
         self.until_idle()
 
     def step_fail_to_run(self):

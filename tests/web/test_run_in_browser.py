@@ -49,7 +49,7 @@ def test_stop_keeps_what_was_generated_and_the_model_runs_again(app, host):
     assert app.messages()[-1].text.startswith("Counting: one two three one two three")
 
     app.set_sampling(max_tokens=7)
-    app.click("Run again")
+    app.run("Run again")
     app.expect_run("Reached the limit")
     assert [message.text for message in app.messages()] == ["Count for ever.", "Counting: one two"]
 
@@ -190,7 +190,7 @@ def test_a_large_download_is_asked_for_shown_cancelled_cached_and_deleted(fresh,
     app.expect_run("Finished")
     host.answers["/model.onnx"] = host.answers["config.json"] = hosting.not_found
     app.click("Unload")
-    app.click("Run again")
+    app.run("Run again")
     expect(app.page.get_by_role("region", name="Runs").get_by_role("listitem")).to_have_count(2)
 
     app.click(f"Delete the download of {host.origin}/models/tiny/")

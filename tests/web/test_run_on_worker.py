@@ -102,7 +102,7 @@ def test_the_worker_that_serves_the_page_is_found_and_its_death_loses_nothing(
 
     app.show("Greeted")
     expect(app.cards.last.get_by_role("textbox")).to_have_value(GREETING)
-    app.wait().click("Run again")
+    app.wait().run("Run again")
     expect(app.button("Stop")).to_be_hidden()
     expect(status).to_be_visible()
     assert app.texts()[-1] == GREETING
@@ -110,7 +110,7 @@ def test_the_worker_that_serves_the_page_is_found_and_its_death_loses_nothing(
     other = tmp_path / "another-model"
     shutil.copytree(workers.MODEL, other)
     with workers.language_worker(site, host.origin, "--port", port, "--model", other):
-        app.click("Run again")
+        app.run("Run again")
         app.expect_run("Finished")
         expect(app.runs.first).to_contain_text("another-model")
         expect(app.panel).to_contain_text("Connected to another-model")

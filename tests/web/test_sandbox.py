@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.inference.loopback import mock_server
-from tests.web.firefox import play_in_firefox, stage
 from tests.web.links import fragment_of
+from tests.web.other_browsers import play_in_firefox, stage
 from tests.web.scripted_server import CELL_BREAK, programmer, results_in, serving
 from tests.web.tools import open_context
 

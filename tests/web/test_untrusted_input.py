@@ -138,7 +138,7 @@ def test_timers_end_with_their_call_and_the_sandbox_with_the_time_limit(app, ser
     app.load([PYTHON_TOOL, user(CELL_BREAK.join(cells))])
     open_tools(app)
     app.field("Seconds for each call").fill("3")
-    app.click("Run to the end")
+    app.run("Run to the end")
     expect_last(app, "All done.")
     assert app.texts()[-2] == "[]"
     expect(app.page.locator("iframe")).to_have_count(0)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from harmony.evaluation.kernel import NO_OUTPUT
 from tests.inference.scripted import FINAL, call
 from tests.support import run_harmony
 from tests.web.links import contents_of
@@ -16,6 +17,7 @@ from tests.web.scripted_server import CELL_BREAK, PYTHON_TOOL, forecaster, progr
 from tests.web.workers import KEY
 from tests.worker.script import GREETING, SCENES
 
+SQUARE = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
 AGENT = "An agent, run and evaluated"
 
 
@@ -35,8 +37,7 @@ def open_tools(app):
 
 
 def show_evaluation(app, wanted=True):
-    if app.button("Evaluate").get_attribute("aria-pressed") != str(wanted).lower():
-        app.click("Evaluate")
+    app.choose("Evaluate" if wanted else "One reply")
 
 
 def expect_last(app, text):
@@ -60,7 +61,7 @@ def agent(app):
 
 
 def test_an_agent_runs_to_the_end_and_again_from_an_edited_step(app, agent):
-    app.click("Run to the end")
+    app.run("Run to the end")
     expect_last(app, 'Yes, it is {"celsius": 3} in Oslo.')
     app.text_of(5).fill('{"city":"Lisbon"}')
     app.click("Run from here", app.cards.nth(4))
@@ -88,10 +89,10 @@ def test_a_model_that_never_answers_meets_the_step_limit(app):
         open_tools(app)
         app.choose("Fixed result")
         app.field("Step limit").fill("two")
-        app.click("Run to the end")
+        app.run("Run to the end")
         expect(app.panel.get_by_role("alert")).to_contain_text("Step limit must be a whole number")
         app.field("Step limit").fill("2")
-        app.click("Run to the end")
+        app.run("Run to the end")
         expect(app.panel).to_contain_text("It stopped at the step limit of 2.")
     assert [message.author.role for message in app.messages()[3:]] == [
         "assistant",
@@ -104,20 +105,16 @@ def test_the_python_tool_keeps_state_loads_packages_and_shows_plots(app):
     cells = [
         "x = 6\nprint('hello')\nx * 7",
         "import numpy as np, sympy\nint(np.arange(x).sum()), sympy.factorint(91)",
-        "import matplotlib.pyplot as plt\nplt.plot(np.arange(x) ** 2)\nplt.title('Squares');",
+        f"open('plot.svg', 'w').write({SQUARE!r});",
         "x / 0",
     ]
     with serving(programmer) as wire:
         app.load([PYTHON_TOOL, user(CELL_BREAK.join(cells))])
         connect(app, wire.url)
-        app.click("Run to the end")
+        app.run("Run to the end")
         expect_last(app, "All done.")
         first, second, third, fourth = app.texts()[3::2]
-        assert (first, second, third) == (
-            "hello\n42",
-            "(15, {7: 1, 13: 1})",
-            "<Figure with 1 Axes>",
-        )
+        assert (first, second, third) == ("hello\n42", "(15, {7: 1, 13: 1})", NO_OUTPUT)
         assert fourth.startswith("Traceback")
         assert fourth.endswith("ZeroDivisionError: division by zero\n")
         plot = app.page.get_by_role("img", name="Plot 1 of this result")
@@ -135,14 +132,14 @@ def test_endless_code_is_ended_by_the_time_limit_or_by_stop(app):
     with serving(programmer) as wire:
         app.load([PYTHON_TOOL, user(CELL_BREAK.join(cells))])
         connect(app, wire.url)
-        app.click("Run to the end")
+        app.run("Run to the end")
         expect(app.text_of(5)).to_have_value("while True: pass")
         expect(app.panel).to_contain_text("Running Python in the sandbox")
         app.click("Stop")
         expect(app.page.locator("iframe")).to_have_count(0)
         open_tools(app)
         app.field("Seconds for each call").fill("2")
-        app.click("Run to the end")
+        app.run("Run to the end")
         expect_last(app, "All done.")
     late, flood = app.texts()[5::2]
     assert late == "[ERROR] Execution timed out after 2 seconds."

@@ -31,12 +31,12 @@ def find_program(variable, *names):
     return os.environ.get(variable) or next(filter(None, map(shutil.which, names)), None)
 
 
-def launch_chromium(playwright):
+def launch_chromium(playwright, *flags):
     found = find_program("HARMONY_CHROMIUM", "chromium", "chromium-browser", "google-chrome")
     if not found and Path(playwright.chromium.executable_path).exists():
         found = playwright.chromium.executable_path
     require(found, "Chromium (install it, or name it in HARMONY_CHROMIUM)")
-    return playwright.chromium.launch(executable_path=found, args=CHROMIUM_FLAGS)
+    return playwright.chromium.launch(executable_path=found, args=[*CHROMIUM_FLAGS, *flags])
 
 
 def open_context(browser, **settings):

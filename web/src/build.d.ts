@@ -18,6 +18,8 @@ declare const BUILD: {
   /** The style sheet of <harmony-conversation>. */
   elementStyles: string;
   notebooks: boolean;
+  /** The page of the manual that explains each code of a finding. */
+  codes: Record<string, string>;
   sandbox: {
     /** The frame's script as text, and its digest as a policy names it. */
     frame: string;
@@ -25,7 +27,9 @@ declare const BUILD: {
     worker: string;
     /** Where the packages' wheels are. */
     folder: string;
-    packages: Record<string, { name: string; file_name: string; imports: string[] }>;
+    packages: import("./sandbox/protocol").Packages;
+    /** Pyodide's own packages: where their files are, and the site's copy of their list. */
+    distribution: { url: string; lock: string };
   };
   /** For a service worker: the way from its scope to the site's root, and what it keeps. */
   root: string;

@@ -2,6 +2,7 @@
 
 import "./calls.js";
 import "./draft.js";
+import "./imports.js";
 import "./joining.js";
 import "./keys.js";
 import "./plan.js";

@@ -6,27 +6,41 @@ import json
 from typing import Literal, TypedDict
 
 from harmony import defaults
+from harmony.browser.original import apply_edits
 from harmony.browser.page import python_code
 from harmony.browser.page.cards import Card, to_conversation
 from harmony.browser.page.failures import describe_error
 from harmony.browser.page.files import write_json
-from harmony.browser.page.losses import describe_changes
-from harmony.browser.page.requests import SettingsToWrite, write_settings
-from harmony.browser.page.restoring import TextOrIds, restore, shorten_list
+from harmony.browser.page.losses import describe_changes, describe_unapplied
+from harmony.browser.page.requests import (
+    SettingsToWrite,
+    list_fields_lost,
+    request_in,
+    with_other_fields,
+    write_settings,
+)
+from harmony.browser.page.restoring import TextOrIds, list_differences, restore, shorten_list
 from harmony.browser.page.session import Call, Switches, describe_switches, method
 from harmony.chat import Conversation
 from harmony.errors import HarmonyError
-from harmony.files import read_output, read_rows
+from harmony.files import Row, read_output, read_rows
 from harmony.lint import prompt_differences
+from harmony.nesting import Json
 from harmony.openai import to_chat_request, to_responses_request
 
 ExportFormat = Literal["prompt", "ids", "harmony", "chat", "responses", "python"]
 
 _REQUEST_WRITERS = {"chat": to_chat_request, "responses": to_responses_request}
+_WRITTEN_ANEW = (
+    "The edits had no place in the request that was opened. So its messages and tools are written "
+    "anew, with new ids and none of their other fields."
+)
 _DEFAULT_SWITCHES = {
     "mode": defaults.MODE,
     "dialect": defaults.DIALECT,
     "schemas": defaults.SCHEMAS,
+    "calls": "recipient-first",
+    "old_reasoning": "dropped",
 }
 
 
@@ -44,18 +58,24 @@ def write(
     messages: list[Card],
     options: Switches,
     request: SettingsToWrite,
+    original: str | None = None,
 ) -> ExportedText:
-    """The conversation in a format. `request` has what only an API request can hold."""
+    """The conversation in a format. `request` has what only an API request can hold.
+
+    `original` is the JSON that the conversation was opened from.
+    """
     conversation = to_conversation(messages)
     is_request = format in _REQUEST_WRITERS
     losses: list[str] = []
     if is_request:
-        text, losses = _write_request(format, conversation, request)
+        text, losses = _write_request(format, conversation, request, original)
     elif format == "harmony":
         text = write_json(call, messages)
         losses = _losses_of_file(conversation, text)
     elif format == "python":
         text = python_code.write_script(conversation, options)
+        if options.get("calls") == "channel-first":
+            losses = ["Its calls have their recipient before their channel."]
     else:
         text, losses = _write_prompt(call, conversation, options, as_ids=format == "ids")
     losses = shorten_list(losses)
@@ -63,7 +83,7 @@ def write(
     changed_switches = {
         name: options.get(name)
         for name, default in _DEFAULT_SWITCHES.items()
-        if options.get(name) != default
+        if options.get(name, default) != default
     }
     if changed_switches and (is_request or format == "harmony"):
         words = describe_switches(changed_switches)
@@ -88,14 +108,35 @@ def notebook(call: Call, messages: list[Card], options: Switches) -> str:
 
 
 def _write_request(
-    api: str, conversation: Conversation, settings: SettingsToWrite
+    api: str, conversation: Conversation, settings: SettingsToWrite, original: str | None
 ) -> tuple[str, list[str]]:
+    """The original with the edits, if it is a request of this API. Otherwise a new request."""
+    opened = Row(original, 1, "the original").value() if original else None
+    opened = request_in(opened) if isinstance(opened, dict) else {}
     request = _REQUEST_WRITERS[api](conversation)
-    if settings["model"]:
-        request["model"] = settings["model"]
-    notes = write_settings(request, api, settings)
-    text = json.dumps(request, indent=2, ensure_ascii=False) + "\n"
-    return text, _losses_of_file(conversation, text) + notes
+    losses = _losses_of_file(conversation, json.dumps(request))
+    if not _is_request_of(api, opened):
+        losses += list_fields_lost(opened)
+    else:
+        edited = apply_edits(json.dumps(opened), conversation)
+        unapplied = describe_unapplied(edited)
+        if len(unapplied) <= len(losses):
+            request = edited.value
+            losses = unapplied
+        else:
+            request = with_other_fields(request, opened)
+            losses.append(_WRITTEN_ANEW)
+    losses += write_settings(request, api, settings)
+    return json.dumps(request, indent=2, ensure_ascii=False) + "\n", losses
+
+
+def _is_request_of(api: str, value: Json) -> bool:
+    if ("input" if api == "responses" else "messages") not in value:
+        return False
+    try:
+        return Row(json.dumps(value), 1, "the original").read().shape == "openai"
+    except HarmonyError:
+        return False
 
 
 def _losses_of_file(conversation: Conversation, text: str) -> list[str]:
@@ -138,4 +179,4 @@ def _losses_of_prompt(
         mode=opened.switches["mode"],
         names=("the file, opened again,", "the prompt on the page"),
     )
-    return list(dict.fromkeys(difference.message for difference in differences))
+    return list_differences(differences)

@@ -14,9 +14,10 @@ from harmony.chat import Role
 from harmony.errors import HarmonyError
 from harmony.files import SHAPES, Reading, Row, decode_text, holds_output, read_outputs, read_rows
 from harmony.files.errors import FileError
-from harmony.files.log import value_of
+from harmony.files.log import line_of, value_of
 from harmony.files.metadata import metadata_of
 
+_REQUEST_SHAPES = ("openai", "anthropic", "converse", "curl")
 _METADATA_SHOWN = 200
 _METADATA_LENGTH = 2000
 
@@ -37,8 +38,11 @@ class OpenedOutput(TypedDict):
 
 
 @method
-def read(call: Call, text: str) -> OpenedDraft:
-    """Read the JSON editor's text: as Harmony JSON, which it shows, or else as Open would."""
+def read(call: Call, text: str, is_source: bool = False) -> OpenedDraft:
+    """Read the JSON editor's text: as Harmony JSON, which it shows, or else as Open would.
+
+    With `is_source`, the text is that of a row which the user is correcting.
+    """
     first, *others = read_rows(text, "The JSON")
     if others:
         # A slip in the JSON can look like a second row. Reading both tells of the slip instead.
@@ -48,12 +52,30 @@ def read(call: Call, text: str) -> OpenedDraft:
     value = first.value()
     # Plain messages fit both Harmony JSON and a request. A field beside them tells a request.
     has_other_fields = isinstance(value, dict) and value.keys() != {"messages"}
-    if not has_other_fields:
+    if not has_other_fields and not is_source:
         with suppress(HarmonyError):
             reading = first.read("harmony")
             if not reading.warnings:
                 return _to_draft(first, reading)
-    return _to_draft(first, first.read())
+
+    # Another request brings its own settings, and keeps none of the last one's.
+    draft: OpenedDraft = {"messages": [], "model": None, "sampling": None, "strict": []}
+    draft.update(_to_draft(first, first.read()))
+    draft["original"] = original_of(first)
+    return draft
+
+
+@method
+def is_request(call: Call, text: str) -> bool:
+    """Whether pasted text is an API's request, and so neither a prompt nor a model's output."""
+    try:
+        first = read_rows(text)[0]
+        value = first.value()
+        if first.is_prompt or not isinstance(value, dict | list) or holds_output(text):
+            return False
+        return first.read().shape in _REQUEST_SHAPES
+    except HarmonyError:
+        return False
 
 
 @method
@@ -75,12 +97,22 @@ async def open(call: Call, options: Switches) -> OpenedConversation | OpenedOutp
         # What was done to its text, such as taking it out of its log line.
         unwrapping = [str(warning) for warning in read_outputs(data, name)[0].warnings]
         opened["draft"]["notes"] = unwrapping + opened["draft"]["notes"]
+    elif row.read().shape in (*_REQUEST_SHAPES, "exchange"):
+        opened["draft"]["original"] = original_of(row)
     return opened
+
+
+def original_of(row: Row) -> str:
+    """The row as one line of JSON."""
+    return line_of(row).decode(errors="surrogateescape").removesuffix("\n")
 
 
 def open_row(call: Call, row: Row, switches: Switches) -> OpenedConversation:
     """A row as a draft. It has the page's switches, unless it is a prompt that shows its own."""
-    reading = row.read(dialect=switches["dialect"], schemas=switches["schemas"])
+    if row.is_prompt:
+        reading = row.read(dialect=switches["dialect"], schemas=switches["schemas"])
+    else:
+        reading = row.read()  # As `apply_edits` will read it.
     draft = _to_draft(row, reading)
     if row.is_prompt:
         prompt = row.value()
@@ -110,6 +142,8 @@ def _to_draft(row: Row, reading: Reading) -> OpenedDraft:
     notes = [str(warning) for warning in reading.warnings] + lost_settings
     if not row.is_prompt and _has_lost_reasoning(row, reading):
         notes.append("The reasoning of earlier turns is left out, as a server leaves it out.")
+    if not reading.knows_tools and any(m.recipient for m in reading.conversation.messages):
+        notes.append("It does not say which tools there were, so its calls show as undeclared.")
     if reading.rejected is not None:
         notes.append("This is the chosen side of a pair. The rejected side is not shown.")
     messages = [to_card(message) for message in reading.conversation.messages]

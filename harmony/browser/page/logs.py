@@ -6,20 +6,24 @@ Every request carries the file and the query, so any worker can answer it, a res
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import json
 from contextlib import suppress
 from time import perf_counter
 from typing import TypedDict
 
+from harmony.browser.original import apply_edits, dump_like
 from harmony.browser.page import blobs
 from harmony.browser.page.cards import Card, to_conversation
 from harmony.browser.page.failures import describe_error
-from harmony.browser.page.files import OpenedConversation, open_row
+from harmony.browser.page.files import OpenedConversation, open_row, original_of
+from harmony.browser.page.losses import describe_unapplied
+from harmony.browser.page.restoring import shorten_list
 from harmony.browser.page.row_forms import ShownRow, show_row
 from harmony.browser.page.session import Call, StreamingCall, Switches, method
 from harmony.browser.page.table import LogSource, LogTable, TableEntry, TableQuery, repeat_for
 from harmony.errors import HarmonyError
-from harmony.files import holds_output
+from harmony.files import Row, holds_output
 from harmony.files.log import line_of, value_of
 from harmony.files.metadata import with_conversation
 from harmony.nesting import Json
@@ -65,13 +69,29 @@ class NumberedRow(ShownRow):
     row: int
 
 
-class OpenedRow(OpenedConversation):
+class RowFacts(TypedDict):
+    """`digest` tells whether a copy that was saved earlier is one of this very row."""
+
     line: int
+    digest: str
 
 
-class UnreadableRow(TypedDict):
+class OpenedRow(OpenedConversation, RowFacts):
+    pass
+
+
+class UnreadableRow(RowFacts):
+    """`source` is its text, for the user to correct."""
+
     failure: str
-    line: int
+    source: str
+
+
+class WrittenRow(TypedDict):
+    """A line of JSON. `notes` tell where that is more or less than the row with the edits."""
+
+    text: str
+    notes: list[str]
 
 
 class TablePlace(TypedDict):
@@ -229,12 +249,51 @@ def row(
     index = _table_of(call, source).index
     if not index.has(row):
         return None
-    line = index.lines[row]
+    facts = _facts_of(index[row])
     try:
         opened = open_row(call, index[row], options)
     except HarmonyError as error:
-        return UnreadableRow(failure=describe_error(error), line=line)
-    return OpenedRow(**opened, line=line)
+        return UnreadableRow(**facts, failure=describe_error(error), source=index[row].text)
+    opened["draft"]["original"] = original_of(index[row])
+    return OpenedRow(**opened, **facts)
+
+
+@method
+def facts(call: Call, source: LogSource, rows: list[int]) -> list[RowFacts | None]:
+    """For each of these rows that the file has."""
+    index = _table_of(call, source).index
+    return [_facts_of(index[row]) if index.has(row) else None for row in rows]
+
+
+def _facts_of(row: Row) -> RowFacts:
+    digest = hashlib.sha256(row.text.encode(errors="backslashreplace")).hexdigest()
+    return {"line": row.line, "digest": digest[:24]}
+
+
+@method
+def write_row(call: Call, original: str | None, messages: list[Card]) -> WrittenRow:
+    """A row in its own shape, with the edits that `messages` has."""
+    if original is None:
+        note = "It could not be read, so its cards are written as Harmony JSON."
+        return {"text": with_conversation(None, to_conversation(messages)).text, "notes": [note]}
+    edited = apply_edits(original, to_conversation(messages))
+    unapplied = describe_unapplied(edited)
+    reading = edited.reading
+    has_marks = reading.untaught or reading.rejected is not None or reading.label is not None
+    if unapplied and not has_marks:
+        note = "Its shape has no place for these edits, so it is written as Harmony JSON."
+        return {"text": with_conversation(edited.value, edited.wanted).text, "notes": [note]}
+    if unapplied:
+        unapplied.insert(0, "To keep its weights or labels, it is written without these edits:")
+    is_untouched = edited.value == value_of(Row(original, 1, "the original"))
+    text = original if is_untouched else dump_like(edited.value, original)
+    return {"text": text, "notes": shorten_list(unapplied)}
+
+
+@method
+def edit(call: Call, source: LogSource, rows: dict[str, str]) -> None:
+    """Have the table hold these lines, by their rows' numbers, in the place of the file's."""
+    _table_of(call, source).set_edits({int(number): text for number, text in rows.items()})
 
 
 @method
@@ -315,12 +374,13 @@ async def export(
     query: TableQuery,
     only: list[int] | None,
     without: list[int],
-    edits: dict[str, list[Card]],
+    edits: dict[str, str],
 ) -> int:
     """Send rows as JSON Lines, and count them: those of `only`, or else all that match.
 
-    `edits` has the messages of each row that the user has changed, by the row's number.
+    `edits` is as `edit` takes it.
     """
+    edit(call, source, edits)
     table = _table_of(call, source)
     chosen = only if only is not None else await _all_matches(table, query)
     left_out = set(without)
@@ -329,11 +389,8 @@ async def export(
     for number in chosen:
         if number in left_out:
             continue
-        row = table.log[number]
-        if str(number) in edits:
-            row = with_conversation(value_of(row), to_conversation(edits[str(number)]))
         count += 1
-        has_sent = sender.write(line_of(row))
+        has_sent = sender.write(line_of(table.log[number]))
         if has_sent:
             await asyncio.sleep(0)  # Other requests, such as Cancel, get their turn.
     sender.flush()

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
+from harmony.browser.original import Edited
 from harmony.browser.page.cards import Card, CardNamespace, to_card
 from harmony.browser.page.outline import kinds_of
 from harmony.chat import Conversation
 from harmony.lint.alignment import align
 from harmony.nesting import Json
+from harmony.render.history import without_old_reasoning
 
 # The fields of a card and of its parts, with what the page calls each.
 _FIELD_LABELS = {
@@ -52,6 +54,16 @@ def describe_changes(before: Conversation, after: Conversation) -> list[str]:
             role = old_cards[index]["role"]
             sentences.append(f"{subject} is not kept as a {role} message of its own.")
     return sentences
+
+
+def describe_unapplied(edited: Edited) -> list[str]:
+    """A sentence for each edit that the original's shape has no place for.
+
+    Messages are numbered as on the page, which leaves out the reasoning of earlier turns.
+    """
+    wanted = Conversation(messages=without_old_reasoning(edited.wanted.messages))
+    held = Conversation(messages=without_old_reasoning(edited.reading.conversation.messages))
+    return describe_changes(wanted, held)
 
 
 def _pair_up(old: list[Card], new: list[Card]) -> Iterator[tuple[int | None, Card | None]]:

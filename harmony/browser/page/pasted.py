@@ -22,9 +22,14 @@ class Pasted(NamedTuple):
     choice: int
 
 
-def read_pasted(text: str, name: str, *, unwrap: bool, choice: int = 0) -> Pasted:
-    """Read text that errors call `name`. Where it holds several outputs, `choice` picks one."""
-    exact = _as_it_stands(text, name, may_fail=unwrap)
+def read_pasted(
+    text: str, name: str, *, unwrap: bool, choice: int = 0, may_be_a_number: bool = False
+) -> Pasted:
+    """Read text that errors call `name`. Where it holds several outputs, `choice` picks one.
+
+    A model's answer `may_be_a_number`, and to read that as token ids then counts as unwrapping.
+    """
+    exact = Output(text, "text") if may_be_a_number else _as_it_stands(text, name, may_fail=unwrap)
     try:
         outputs = read_outputs(text, name)
     except InputError as error:

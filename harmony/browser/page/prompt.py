@@ -15,6 +15,8 @@ from harmony.chat import Conversation, Message, TextContent
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
 
+_OF_WHOLE_TEXT = ("arguments-", "answer-")
+
 
 class Splice(TypedDict):
     """A change to a text: the start and end of what goes, in UTF-16 units, and what comes."""
@@ -118,6 +120,14 @@ def lint(call: Call) -> list[LintProblem]:
     encoding = call.session.encoding_for(last.switches)
     context_length = last.switches["context_length"]
     findings = find_problems(encoding, last.conversation, context_length=context_length)
+    if last.switches["mode"] == "prefill":
+        # The model has yet to finish the last message, so its text cannot be judged.
+        open_index = len(last.conversation.messages) - 1
+        findings = [
+            finding
+            for finding in findings
+            if finding.message_index != open_index or not finding.code.startswith(_OF_WHOLE_TEXT)
+        ]
     return [cast(LintProblem, finding.to_dict()) for finding in findings]
 
 

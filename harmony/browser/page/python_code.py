@@ -75,7 +75,14 @@ def _load_encoding(loader: str, switches: Switches) -> str:
 
 def _render_prompt(switches: Switches) -> str:
     """The statement that sets `prompt`."""
-    return f'prompt = encoding.render_prompt(conversation, "{switches["mode"]}")'
+    arguments = f'conversation, "{switches["mode"]}"'
+    if switches.get("old_reasoning") != "kept":
+        return f"prompt = encoding.render_prompt({arguments})"
+    return (
+        "from harmony import RenderConversationConfig\n\n"
+        "config = RenderConversationConfig(auto_drop_analysis=False)\n"
+        f"prompt = encoding.render_prompt({arguments}, config=config)"
+    )
 
 
 def _build_conversation(conversation: Conversation, loader: str) -> tuple[str, str]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Literal, TypedDict, cast
 
 from harmony.browser.page.cards import Card, ClassifiedCard, from_card
 from harmony.browser.page.outline import classified_cards
-from harmony.browser.page.pasted import read_pasted
+from harmony.browser.page.pasted import Pasted, read_pasted
+from harmony.browser.page.prompt import LintProblem
 from harmony.browser.page.restoring import (
     OpenedDraft,
     from_first_message,
@@ -18,13 +19,14 @@ from harmony.browser.page.restoring import (
 )
 from harmony.browser.page.session import Call, Switches, method
 from harmony.browser.page.tokens import DecodedTokens, TokenDecoder
-from harmony.calls import declared_tools, find_call_fault
+from harmony.calls import declared_tools
 from harmony.chat import Message, Role
 from harmony.chat.message import is_call
 from harmony.encoding import HarmonyEncoding
+from harmony.lint.checks import answer_findings, call_findings, tools_of_output
 from harmony.parse import MessageStart, StreamableParser, StreamState, TextDelta
 
-FinishReason = Literal["stop", "tool_calls", "length"]
+FinishReason = Literal["stop", "tool_calls", "length", "content_filter"]
 
 _NAME = "The text"
 _STATE_LABELS = {
@@ -53,15 +55,6 @@ class ParsedTokens(TypedDict):
     closed: bool
 
 
-class FaultyCall(TypedDict):
-    """One that is not `is_certain` has arguments that could not be checked."""
-
-    code: str
-    message: str
-    message_index: int
-    is_certain: bool
-
-
 class WholePrompt(TypedDict):
     """A prompt's conversation, and how that fails to render to the same tokens."""
 
@@ -70,9 +63,14 @@ class WholePrompt(TypedDict):
 
 
 class ParsedText(ParsedTokens):
-    """Where the text holds several outputs, `labels` names them and `choice` is this one."""
+    """Where the text holds several outputs, `labels` names them and `choice` is this one.
 
-    faults: list[FaultyCall]
+    `faults` are the linter's findings in the calls and the answer. `unchecked_calls` counts the
+    calls that were judged only as JSON, since no tool is declared.
+    """
+
+    faults: list[LintProblem]
+    unchecked_calls: int
     unwrapping: list[str]
     labels: list[str]
     choice: int
@@ -93,7 +91,7 @@ def parse(
 ) -> ParsedText:
     """Read pasted text. `declarations` are the conversation's system and developer messages."""
     encoding = call.session.encoding
-    pasted = read_pasted(text, _NAME, unwrap=not as_pasted, choice=choice)
+    pasted = _read(text, as_pasted, choice)
     context = _to_messages(declarations)
     parsed = read_tokens(encoding, pasted.output.tokens(encoding), list(declared_tools(context)))
 
@@ -107,9 +105,15 @@ def parse(
         # A whole prompt declares its own tools.
         context = restored.conversation.messages
 
+    messages = _to_messages(parsed["messages"])
+    tools = declared_tools(context) if prompt else tools_of_output(messages, context)
+    faults = [*call_findings(messages, tools), *answer_findings(messages, context)]
+    calls = {at for at, m in enumerate(messages) if is_call(m.author.role, m.recipient)}
+    unfaulted_calls = calls - {fault.message_index for fault in faults}
     return {
         **parsed,
-        "faults": list(_find_faulty_calls(parsed["messages"], context)),
+        "faults": [cast(LintProblem, fault.to_dict()) for fault in faults],
+        "unchecked_calls": len(unfaulted_calls) if tools is None else 0,
         "unwrapping": pasted.unwrapping,
         "labels": pasted.labels,
         "choice": pasted.choice,
@@ -126,7 +130,7 @@ def replay(
     Each has the header that it ends up with, which a repair may settle only later.
     """
     encoding = call.session.encoding
-    tokens = read_pasted(text, _NAME, unwrap=not as_pasted, choice=choice).output.tokens(encoding)
+    tokens = _read(text, as_pasted, choice).output.tokens(encoding)
     tools = list(declared_tools(_to_messages(declarations))) or None
     final_cards = classified_cards(encoding.parse(tokens, tools=tools).messages)
 
@@ -189,21 +193,9 @@ def _tokens_between(token_ends: list[int], start: int, end: int) -> tuple[int, i
     return first, min(last + 1, count)
 
 
-def _to_messages(cards: list[Card]) -> list[Message]:
+def _read(text: str, as_pasted: bool, choice: int) -> Pasted:
+    return read_pasted(text, _NAME, unwrap=not as_pasted, choice=choice, may_be_a_number=True)
+
+
+def _to_messages(cards: Sequence[Card]) -> list[Message]:
     return [from_card(card, index) for index, card in enumerate(cards)]
-
-
-def _find_faulty_calls(cards: list[ClassifiedCard], context: list[Message]) -> Iterator[FaultyCall]:
-    # With no tools on the page, the output may be another conversation's: only its JSON is judged.
-    tools = declared_tools(context) or None
-    for index, card in enumerate(cards):
-        if not is_call(Role(card["role"]), card["recipient"]):
-            continue
-        fault = find_call_fault(from_card(card, index), tools)
-        if fault:
-            yield {
-                "code": fault.code,
-                "message": fault.message,
-                "message_index": index,
-                "is_certain": fault.is_certain,
-            }

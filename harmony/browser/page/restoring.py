@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict, cast
 
 from harmony.browser.page.cards import ClassifiedCard, to_card
 from harmony.browser.page.requests import SettingsRead
-from harmony.browser.page.session import Dialect, Mode, Schemas, Session, Switches
+from harmony.browser.page.session import Dialect, LogSwitches, Mode, Schemas, Session, Switches
 from harmony.chat import Conversation, DeveloperContent, Role
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
@@ -18,6 +18,12 @@ from harmony.tokens import RETURN, SPELLINGS, START, START_OF_TEXT
 TextOrIds = str | list[int]
 
 _MAX_LISTED = 20
+_AS_A_MODEL_LEFT_IT: tuple[LogSwitches, ...] = (
+    {"old_reasoning": "kept"},
+    {"calls": "channel-first"},
+)
+# The linter's own sentence for this lists token ids.
+_CUT_OTHERWISE = "The text is the same, but it is cut into tokens at other places."
 _NAMES_OF_SIDES = ("the conversation's prompt", "the original")
 
 
@@ -26,11 +32,15 @@ class _DraftMessages(TypedDict):
 
 
 class OpenedDraft(_DraftMessages, SettingsRead, total=False):
-    """The fields of the page's draft that opening something sets. `theirs` is for Compare."""
+    """The fields of the page's draft that opening something sets. `theirs` is for Compare.
+
+    `original` is the JSON that was opened, to which exports apply the edits.
+    """
 
     options: Switches
     notes: list[str]
     theirs: str
+    original: str | None
 
 
 class Restored(NamedTuple):
@@ -86,31 +96,45 @@ def restore(session: Session, prompt: TextOrIds, switches: Switches) -> Restored
 
     candidates = []
     with suppress(HarmonyError):
-        own = _restore_with(own_encoding, body, prompt, switches)
+        own = _restore_with(session, body, prompt, switches)
         if own.distance() <= best_possible:
             return own
         candidates.append(own)
-    likeliest_encoding = encoding_of(own_encoding, body)
-    candidates.append(_restore_with(likeliest_encoding, body, prompt, switches))
+    likeliest = encoding_of(own_encoding, body)
+    other: Switches = {
+        **switches,
+        "dialect": cast(Dialect, likeliest.dialect),
+        "schemas": cast(Schemas, likeliest.schemas),
+    }
+    candidates.append(_restore_with(session, body, prompt, other))
     return min(candidates, key=Restored.distance)
 
 
 def _restore_with(
-    encoding: HarmonyEncoding, body: TextOrIds, prompt: TextOrIds, switches: Switches
+    session: Session, body: TextOrIds, prompt: TextOrIds, switches: Switches
 ) -> Restored:
-    parsed = encoding.parse(body)
-    conversation = parsed.conversation
-    mode = _mode_of(parsed.text, conversation, parsed.stop)
+    """With the dialect and the schemas of `switches`, and the others as the prompt shows them."""
     chosen: Switches = {
-        "mode": mode,
-        "dialect": cast(Dialect, encoding.dialect),
-        "schemas": cast(Schemas, encoding.schemas),
+        "mode": "completion",
+        "dialect": switches["dialect"],
+        "schemas": switches["schemas"],
         "context_length": switches["context_length"],
     }
-    differences = prompt_differences(
-        encoding, conversation, prompt, mode=mode, names=_NAMES_OF_SIDES
-    )
-    return Restored(conversation, chosen, differences)
+    parsed = session.encoding_for(chosen).parse(body)
+    chosen["mode"] = _mode_of(parsed.text, parsed.conversation, parsed.stop)
+
+    def restored(tried: Switches) -> Restored:
+        encoding = session.encoding_for(tried)
+        differences = prompt_differences(
+            encoding, parsed.conversation, prompt, mode=tried["mode"], names=_NAMES_OF_SIDES
+        )
+        return Restored(parsed.conversation, tried, differences)
+
+    best = restored(chosen)
+    for change in _AS_A_MODEL_LEFT_IT:
+        if best.differences:
+            best = min(best, restored({**best.switches, **change}), key=Restored.distance)
+    return best
 
 
 def _mode_of(text: str, conversation: Conversation, stop: str | None) -> Mode:
@@ -125,10 +149,13 @@ def _mode_of(text: str, conversation: Conversation, stop: str | None) -> Mode:
 
 def list_differences(differences: list[Difference]) -> list[str]:
     """One sentence for each explanation, with the first message that it concerns."""
-    counts = Counter(difference.message for difference in differences)
+    counts: Counter[str] = Counter()
     first_places: dict[str, int | None] = {}
     for difference in differences:
-        first_places.setdefault(difference.message, difference.message_index)
+        is_of_ids = difference.code.endswith("token-boundaries")
+        explanation = _CUT_OTHERWISE if is_of_ids else difference.message
+        counts[explanation] += 1
+        first_places.setdefault(explanation, difference.message_index)
 
     lines = []
     for explanation, index in first_places.items():

@@ -17,26 +17,16 @@ from harmony.browser.page.servers import ServerAddress
 from harmony.browser.page.session import Call, StreamingCall, Switches, method
 from harmony.browser.page.tokens import DecodedTokens, TokenDecoder
 from harmony.calls import declared_tools
-from harmony.chat import Conversation, Message
+from harmony.chat import Conversation
 from harmony.errors import InputError
-from harmony.events import (
-    Begin,
-    End,
-    Event,
-    Finish,
-    Notice,
-    Start,
-    Text,
-    Tokens,
-    ends_turn,
-    with_text,
-)
+from harmony.events import Begin, End, Event, Finish, Notice, Progress, Text, Tokens, ends_turn
 from harmony.inference import Sampling, StreamingModel
 from harmony.inference.backend import Backend
 from harmony.inference.errors import EngineError
 from harmony.inference.generate import generate
 from harmony.inference.request import Request
-from harmony.result import Stopwatch
+from harmony.inference.servers.remote import RemoteBackend
+from harmony.result import TurnResult
 
 RunOutcome = Literal["finished", "stopped", "failed"]
 
@@ -76,6 +66,13 @@ class RunProgress(RunFigures):
     changes: list[CardChange | TextChange]
 
 
+class PromptProgress(TypedDict):
+    """The model has read `done` of the prompt's `total` tokens."""
+
+    done: int
+    total: int
+
+
 class RunEnding(RunFigures):
     """`notes` tell what the run did that the prompt does not show."""
 
@@ -93,7 +90,7 @@ def chosen_model(call: Call, worker: ServerAddress | None) -> StreamingModel:
 
 @method
 async def run(
-    call: StreamingCall[RunProgress],
+    call: StreamingCall[RunProgress | PromptProgress],
     messages: list[Card],
     options: Switches,
     sampling: dict[str, float],
@@ -120,6 +117,8 @@ async def run(
         recorder.notes += _notes_on(request, backend)
         async with aclosing(generate(request, backend)) as events:
             async for event in events:
+                if isinstance(event, Finish) and isinstance(backend, RemoteBackend):
+                    recorder.name_model(backend)
                 progress = recorder.add(event)
                 if progress:
                     call.emit(progress)
@@ -160,92 +159,79 @@ class RunRecorder:
     def __init__(self, request: Request) -> None:
         self.notes: list[str] = []
         self._request = request
+        self._result = TurnResult()
         self._decoder = TokenDecoder(request.encoding)
         self._scores = Scores(request.encoding)
-        self._stopwatch = Stopwatch()
-        self._model: str | None = None
-        self._finish_reason = "length"
-        self._tokens: list[int] = []
-        self._messages: list[Message] = []
-        self._open_pieces: list[str] = []
         self._unsent_changes: list[CardChange | TextChange] = []
         # Each of the loop's repairs, with how many tokens there were when it was made.
         self._repairs: list[tuple[Notice, int]] = []
 
-    def add(self, event: Event) -> RunProgress | None:
+    def add(self, event: Event) -> RunProgress | PromptProgress | None:
         """Gives what to draw, once for each batch of tokens."""
+        index = len(self._result.ends)
+        tokens_before = len(self._result.tokens)
+        self._result.add(event)
         if isinstance(event, Tokens):
-            return self._add_tokens(event)
+            return self._progress(event, tokens_before)
+        if isinstance(event, Progress):
+            return PromptProgress(done=event.done, total=event.total)
         if isinstance(event, Text):
-            self._open_pieces.append(event.text)
-            self._unsent_changes.append(TextChange(index=len(self._messages) - 1, text=event.text))
+            self._unsent_changes.append(TextChange(index=index, text=event.text))
         elif isinstance(event, Begin | End):
-            if isinstance(event, End):
-                self._messages.pop()
-            card = to_card(event.message)
-            self._unsent_changes.append(CardChange(index=len(self._messages), message=card))
-            self._messages.append(event.message)
-            self._open_pieces = []
-        elif isinstance(event, Notice):
-            self._add_notice(event)
-        elif isinstance(event, Start):
-            self._model = event.model
-        elif isinstance(event, Finish):
-            self._finish_reason = event.reason
+            self._unsent_changes.append(CardChange(index=index, message=to_card(event.message)))
+        elif isinstance(event, Notice) and event.is_repair:
+            self._repairs.append((event, tokens_before))
         return None
 
+    def name_model(self, backend: RemoteBackend) -> None:
+        """A router may answer with another model than it was asked for."""
+        if backend.answered_as and backend.answered_as != backend.remote_name:
+            self._result.model = backend.answered_as
+
     def ending(self, outcome: RunOutcome, failure: str | None = None) -> RunEnding:
-        if self._open_pieces:
-            self._messages[-1] = with_text(self._messages[-1], "".join(self._open_pieces))
+        result = self._result
+        notes = self.notes + [warning.message for warning in result.warnings]
+        # No client gets a call that was cut short, but a debugger shows it, marked as cut.
+        cut_calls = [r.dropped for r in result.repairs if r.code == "cut-call" and r.dropped]
+
         tools = list(declared_tools(self._request.conversation.messages))
-        reading = read_tokens(self._request.encoding, self._tokens, tools)
-        reading["messages"] = [to_card(message) for message in self._messages]
+        reading = read_tokens(self._request.encoding, result.tokens, tools)
+        reading["messages"] = [to_card(message) for message in (*result.messages, *cut_calls)]
         reading["repairs"] = self._all_repairs(reading["repairs"])
-        reading["finish_reason"] = cast(FinishReason, self._finish_reason)
+        reading["finish_reason"] = cast(FinishReason, result.finish_reason or "length")
+        if result.finish_reason == "content_filter":
+            reading["closed"] = False
 
         probabilities = None
-        if self._request.logprobs is not None and self._stopwatch.tokens:
-            pieces = self._scores.pieces(self._tokens)
+        if self._request.logprobs is not None and result.stopwatch.tokens:
+            pieces = self._scores.pieces(result.tokens)
             if any("score" in piece for piece in pieces):
                 probabilities = pieces
             else:
-                self.notes.append("The server gave no token probabilities.")
+                notes.append("The server gave no token probabilities.")
         return {
             **self._figures(),
             "outcome": outcome,
             "failure": failure,
-            "notes": self.notes,
+            "notes": notes,
             "reading": reading,
             "probabilities": probabilities,
         }
 
-    def _add_tokens(self, event: Tokens) -> RunProgress:
+    def _progress(self, event: Tokens, tokens_before: int) -> RunProgress:
         new_tokens = event.tokens
-        if event.are_sampled:
-            self._stopwatch.count(len(event.tokens))
-        else:
+        if not event.are_sampled:
             # The loop has rewritten the end. The page only appends, and is put right by `ending`.
-            new_tokens = event.tokens[max(len(self._tokens) - event.start, 0) :]
-        self._tokens[event.start :] = event.tokens
+            new_tokens = event.tokens[max(tokens_before - event.start, 0) :]
         self._scores.add(event)
-
         changes = self._unsent_changes
         self._unsent_changes = []
         decoded = self._decoder.decode(new_tokens, final=False)
         return {**self._figures(), "tokens": decoded, "changes": changes}
 
-    def _add_notice(self, notice: Notice) -> None:
-        if not notice.is_repair:
-            self.notes.append(notice.message)
-            return
-        self._repairs.append((notice, len(self._tokens)))
-        if notice.code == "cut-call" and notice.dropped:
-            # No client gets a call that was cut short, but a debugger shows it, marked as cut.
-            self._messages.append(notice.dropped)
-
     def _all_repairs(self, parser_repairs: list[PlacedRepair]) -> list[PlacedRepair]:
         """The parser's repairs have their exact places. The loop's stand where they were made."""
-        size = len(self._tokens)
+        size = len(self._result.tokens)
         repairs = list(parser_repairs) if size else []
         placed_codes = {repair["code"] for repair in repairs}
         for notice, at in self._repairs:
@@ -260,7 +246,7 @@ class RunRecorder:
 
     def _figures(self) -> RunFigures:
         return {
-            "model": self._model,
-            "first_token_seconds": self._stopwatch.first_token_seconds,
-            "tokens_per_second": self._stopwatch.tokens_per_second,
+            "model": self._result.model,
+            "first_token_seconds": self._result.stopwatch.first_token_seconds,
+            "tokens_per_second": self._result.stopwatch.tokens_per_second,
         }

@@ -127,6 +127,9 @@ async def models(call: Call, worker: ServerAddress) -> ModelListing:
     if listed != last.listed:
         last.model = None
         last.listed = listed
+    # Our worker goes on listing its model when the server behind it has died.
+    if any("engine" in entry for entry in language_models(entries)):
+        await server.check_worker()
     return _to_listing(server.url, entries)
 
 

@@ -20,12 +20,14 @@ from typing import Any
 import harmony
 from harmony import defaults
 from harmony.bpe import choice
+from harmony.browser.page.alarm import TimedSearch
 from harmony.browser.page.failures import Failure, failure_of
 from harmony.browser.page.session import METHODS, Session, StreamingCall
 from harmony.chat import Conversation, DeveloperContent, Message, Role, ToolDescription
 from harmony.encoding import HarmonyEncoding
 from harmony.loading import load_harmony_encoding_sync, restore_encoding
 from harmony.nesting import load_json
+from harmony.schema import patterns
 
 # Takes a request's id, then "event", "result" or "error", and then the payload as JSON.
 SendToPage = Callable[[int, str, str], object]
@@ -52,6 +54,10 @@ class Service:
     def offer_tokenizer(self, import_script: Callable[[], Awaitable[Any]]) -> None:
         """Tell the library how to load the WebAssembly tokenizer, should a text be long."""
         choice.wasm_script = import_script
+
+    def offer_alarm(self, set_alarm: Callable[[float | None], object]) -> None:
+        """Give the patterns of schemas and filters a time limit."""
+        patterns.search_with_re = TimedSearch(set_alarm)
 
     def add_modules(self, archive: Any) -> None:
         """Install the rest of the package, from a JavaScript buffer that holds it zipped."""

@@ -34,7 +34,14 @@ class EncodingSwitches(TypedDict):
     schemas: Schemas
 
 
-class Switches(EncodingSwitches):
+class LogSwitches(TypedDict, total=False):
+    """With these, a prompt is written as a model and its server left it. The first is usual."""
+
+    calls: Literal["recipient-first", "channel-first"]
+    old_reasoning: Literal["dropped", "kept"]
+
+
+class Switches(EncodingSwitches, LogSwitches):
     """The settings above the prompt."""
 
     mode: Mode
@@ -45,8 +52,8 @@ def describe_switches(switches: Mapping[str, object]) -> str:
     """Such as "Mode set to Prefill and Dialect set to oss"."""
     phrases = []
     for name, choice in switches.items():
-        label = "oss" if choice == "oss" else str(choice).title()
-        phrases.append(f"{name.title()} set to {label}")
+        label = "oss" if choice == "oss" else str(choice).capitalize().replace("-", " ")
+        phrases.append(f"{name.capitalize().replace('_', ' ')} set to {label}")
     return " and ".join(phrases)
 
 
@@ -69,7 +76,14 @@ class Session:
 
     def encoding_for(self, switches: EncodingSwitches) -> HarmonyEncoding:
         """The encoding that renders the prompt as a model is sent it, with these switches."""
-        return self.encoding.with_options(dialect=switches["dialect"], schemas=switches["schemas"])
+        chosen = self.encoding.with_options(
+            dialect=switches["dialect"], schemas=switches["schemas"]
+        )
+        style = chosen._style._replace(
+            channel_leads_calls=switches.get("calls") == "channel-first",
+            keeps_old_reasoning=switches.get("old_reasoning") == "kept",
+        )
+        return chosen if style == chosen._style else chosen._with_style(style)
 
 
 @dataclass(frozen=True)

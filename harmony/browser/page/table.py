@@ -72,6 +72,21 @@ class LogTable:
         self._sort = ("line", False)
         self._order: list[int] = []
         self._entries: dict[int, TableEntry] = {}
+        self._edits: dict[int, str] = {}
+
+    def set_edits(self, edits: dict[int, str]) -> None:
+        """`edits` has the line of JSON that stands for each row that the user has changed."""
+        changed = {number for number, _ in edits.items() ^ self._edits.items()}
+        for number in filter(self.index.has, changed):
+            row = self.index[number]
+            if number in edits:
+                row = Row(edits[number], row.line, row.name)
+            self.progress.replace(number, row)
+            self._entries.pop(number, None)
+        self._edits = edits
+        if changed and self.selection:
+            self.selection = Selection(self.log, *self._filter)
+            self._order = []
 
     def set_query(self, query: TableQuery) -> None:
         """The matches found so far stay, unless the query needs other ones."""

@@ -7,12 +7,13 @@ import json
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Literal, TypedDict, cast
+from typing import TypedDict, cast
 
 from harmony.browser.page.cards import Card, ClassifiedCard, to_conversation
 from harmony.browser.page.failures import describe_error
 from harmony.browser.page.outline import classified_cards
 from harmony.browser.page.restoring import shorten_list
+from harmony.browser.page.results import ResultLine, VariantTotals
 from harmony.browser.page.runs import chosen_model
 from harmony.browser.page.sandbox import Sandbox, SandboxJob
 from harmony.browser.page.servers import ServerAddress
@@ -83,38 +84,6 @@ class ToolAnswer(TypedDict):
     text: str
     images: list[str]
     repeated: int
-
-
-class ResultLine(TypedDict):
-    """A line of `harmony eval`'s output, as far as the page reads it. The rest goes along."""
-
-    key: str
-    passed: bool
-    row: int
-    label: str
-    variant: str
-    run: int
-    checks: dict[str, str | None]
-    finish_reason: str
-    repairs: list[str]
-    tokens: int
-    seconds: float
-    error: str | None
-
-
-class RateFigures(TypedDict):
-    passed: int
-    runs: int
-    rate: float
-    interval: tuple[float, float]
-
-
-class VariantTotals(RateFigures):
-    against_first: Literal["better", "worse", "unclear"] | None
-    checks: dict[str, RateFigures]
-    mean_tokens: float
-    mean_seconds: float
-    repairs: dict[str, int]
 
 
 class EvaluationStarted(TypedDict):

@@ -16,11 +16,14 @@ export interface Sampling {
 export interface Job {
   prompt: number[];
   sampling: Sampling;
+  ownTemperature: number;
   /** Left out, the model's own. */
   stop_tokens?: number[];
   /** With a number, each token is scored, and so are that many of the likeliest in its place. */
   logprobs?: number | null;
   signal: AbortSignal;
+  /** Gets how many tokens of a long prompt have been read. */
+  onRead(count: number): void;
   /** Gets the first token at once, and then whatever has come since the last call. */
   onTokens(tokens: number[], scores: Score[][]): void;
 }
@@ -32,10 +35,11 @@ const BATCH_MS = 80;
 const DEFAULT_TOP_K = 50;
 // 256 MiB of 32-bit floats.
 const MAX_LOGITS = 2 ** 26;
+const MAX_CHUNK = 512;
 
 export async function generate(library: Library, model: PreTrainedModel, job: Job): Promise<void> {
   const { prompt, sampling } = job;
-  const { temperature = 1, top_p = 1, repetition_penalty, seed } = sampling;
+  const { temperature = job.ownTemperature, top_p = 1, repetition_penalty, seed } = sampling;
   const top_k = sampling.top_k ?? model.generation_config?.top_k ?? DEFAULT_TOP_K;
   const interrupt = new library.InterruptableStoppingCriteria();
   if (job.signal.aborted) return;
@@ -136,7 +140,8 @@ interface Session {
 
 /**
  * Unless its graph can be told otherwise, a model gives logits for every token that it is fed: for
- * gpt-oss, 8 GB on a prompt of 10,000. So all but the end of the prompt goes in a chunk at a time.
+ * gpt-oss, 8 GB on a prompt of 10,000. And nothing can stop it, or tell how far it is, until it has
+ * read them all. So all but the end of the prompt goes in a chunk at a time.
  */
 async function readInChunks(
   library: Library,
@@ -146,11 +151,14 @@ async function readInChunks(
 ) {
   const session = (model.sessions as Record<string, Session | undefined>).model;
   const [, length, width] = session?.outputMetadata.find((o) => o.name === "logits")?.shape ?? [];
-  if (length === 1 || session?.inputNames.includes("num_logits_to_keep")) return;
-  const chunk = Math.ceil(MAX_LOGITS / (typeof width === "number" ? width : 2 ** 18));
+  const keepsFew = length === 1 || session?.inputNames.includes("num_logits_to_keep");
+  const fitting = Math.ceil(MAX_LOGITS / (typeof width === "number" ? width : 2 ** 18));
+  const chunk = keepsFew ? MAX_CHUNK : Math.min(MAX_CHUNK, fitting);
+  if (job.prompt.length > chunk) job.onRead(0);
   for (let end = chunk; end < job.prompt.length; end += chunk) {
     const inputs = inputsFor(library, job.prompt.slice(0, end), cache);
     await model.generate({ ...inputs, max_new_tokens: 1, do_sample: false });
+    job.onRead(end);
     await nextTask();
     job.signal.throwIfAborted();
   }

@@ -2,6 +2,8 @@
 
 import type { DataType, PretrainedConfig } from "@huggingface/transformers";
 import { formatBytes } from "../format";
+import { freeStorage } from "../storage";
+import { findAdapter } from "./gpu";
 import { MODEL_ID, type Library } from "./library";
 import { canCache } from "./model-cache";
 import type { FileInfo, Source } from "./sources";
@@ -27,10 +29,6 @@ export interface Plan {
   obstacle: string | null;
 }
 
-interface Gpu {
-  requestAdapter(): Promise<{ features: Set<string> } | null>;
-}
-
 // Smallest first among those that each device runs well.
 const DTYPES: Record<Device, DataType[]> = {
   webgpu: ["q4f16", "q4", "fp16", "fp32", "q8"],
@@ -48,11 +46,11 @@ const ALTERNATIVE = "Choose a smaller model, or run this one in the native worke
 
 export async function makePlan(library: Library, source: Source, wishes: Wishes): Promise<Plan> {
   const config = await readConfig(source, wishes.name);
-  const adapter = await (navigator as { gpu?: Gpu }).gpu?.requestAdapter().catch(() => null);
+  const adapter = await findAdapter();
   if (wishes.device === "webgpu" && !adapter) {
     throw new Error('This browser offers no WebGPU. Leave the device out, or choose "wasm".');
   }
-  const device = wishes.device ?? (adapter ? "webgpu" : "wasm");
+  const device = wishes.device ?? (adapter && !adapter.isSoftware ? "webgpu" : "wasm");
   const runs = (dtype: DataType) =>
     device === "wasm" || !dtype.endsWith("16") || adapter?.features.has("shader-f16");
   const dtypes = wishes.dtype ? [wishes.dtype] : DTYPES[device];
@@ -138,10 +136,10 @@ async function findObstacle(device: Device, size: number, toStore: number): Prom
   if (gibibytes && gibibytes !== 8 && size > gibibytes * 2 ** 30) {
     return `${model}, and this machine has about ${gibibytes} GB of memory. ${ALTERNATIVE}`;
   }
-  const { quota, usage = 0 } = canCache ? await navigator.storage.estimate() : {};
-  if (quota !== undefined && quota - usage < Math.min(toStore, REPORTED_QUOTA_CAP)) {
+  const free = canCache ? await freeStorage() : undefined;
+  if (free !== undefined && free < Math.min(toStore, REPORTED_QUOTA_CAP)) {
     return (
-      `${model}, and the browser has room to store ${formatBytes(quota - usage)}. ` +
+      `${model}, and the browser has room to store ${formatBytes(free)}. ` +
       "Allow this site persistent storage, free some disk space, delete another model, " +
       "or leave private browsing."
     );

@@ -1,7 +1,7 @@
 // Where a model's files come from: a folder that the user picked, or a server behind our cache.
 
 import { describe, type Files } from "../runtime/protocol";
-import { baseUrl, cacheName, canCache } from "./model-cache";
+import { baseUrl, cacheName, canCache, HUB } from "./model-cache";
 
 export interface FileInfo {
   /** Null when the server does not say. */
@@ -44,10 +44,11 @@ export function serverSource(name: string): Source {
 
   async function request(file: string, method: string): Promise<Response | null> {
     const response = await fetch(base + file, { method, cache: "no-store" }).catch(() => {
-      throw new Error(
-        `${base + file} could not be reached. Check the address and the connection; ` +
-          `a server of your own must allow requests from ${location.origin} (CORS).`,
-      );
+      const remedy = base.startsWith(HUB)
+        ? "Check the connection and try again, or run it another way."
+        : "Check the address and the connection; " +
+          `a server of your own must allow requests from ${location.origin} (CORS).`;
+      throw new Error(`${base + file} could not be reached. ${remedy}`);
     });
     // The hub answers 401 for a model that does not exist, and some hosts answer with a web page.
     const isPage = response.headers.get("Content-Type")?.startsWith("text/html");

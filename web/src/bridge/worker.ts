@@ -98,8 +98,11 @@ const methods = {
     return added_tokens.filter(({ special }) => special).map(({ content }) => content);
   },
 
-  /** Each event has ids and, if they are not Harmony's, their text. The result counts the ids. */
-  async generate(job: Omit<Job, "signal" | "onTokens">, call: Call) {
+  /**
+   * An event tells how much of the prompt is `read`, or has ids and, if they are not Harmony's,
+   * their text. The result counts the ids.
+   */
+  async generate(job: Omit<Job, "ownTemperature" | "signal" | "onRead" | "onTokens">, call: Call) {
     const { library, model, tokenizer } = need(loaded);
     const pieces: string[] = [];
     const spelt = ([token, logprob]: Score) => [tokenizer?.decode([token]) ?? token, logprob];
@@ -121,7 +124,12 @@ const methods = {
       if (text) for (const token of tokens) text.put([[BigInt(token)]]);
       send(tokens, scores);
     };
-    await generate(library, model, { ...job, signal: call.signal, onTokens }).catch(
+    // gpt-oss is made for 1. Another model is greedy unless its config says that it samples.
+    const unstated = tokenizer ? 0 : 1;
+    const own = model.generation_config;
+    const ownTemperature = own?.do_sample ? own.temperature : unstated;
+    const onRead = (read: number) => call.emit({ read });
+    await generate(library, model, { ...job, ownTemperature, signal: call.signal, onRead, onTokens }).catch(
       (error: unknown) => {
         throw explain("The model failed", error, "Load it again, or use the native worker.");
       },

@@ -1,6 +1,7 @@
 // Starts Pyodide with the library in it: from a snapshot if there is one, and else from nothing.
 
 import type { loadPyodide, PyodideAPI } from "pyodide";
+import { alarmOf, type SetAlarm } from "./alarm";
 import { checked, compileFailure, startDownloads } from "./downloads";
 import type { Files, Reply } from "./protocol";
 import {
@@ -17,6 +18,7 @@ export interface Service {
   handle(id: number, method: string, params: string, files?: Files): void;
   cancel(id: number): void;
   offer_tokenizer(importScript: () => Promise<unknown>): void;
+  offer_alarm(setAlarm: SetAlarm): void;
   add_modules(archive: ArrayBuffer): void;
 }
 
@@ -166,7 +168,9 @@ async function startAfresh(reply: Send, onStep: OnStep): Promise<Service> {
   ]);
   onStep("Installing the library", 0.9);
   const start = pyodide.runPython(INSTALL) as (...args: unknown[]) => Promise<Service>;
-  return start(at(BUILD.wheel), ranks, reply);
+  const service = await start(at(BUILD.wheel), ranks, reply);
+  service.offer_alarm(alarmOf(pyodide));
+  return service;
 }
 
 async function restore(stored: Response, reply: Send): Promise<Service> {
@@ -186,5 +190,7 @@ async function restore(stored: Response, reply: Send): Promise<Service> {
     pyodide.FS.mkdirTree(path.slice(0, path.lastIndexOf("/")));
     pyodide.FS.writeFile(path, bytes);
   }
-  return (pyodide.runPython(RESUME) as (reply: Send) => Service)(reply);
+  const service = (pyodide.runPython(RESUME) as (reply: Send) => Service)(reply);
+  service.offer_alarm(alarmOf(pyodide));
+  return service;
 }

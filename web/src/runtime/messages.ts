@@ -69,9 +69,14 @@ export interface Methods {
     result: string;
   };
   "exports.write": {
-    params: { format: "prompt" | "ids" | "harmony" | "chat" | "responses" | "python"; messages: Card[]; options: Switches; request: SettingsToWrite };
+    params: { format: "prompt" | "ids" | "harmony" | "chat" | "responses" | "python"; messages: Card[]; options: Switches; request: SettingsToWrite; original?: string | null };
     event: never;
     result: ExportedText;
+  };
+  "files.is_request": {
+    params: { text: string };
+    event: never;
+    result: boolean;
   };
   "files.open": {
     params: { options: Switches };
@@ -79,7 +84,7 @@ export interface Methods {
     result: OpenedConversation | OpenedOutput;
   };
   "files.read": {
-    params: { text: string };
+    params: { text: string; is_source?: boolean };
     event: never;
     result: OpenedDraft;
   };
@@ -98,10 +103,20 @@ export interface Methods {
     event: never;
     result: NumberedRow[];
   };
+  "logs.edit": {
+    params: { source: LogSource; rows: Record<string, string> };
+    event: never;
+    result: null;
+  };
   "logs.export": {
-    params: { source: LogSource; query: TableQuery; only: number[] | null; without: number[]; edits: Record<string, Card[]> };
+    params: { source: LogSource; query: TableQuery; only: number[] | null; without: number[]; edits: Record<string, string> };
     event: string;
     result: number;
+  };
+  "logs.facts": {
+    params: { source: LogSource; rows: number[] };
+    event: never;
+    result: (RowFacts | null)[];
   };
   "logs.numbers": {
     params: { source: LogSource; query: TableQuery; start: number; count: number };
@@ -143,6 +158,11 @@ export interface Methods {
     event: never;
     result: LogProgress;
   };
+  "logs.write_row": {
+    params: { original: string | null; messages: Card[] };
+    event: never;
+    result: WrittenRow;
+  };
   "models.inspect": {
     params: { name: string; site: string };
     event: never;
@@ -162,6 +182,11 @@ export interface Methods {
     params: { headers: (["system" | "developer" | "user" | "assistant" | "tool", string | null, string | null, string | null])[] };
     event: never;
     result: OutlineEntry[];
+  };
+  "own_exports.open": {
+    params: { options: Switches };
+    event: never;
+    result: OpenedSuite | OpenedResults | OpenedConversation | null;
   };
   "prompt.check": {
     params: { messages: Card[]; options: Switches };
@@ -195,7 +220,7 @@ export interface Methods {
   };
   "runs.run": {
     params: { messages: Card[]; options: Switches; sampling: Record<string, number>; worker: ServerAddress | null; probabilities?: boolean; branch?: Branch | null };
-    event: RunProgress;
+    event: RunProgress | PromptProgress;
     result: RunEnding;
   };
   "sandbox.settle": {
@@ -470,14 +495,6 @@ export interface Failure {
   message_index?: number | null;
 }
 
-/** One that is not `is_certain` has arguments that could not be checked. */
-export interface FaultyCall {
-  code: string;
-  message: string;
-  message_index: number;
-  is_certain: boolean;
-}
-
 /** As `ModelPlan`. Sizes are in bytes. */
 export interface InspectedModel {
   name: string;
@@ -581,15 +598,20 @@ export interface OpenedConversation {
   metadata: [string, string][];
 }
 
-/** The fields of the page's draft that opening something sets. `theirs` is for Compare. */
+/**
+ * The fields of the page's draft that opening something sets. `theirs` is for Compare.
+ *
+ * `original` is the JSON that was opened, to which exports apply the edits.
+ */
 export interface OpenedDraft {
   messages: ClassifiedCard[];
-  model?: string;
-  sampling?: Record<string, string>;
+  model?: string | null;
+  sampling?: Record<string, string> | null;
   strict?: string[];
   options?: Switches;
   notes?: string[];
   theirs?: string;
+  original?: string | null;
 }
 
 export interface OpenedLog {
@@ -600,11 +622,25 @@ export interface OpenedOutput {
   output: string;
 }
 
+export interface OpenedResults {
+  results: ResultLine[];
+  totals: [string, VariantTotals][];
+  notes: string[];
+}
+
 export interface OpenedRow {
   draft: OpenedDraft;
   read_as: string;
   metadata: [string, string][];
   line: number;
+  digest: string;
+}
+
+/** `workbench` has the draft's fields of that name. Several `rows` come as JSON Lines. */
+export interface OpenedSuite {
+  draft: OpenedDraft;
+  workbench: Record<string, unknown>;
+  rows: string | null;
 }
 
 /** For a call that has no result, `result_at` is the index at which its result belongs. */
@@ -614,14 +650,20 @@ export interface OutlineEntry {
   is_final_answer: boolean;
 }
 
-/** Where the text holds several outputs, `labels` names them and `choice` is this one. */
+/**
+ * Where the text holds several outputs, `labels` names them and `choice` is this one.
+ *
+ * `faults` are the linter's findings in the calls and the answer. `unchecked_calls` counts the
+ * calls that were judged only as JSON, since no tool is declared.
+ */
 export interface ParsedText {
   tokens: DecodedTokens;
   messages: ClassifiedCard[];
   repairs: PlacedRepair[];
-  finish_reason: "stop" | "tool_calls" | "length";
+  finish_reason: "stop" | "tool_calls" | "length" | "content_filter";
   closed: boolean;
-  faults: FaultyCall[];
+  faults: LintProblem[];
+  unchecked_calls: number;
   unwrapping: string[];
   labels: string[];
   choice: number;
@@ -633,7 +675,7 @@ export interface ParsedTokens {
   tokens: DecodedTokens;
   messages: ClassifiedCard[];
   repairs: PlacedRepair[];
-  finish_reason: "stop" | "tool_calls" | "length";
+  finish_reason: "stop" | "tool_calls" | "length" | "content_filter";
   closed: boolean;
 }
 
@@ -662,6 +704,12 @@ export interface PromptComparison {
   groups: DifferenceGroup[];
   more: number;
   remedy: BetterSwitches | null;
+}
+
+/** The model has read `done` of the prompt's `total` tokens. */
+export interface PromptProgress {
+  done: number;
+  total: number;
 }
 
 /**
@@ -711,6 +759,12 @@ export interface ResultLine {
   tokens: number;
   seconds: number;
   error: string | null;
+}
+
+/** `digest` tells whether a copy that was saved earlier is one of this very row. */
+export interface RowFacts {
+  line: number;
+  digest: string;
 }
 
 /** `notes` tell what the run did that the prompt does not show. */
@@ -826,6 +880,8 @@ export interface SwitchChanges {
 export interface Switches {
   dialect: "reference" | "oss" | "template";
   schemas: "reference" | "full";
+  calls?: "recipient-first" | "channel-first";
+  old_reasoning?: "dropped" | "kept";
   mode: "completion" | "prefill" | "training";
   context_length: number;
 }
@@ -900,9 +956,12 @@ export interface ToolsPlan {
   seconds: number;
 }
 
+/** `source` is its text, for the user to correct. */
 export interface UnreadableRow {
-  failure: string;
   line: number;
+  digest: string;
+  failure: string;
+  source: string;
 }
 
 /** The fields of `Variant`, but for its sampling. */
@@ -930,4 +989,10 @@ export interface VariantTotals {
 export interface WholePrompt {
   draft: OpenedDraft;
   differences: string[];
+}
+
+/** A line of JSON. `notes` tell where that is more or less than the row with the edits. */
+export interface WrittenRow {
+  text: string;
+  notes: string[];
 }

@@ -2,12 +2,12 @@
 
 import type * as Pyodide from "pyodide";
 import { describe } from "../runtime/protocol";
-import type { FromSandbox, ToSandbox } from "./protocol";
+import { PACKAGE_FOLDER, PACKAGE_LIST, type FromSandbox, type ToSandbox } from "./protocol";
 
 const ROOT = "https://site.invalid/";
 const waiting = new Map<string, (data: ArrayBuffer | null) => void>();
 
-async function start(port: MessagePort): Promise<(job: string) => Promise<string>> {
+async function start(port: MessagePort): Promise<(job: string, packages: string[]) => Promise<string>> {
   async function file(path: string): Promise<ArrayBuffer> {
     const data = await new Promise<ArrayBuffer | null>((resolve) => {
       waiting.set(path, resolve);
@@ -28,34 +28,28 @@ async function start(port: MessagePort): Promise<(job: string) => Promise<string
     return new Response(await file(url.slice(ROOT.length)), { headers });
   };
 
-  const [{ loadPyodide }, runtime, lock, ...library] = await Promise.all([
+  const [{ loadPyodide }, runtime, lock, packages, ...library] = await Promise.all([
     load<typeof Pyodide>("pyodide.mjs"),
     load<{ default: never }>("pyodide.asm.mjs"),
     fetch(`${ROOT + BUILD.pyodide}/pyodide-lock.json`).then((r) => r.json() as Promise<object>),
+    fetch(ROOT + PACKAGE_LIST).then((r) => r.json() as Promise<object>),
     file(BUILD.wheel),
     file(BUILD.later),
   ]);
-  const { folder, packages } = BUILD.sandbox;
   const pyodide = await loadPyodide({
     indexURL: `${ROOT + BUILD.pyodide}/`,
-    packageBaseUrl: `${ROOT + folder}/`,
+    packageBaseUrl: ROOT + PACKAGE_FOLDER,
     lockFileContents: JSON.stringify({ ...lock, packages }),
     createPyodideModule: runtime.default,
   });
   const extractDir = pyodide.runPython("import site; site.getsitepackages()[0]") as string;
   for (const archive of library) pyodide.unpackArchive(archive, "zip", { extractDir });
   const sandbox = pyodide.pyimport("harmony.browser.sandbox") as {
-    start(hasMatplotlib: boolean): { perform(job: string): string };
+    start(): { perform(job: string): string };
   };
-  const kernel = sandbox.start("matplotlib" in packages);
+  const kernel = sandbox.start();
 
-  return async (job) => {
-    const { code = "" } = JSON.parse(job) as { code?: string };
-    // By name, not by syntax: the code may hold a notebook's magics, or import by a string.
-    const named = Object.values(packages).filter(({ imports }) =>
-      imports.some((name) => new RegExp(`\\b${name}\\b`).test(code)),
-    );
-    const names = named.map(({ name }) => name);
+  return async (job, names) => {
     await pyodide.loadPackage(names, { messageCallback: () => undefined });
     return withoutLastingTimers(() => kernel.perform(job));
   };
@@ -84,6 +78,6 @@ self.onmessage = ({ ports: [port] }) => {
   kernel.then(() => send({ ready: true }), crash);
   port.onmessage = ({ data }: MessageEvent<ToSandbox>) => {
     if ("file" in data) waiting.get(data.file)?.(data.data);
-    else kernel.then(async (perform) => send({ result: await perform(data.job) })).catch(crash);
+    else kernel.then(async (perform) => send({ result: await perform(data.job, data.packages) })).catch(crash);
   };
 };

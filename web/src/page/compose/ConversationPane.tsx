@@ -1,4 +1,4 @@
-import { useComputed } from "@preact/signals";
+import { computed, useComputed } from "@preact/signals";
 import { Info, Library, MessagesSquare, Plus, Redo2, Undo2, X } from "lucide-preact";
 import { saveState } from "../state/database";
 import type { Message } from "../state/draft";
@@ -18,7 +18,7 @@ import {
   undo,
 } from "../state/store";
 import { composeView, dialog, revealCard } from "../state/view";
-import { Button, Empty, Input, Segmented } from "../ui/controls";
+import { Button, Empty, NameInput, Segmented } from "../ui/controls";
 import { DatasetBar } from "./DatasetBar";
 import { JsonView, UnreadJson } from "./JsonView";
 import { CardSlot } from "./MessageCard";
@@ -28,6 +28,14 @@ import { SetAside } from "./SetAside";
 const EAGER_CARDS = 8;
 const SAVE_STATES = { saved: "Saved", saving: "Saving…", failed: "Not saved" };
 
+/** A row that cannot be read has no cards, so its text is shown. */
+const shownView = computed(() => (draft.value.json_is_source ? "json" : composeView.value));
+
+function showAs(view: "cards" | "json"): void {
+  if (draft.value.json_is_source) current.value.amend({ json_is_source: false });
+  composeView.value = view;
+}
+
 export function ConversationPane() {
   const { id } = current.value;
   return (
@@ -35,8 +43,8 @@ export function ConversationPane() {
       <Toolbar />
       {place.value && <DatasetBar {...place.value} />}
       <Notes />
-      {composeView.value === "cards" && <UnreadJson />}
-      {composeView.value === "cards" ? <Cards key={id} /> : <JsonView key={id} />}
+      {shownView.value === "cards" && <UnreadJson />}
+      {shownView.value === "cards" ? <Cards key={id} /> : <JsonView key={id} />}
       <Problems />
     </section>
   );
@@ -55,7 +63,7 @@ function Toolbar() {
       >
         Conversations
       </Button>
-      <Input
+      <NameInput
         class="title"
         aria-label="Name of the conversation"
         title="Rename"
@@ -68,9 +76,9 @@ function Toolbar() {
       <Button icon={Redo2} label="Redo" repeats disabled={!canRedo.value} onClick={redo} />
       <Segmented
         label="Edit as"
-        value={composeView.value}
+        value={shownView.value}
         choices={{ cards: "Cards", json: "JSON" }}
-        onChange={(view) => (composeView.value = view)}
+        onChange={showAs}
       />
     </div>
   );

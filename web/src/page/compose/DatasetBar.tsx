@@ -7,7 +7,7 @@ import { complain, dialog } from "../state/view";
 import { Alert, Button, SettledInput } from "../ui/controls";
 
 /** Says which row of the log is on show, and steps through the table. */
-export function DatasetBar({ log, row, line, failure, readAs }: Place) {
+export function DatasetBar({ log, row, line, failure, read_as }: Place) {
   function goTo(text: string): void {
     const range = { low: 1, high: log.progress.value?.rows ?? 1, whole: true };
     const number = readNumber(text, range);
@@ -28,15 +28,15 @@ export function DatasetBar({ log, row, line, failure, readAs }: Place) {
         />
         <Button icon={ChevronRight} label="Next row" repeats onClick={step(1)} />
         <span class="muted clipped shape">
-          {line > 0 && `line ${formatNumber(line)}`}
-          {readAs && `, read as ${readAs}`}
+          line {formatNumber(line)}
+          {read_as && `, read as ${read_as}`}
         </span>
         {current.value.isKept.value && <span class="pill live spare">your copy</span>}
         <Button icon={Highlighter} onClick={() => (dialog.value = "mask")}>
           Loss mask
         </Button>
       </div>
-      {failure && <Alert>{failure}</Alert>}
+      {failure && !current.value.isKept.value && <Alert>{failure} Correct its text below.</Alert>}
     </div>
   );
 }

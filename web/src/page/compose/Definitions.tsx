@@ -5,7 +5,7 @@ import { Braces, ChevronRight, Trash2, Wrench } from "lucide-preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Definition } from "../state/draft";
 import { python, useQuery } from "../state/python";
-import { options } from "../state/store";
+import { current, draft, options } from "../state/store";
 import { Alert, Button, Field, Input } from "../ui/controls";
 import { CodeEditor, TextBox } from "../ui/editors";
 import { Lazy } from "../ui/Lazy";
@@ -76,12 +76,22 @@ export function Definitions({ kind, prefix = "", definitions, onChange }: ListPr
 
 function Editor(props: { kind: Kind; item: Definition; onChange: (item: Definition) => void }) {
   const { kind, item, onChange } = props;
-  const current = useSignal(item);
-  useLayoutEffect(() => void (current.value = item), [item]);
+  const latest = useSignal(item);
+  useLayoutEffect(() => void (latest.value = item), [item]);
   const { value, failure } = useQuery(
-    () => ({ kind, definition: current.value, schemas: options.value.schemas }),
+    () => ({ kind, definition: latest.value, schemas: options.value.schemas }),
     (params) => python.call("tools.preview", params),
   );
+  // On its way, a name may for a moment be that of another tool.
+  const beforeTyping = useRef({ name: item.name, strict: draft.peek().strict });
+
+  function rename(name: string): void {
+    const before = beforeTyping.current;
+    onChange({ ...item, name });
+    const strict = before.strict.map((other) => (other === before.name ? name : other));
+    current.value.amend({ strict });
+  }
+
   const previewName = kind === "tool" ? "TypeScript that the model sees" : "What the model sees";
 
   return (
@@ -90,7 +100,8 @@ function Editor(props: { kind: Kind; item: Definition; onChange: (item: Definiti
         <Input
           class="code"
           value={item.name}
-          onChange={(name) => onChange({ ...item, name: name ?? "" })}
+          onFocus={() => (beforeTyping.current = { name: item.name, strict: draft.value.strict })}
+          onChange={(name) => rename(name ?? "")}
         />
       </Field>
       <Field label="Description">

@@ -3,9 +3,10 @@
 import { computed } from "@preact/signals";
 import { useRef } from "preact/hooks";
 import { toMessage } from "../state/draft";
+import { place } from "../state/files";
 import { jsonFailure } from "../state/json";
 import { python, useQuery } from "../state/python";
-import { cards, draft, edit } from "../state/store";
+import { cards, current, draft, edit } from "../state/store";
 import { composeView } from "../state/view";
 import { Alert, Button } from "../ui/controls";
 import { CodeEditor } from "../ui/editors";
@@ -20,6 +21,8 @@ export function JsonView() {
   // The last text stays while the next is written, so that an undo keeps the editor's place.
   const last = useRef<string>();
   const text = (last.current = typed.value ?? written.value ?? last.current);
+  // The bar above it then has the fault, with its place in the file.
+  const isAsInItsFile = place.value?.failure && !current.value.isKept.value;
   if (typed.value === null && written.failure) {
     const back = (
       <Button look="outline" onClick={() => (composeView.value = "cards")}>
@@ -46,7 +49,7 @@ export function JsonView() {
           onChange={(json) => edit({ json }, "json")}
         />
       )}
-      {jsonFailure.value && <Alert>{jsonFailure.value.message}</Alert>}
+      {jsonFailure.value && !isAsInItsFile && <Alert>{jsonFailure.value.message}</Alert>}
     </div>
   );
 }

@@ -3,6 +3,7 @@ import { count } from "../../format";
 import { problems, problemsPending, type Problem } from "../state/prompt";
 import { status } from "../state/python";
 import { composeView, revealCard, showPane, showsConversation } from "../state/view";
+import { Code } from "../ui/manual";
 
 const MAX_SHOWN = 100;
 
@@ -44,11 +45,10 @@ export function Problems() {
             <li key={at}>
               <button type="button" class="finding" onClick={() => goTo(problem)}>
                 <Icon size={14} class={severity} role="img" aria-label={severity} />
-                <span>
-                  {message} {code && <code>{code}</code>}
-                </span>
+                <span>{message}</span>
                 {message_index !== null && <span class="place">Message {message_index + 1}</span>}
               </button>
+              {code && <Code code={code} />}
             </li>
           );
         })}

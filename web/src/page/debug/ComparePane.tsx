@@ -8,6 +8,7 @@ import { cards, draft, edit, setOptions } from "../state/store";
 import { complain, revealCard } from "../state/view";
 import { Alert, Button, Empty, Verdict } from "../ui/controls";
 import { TextBox } from "../ui/editors";
+import { Code } from "../ui/manual";
 import { pickFiles } from "../ui/transfer";
 import { Unwrapping } from "./Unwrapping";
 
@@ -125,7 +126,7 @@ function Explained({ code, message, count: times, places }: DifferenceGroup) {
     <li class="box">
       <p class="finding">
         <span>
-          {message} <code>{code}</code>
+          {message} <Code code={`differs-${code}`} />
         </span>
         {times > 1 && <span class="pill warning">{formatNumber(times)} times</span>}
       </p>

@@ -11,13 +11,14 @@ import { announce, cards, draft, edit, insertCards, open, options } from "../sta
 import { revealCard, showsConversation } from "../state/view";
 import { Alert, Button, Empty, Segmented, Select, Verdict } from "../ui/controls";
 import { TextBox } from "../ui/editors";
+import { Code } from "../ui/manual";
 import type { TokenView } from "../ui/TokenFlow";
 import { Messages, RawTokens } from "./ReadingView";
 import { Replay } from "./Replay";
 import { Unwrapping } from "./Unwrapping";
 
 const MAX_FAULTS_SHOWN = 50;
-const ENDINGS = { stop: "complete", tool_calls: "waits for a tool", length: "ends mid-turn" };
+const ENDINGS = { stop: "complete", tool_calls: "waits for a tool", length: "ends mid-turn", content_filter: "ended by a filter" };
 
 const output = computed(() => draft.value.output);
 // As text, so that an edit of any other message does not parse again.
@@ -102,8 +103,8 @@ function Result({ parsed, pending }: { parsed: ParsedText; pending: boolean }) {
   ).value;
 
   const { messages, repairs, faults, tokens, prompt } = parsed;
-  const wrong = faults.filter(({ is_certain }) => is_certain).length;
-  const unchecked = faults.length - wrong;
+  const wrong = faults.filter(({ severity }) => severity === "error").length;
+  const unchecked = faults.length - wrong + parsed.unchecked_calls;
   const cut = !prompt && !parsed.closed;
   const moment = position.value === null ? undefined : replayed;
   const soFar = moment && repairs.filter(({ place }) => place[0] < moment.position);
@@ -143,9 +144,11 @@ function Result({ parsed, pending }: { parsed: ParsedText; pending: boolean }) {
       <div class="section-title">
         <h3>Messages</h3>
         {wrong > 0 && <span class="pill error">{count(wrong, "fault")}</span>}
-        {unchecked > 0 && <span class="pill warning">{count(unchecked, "call")} not checked</span>}
+        {unchecked > 0 && <span class="pill warning">{count(unchecked, "message")} not checked</span>}
         {repairs.length > 0 && <span class="pill warning">{count(repairs.length, "repair")}</span>}
-        {!repairs.length && !faults.length && <span class="pill good">well formed</span>}
+        {!repairs.length && !wrong && !unchecked && !cut && (
+          <span class="pill good">well formed</span>
+        )}
         <span class="muted spare">{prompt ? "a whole prompt" : ENDINGS[parsed.finish_reason]}</span>
         <span class="spacer" />
         <Button
@@ -157,14 +160,18 @@ function Result({ parsed, pending }: { parsed: ParsedText; pending: boolean }) {
           {prompt ? "Use as the conversation" : "Add to the conversation"}
         </Button>
       </div>
-      {faults.length > 0 && (
+      {wrong + unchecked > 0 && (
         <Verdict tone="warning">
-          <ul aria-label="Faults of the calls" tabIndex={0}>
-            {faults.slice(0, MAX_FAULTS_SHOWN).map(({ code, message, message_index }) => (
-              <li key={message_index}>
-                Message {message_index + 1}: {message} <code>{code}</code>
+          <ul aria-label="Faults" tabIndex={0}>
+            {faults.slice(0, MAX_FAULTS_SHOWN).map(({ code, message, message_index }, at) => (
+              <li key={at}>
+                {message_index !== null && `Message ${message_index + 1}: `}
+                {message} <Code code={code} />
               </li>
             ))}
+            {parsed.unchecked_calls > 0 && (
+              <li>The conversation declares no tools, so only the JSON of calls is checked.</li>
+            )}
           </ul>
         </Verdict>
       )}

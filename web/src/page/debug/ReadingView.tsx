@@ -7,6 +7,7 @@ import type { Message, Part } from "../state/draft";
 import { recipientsIn, textOf } from "../state/messages";
 import { memo } from "../ui/controls";
 import { guessHeight, Lazy } from "../ui/Lazy";
+import { Code } from "../ui/manual";
 import { TokenFlow, type Marker, type TokenView } from "../ui/TokenFlow";
 import { walkTokens } from "../ui/Tooltip";
 import type { Reading, Repair, Sorted } from "./reading";
@@ -166,7 +167,7 @@ function Repairs({ repairs }: { repairs: Repair[] | undefined }) {
         <li key={at} class="finding">
           <Bandage size={14} class="warning" aria-hidden />
           <span>
-            {message} <code>{code}</code>
+            {message} <Code code={code} />
           </span>
           <span class="place">Token {place[0] + 1}</span>
         </li>

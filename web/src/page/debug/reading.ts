@@ -28,7 +28,7 @@ export const Reading = v.object({
   }),
   messages: v.array(Sorted),
   repairs: v.array(Repair),
-  finish_reason: v.picklist(["stop", "tool_calls", "length"]),
+  finish_reason: v.picklist(["stop", "tool_calls", "length", "content_filter"]),
   /** Whether a stop token ends the last message. */
   closed: v.optional(v.boolean()),
 });
@@ -36,3 +36,7 @@ export const Reading = v.object({
 export type Sorted = v.InferOutput<typeof Sorted>;
 export type Repair = v.InferOutput<typeof Repair>;
 export type Reading = v.InferOutput<typeof Reading>;
+
+/** Whether something other than the model ended it. */
+export const isCutOff = ({ finish_reason }: Reading) =>
+  finish_reason === "length" || finish_reason === "content_filter";

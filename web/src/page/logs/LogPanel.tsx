@@ -6,6 +6,7 @@ import { closeDataset, stepRow } from "../state/files";
 import { until } from "../state/python";
 import { complain, logSize, toast, type Toast } from "../state/view";
 import { Alert, Button, Input, Segmented, SettledInput } from "../ui/controls";
+import { Help } from "../ui/manual";
 import { Menu, type MenuItem } from "../ui/overlays";
 import { copyText, download } from "../ui/transfer";
 import { linkTo } from "./link";
@@ -48,6 +49,9 @@ export function LogPanel({ log }: { log: Log }) {
           <Segmented label="Show the file as" value={view.value} choices={VIEWS} onChange={show} />
         )}
         <Actions log={log} />
+        <span class="spare">
+          <Help on="logs" place="logs" />
+        </span>
         <span class="spare">
           <Button
             icon={size === "full" ? icons.Minimize2 : icons.Maximize2}
@@ -188,10 +192,9 @@ async function save(log: Log, which: "chosen" | "others"): Promise<void> {
   const notice: Toast = { text: "Gathering the rows…", lasting: true, action };
   const timer = setTimeout(() => (toast.value = notice), SLOW_MS);
   try {
-    const file = await log.export(which, request.signal);
+    const { file, notes } = await log.export(which, request.signal);
     download(file, file.name);
-    const edited = log.edits().length ? " Edited rows are Harmony JSON, as their cards show." : "";
-    toast.value = { text: `Saved ${file.name}.${edited}` };
+    toast.value = { text: [`Saved ${file.name}.`, ...notes].join("\n"), lasting: notes.length > 0 };
   } catch (error) {
     if (!request.signal.aborted) complain(error);
   } finally {

@@ -96,7 +96,7 @@ export function Reading({ log }: { log: Log }) {
                   checked={log.ticked.value.has(row)}
                   onChange={(on) => log.tick([row], on)}
                 />
-                {log.copyOf(row) && <span class="muted">as in the file, without your edits</span>}
+                {log.copyOf(row) && <span class="pill live">your copy</span>}
                 <span class="spacer" />
                 <Button
                   icon={Pencil}

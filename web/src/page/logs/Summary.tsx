@@ -1,12 +1,12 @@
 import { useState } from "preact/hooks";
 import { count, formatNumber } from "../../format";
 import type { SummaryBar } from "../../runtime/messages";
+import { DIALECTS, SCHEMAS } from "../prompt/PromptPane";
 import { describeFault, readNumber } from "../state/numbers";
 import { CONTEXT_LENGTHS } from "../state/prompt";
-import { DEFAULT_OPTIONS } from "../state/draft";
 import { useQuery } from "../state/python";
 import { complain } from "../state/view";
-import { Alert, Button, SettledInput } from "../ui/controls";
+import { Alert, Button, Select, SettledInput } from "../ui/controls";
 import type { Log } from "./log";
 
 /** See `summary` in harmony/browser/page/logs.py. */
@@ -28,7 +28,7 @@ export function Summary({ log, onFilter }: { log: Log; onFilter: OnFilter }) {
   function setLimit(text: string): void {
     const limit = readNumber(text, CONTEXT_LENGTHS);
     if (limit === undefined) complain(describeFault("The context length", text, CONTEXT_LENGTHS));
-    else if (limit !== context_length) log.setContextLength(limit);
+    else if (limit !== context_length) log.measureWith({ context_length: limit });
   }
 
   const spread = Object.entries(length).map(([name, size]) => `${name} ${formatNumber(size)}`);
@@ -43,11 +43,17 @@ export function Summary({ log, onFilter }: { log: Log; onFilter: OnFilter }) {
           </b>{" "}
           <span class="muted">
             Tokens in a row: {spread.join(", ")}.
-            {dialect !== DEFAULT_OPTIONS.dialect && ` Dialect: ${dialect}.`}
-            {schemas !== DEFAULT_OPTIONS.schemas && ` Schemas: ${schemas}.`}
           </span>
         </p>
         <span class="spacer" />
+        <label class="row muted">
+          Dialect
+          <Select label="Dialect of the rows" value={dialect} choices={DIALECTS} onChange={(next) => log.measureWith({ dialect: next })} />
+        </label>
+        <label class="row muted">
+          Schemas
+          <Select label="Schemas of the rows" value={schemas} choices={SCHEMAS} onChange={(next) => log.measureWith({ schemas: next })} />
+        </label>
         <label class="row muted">
           Context limit
           <SettledInput value={formatNumber(context_length)} onChange={setLimit} />

@@ -29,7 +29,7 @@ export function MaskDialog() {
   return (
     <Dialog title="Loss mask" wide onClose={closeDialog}>
       <p class="muted">
-        What <code>harmony dataset</code> makes of this row, as it stands in the file.
+        What <code>harmony dataset</code> makes of this row.
       </p>
       {failure && <Alert>{failure.message}</Alert>}
       <div class="sheet" role="group" aria-label="Tokens of the row" tabIndex={0}>

@@ -4,7 +4,7 @@
 // so that no row, however long, holds up typing.
 
 import { batch, computed, effect, signal } from "@preact/signals";
-import type { LogProgress, TableQuery } from "../../runtime/messages";
+import type { LogProgress, LogSource, TableQuery } from "../../runtime/messages";
 import {
   PythonClient,
   type CallOptions,
@@ -12,13 +12,15 @@ import {
   type Method,
   type Params,
 } from "../../runtime/client";
-import type { Doc } from "../state/documents";
-import { toMessage, type Options } from "../state/draft";
-import { generation, python, site, toFailure } from "../state/python";
+import { keptDocuments, loadDocuments, type Doc } from "../state/documents";
+import type { Options } from "../state/draft";
+import { generation, python, query, site, toFailure } from "../state/python";
 import { logSize } from "../state/view";
+import { Copies, editsIn } from "./copies";
 import { receive } from "./transfer";
 
-export type Sort = "line" | "tokens" | "turns" | "calls" | "problems" | "repairs";
+export const SORTS = ["line", "tokens", "turns", "calls", "problems", "repairs"] as const;
+export type Sort = (typeof SORTS)[number];
 
 export type Query = TableQuery & { sort: Sort };
 
@@ -34,6 +36,7 @@ const OWN_SLICE_SECONDS = 0.04;
 /** The second Python's start takes a core, which the first rows need more. */
 const OWN_DELAY_MS = 500;
 const REDRAW_MS = 250;
+const EDITS_DELAY_MS = 300;
 
 let lastId = 0;
 
@@ -50,13 +53,17 @@ export class Log {
   /** How many rows `export("chosen")` has, as far as is known. */
   readonly chosen = computed(() => this.ticked.value.size || (this.progress.value?.matches ?? 0));
 
-  private readonly shown = new Map<number, { doc: Doc; messages: string }>();
+  readonly copies: Copies;
+
+  private readonly editing = query(() => this.copies.drafts(), editsIn, EDITS_DELAY_MS);
+  /** As text, so that the work starts again only when they differ. */
+  private readonly editedRows = computed(() => JSON.stringify(this.editing.answer.value.value?.rows ?? {}));
   private readonly client = signal(python);
   private own: PythonClient | undefined;
   /** Whether the page's Python does the indexing: of a small file, or if no other can start. */
   private readonly shares = signal(false);
   private starting: ReturnType<typeof setTimeout> | undefined;
-  private stopWorking: (() => void) | undefined;
+  private stops: (() => void)[] = [];
 
   constructor(
     readonly file: File,
@@ -64,6 +71,7 @@ export class Log {
     readonly url?: string,
   ) {
     this.source = signal({ id: this.id, dialect, schemas, context_length });
+    this.copies = new Copies(file.name);
   }
 
   ask<Name extends LogMethod>(
@@ -83,23 +91,35 @@ export class Log {
     return found !== null;
   }
 
+  /** Finds the copies of its rows that were saved earlier. `shown` may be one that is not saved. */
+  async findCopies(shown: Doc): Promise<void> {
+    await loadDocuments();
+    const claims = [shown, ...keptDocuments.value].map((doc) => this.copies.claimOf(doc));
+    const rows = claims.flatMap((claim) => (claim ? [claim.number] : []));
+    if (!rows.length) return;
+    const facts = await this.ask("facts", { rows });
+    this.copies.note(rows.flatMap((row, at) => (facts[at] ? [[row, facts[at]]] : [])));
+  }
+
   start(): void {
     if (!this.shares.value) this.starting = setTimeout(() => this.startOwnPython(), OWN_DELAY_MS);
-    this.stopWorking = effect(() => {
+    const stopWorking = effect(() => {
       const [query, client] = [this.query.value, this.client.value];
       const isOwn = client !== python;
       // eslint-disable-next-line @typescript-eslint/no-unused-expressions -- reading subscribes
       [this.source.value, isOwn || generation.value];
       const seconds = isOwn ? OWN_SLICE_SECONDS : this.shares.value ? SHARED_SLICE_SECONDS : 0;
       const stopped = new AbortController();
-      void this.work(query, seconds, stopped.signal);
+      const rows = JSON.parse(this.editedRows.value) as Record<string, string>;
+      void this.work(query, rows, seconds, stopped.signal);
       return () => stopped.abort();
     });
+    this.stops.push(stopWorking, this.editing.start());
   }
 
   stop(): void {
     clearTimeout(this.starting);
-    this.stopWorking?.();
+    this.stops.forEach((stop) => stop());
     this.own?.stop("The file was closed.");
     this.release();
   }
@@ -131,9 +151,10 @@ export class Log {
   }
 
   /** With no `seconds`, it only asks how things stand. */
-  private async work(query: Query, seconds: number, stopped: AbortSignal): Promise<void> {
+  private async work(query: Query, edited: Record<string, string>, seconds: number, stopped: AbortSignal): Promise<void> {
     let drawn = -Infinity;
     try {
+      await this.ask("edit", { rows: edited });
       for (let isLast = false; !isLast;) {
         const found = await this.ask("work", { query, seconds });
         if (stopped.aborted) return;
@@ -163,8 +184,8 @@ export class Log {
   }
 
   /** The rows are measured anew. */
-  setContextLength(context_length: number): void {
-    this.source.value = { ...this.source.value, context_length };
+  measureWith(change: Partial<LogSource>): void {
+    this.source.value = { ...this.source.value, ...change };
   }
 
   tick(rows: number[], on: boolean): void {
@@ -173,43 +194,26 @@ export class Log {
     this.ticked.value = ticked;
   }
 
-  remember(row: number, doc: Doc): void {
-    for (const [at, { doc }] of this.shown) if (!doc.isKept.peek()) this.shown.delete(at);
-    this.shown.set(row, { doc, messages: JSON.stringify(messagesOf(doc)) });
-  }
-
   /** The user's copy of a row, which comes back in its place. */
-  copyOf(row: number): Doc | undefined {
-    const doc = this.shown.get(row)?.doc;
-    return doc?.isKept.value ? doc : undefined;
-  }
-
-  /** The messages of each row in which they have been changed. */
-  edits() {
-    const copies = [...this.shown].filter(([row]) => this.copyOf(row));
-    return copies.flatMap(([row, { doc, messages }]) => {
-      const now = messagesOf(doc);
-      return JSON.stringify(now) === messages ? [] : [[row, now] as const];
-    });
-  }
+  copyOf = (row: number) => this.copies.all.value.get(row);
 
   /** "others" are the rows that match and are not ticked. */
-  async export(which: "chosen" | "others", signal?: AbortSignal): Promise<File> {
+  async export(which: "chosen" | "others", signal?: AbortSignal) {
+    const edits = await editsIn(this.copies.drafts());
+    if (edits.faults.length) throw new Error(`Put this right first. ${edits.faults.join(" ")}`);
     const ticked = [...this.ticked.value].sort((a, b) => a - b);
     const params = {
       query: this.query.value,
       only: which === "chosen" && ticked.length ? ticked : null,
       without: which === "others" ? ticked : [],
-      edits: Object.fromEntries(this.edits()),
+      edits: edits.rows,
     };
     const { parts, onEvent } = receive();
     await this.ask("export", params, { signal, onEvent });
     const stem = this.file.name.replace(/(\.\w{2,7})?(\.(gz|bz2|xz))?$/, "");
-    return new File(parts, `${stem}-rows.jsonl`);
+    return { file: new File(parts, `${stem}-rows.jsonl`), notes: edits.notes };
   }
 }
-
-const messagesOf = (doc: Doc) => doc.draft.value.messages.map(toMessage);
 
 export const log = signal<Log | null>(null);
 

@@ -23,6 +23,8 @@ import { Budget } from "./Budget";
 import { stretchesOf, type Stretch } from "./stretches";
 
 const EAGER_SEGMENTS = 12;
+export const DIALECTS = { reference: "Reference", oss: "oss (vLLM)", template: "Template (HF)" };
+export const SCHEMAS = { reference: "Reference", full: "Full" };
 
 export function PromptPane() {
   return (
@@ -46,7 +48,7 @@ async function copyPrompt(): Promise<void> {
 }
 
 function Toolbar() {
-  const { mode, dialect, schemas } = options.value;
+  const { mode, dialect, schemas, calls, old_reasoning } = options.value;
   const usable = useComputed(() => prompt.value.value && !prompt.value.failure).value;
   return (
     <div class="toolbar wraps">
@@ -77,7 +79,7 @@ function Toolbar() {
           <Select
             label="Dialect"
             value={dialect}
-            choices={{ reference: "Reference", oss: "oss (vLLM)", template: "Template (HF)" }}
+            choices={DIALECTS}
             onChange={(value) => setOptions({ dialect: value })}
           />
         </label>
@@ -86,10 +88,32 @@ function Toolbar() {
           <Select
             label="Schemas"
             value={schemas}
-            choices={{ reference: "Reference", full: "Full" }}
+            choices={SCHEMAS}
             onChange={(value) => setOptions({ schemas: value })}
           />
         </label>
+        {calls && (
+          <label title="gpt-oss writes a call's channel first. Renderers write its recipient first.">
+            <span>Calls</span>
+            <Select
+              label="Calls"
+              value={calls}
+              choices={{ "recipient-first": "Recipient first", "channel-first": "Channel first" }}
+              onChange={(value) => setOptions({ calls: value })}
+            />
+          </label>
+        )}
+        {old_reasoning && (
+          <label title="A server drops the reasoning of turns that have been answered">
+            <span>Old reasoning</span>
+            <Select
+              label="Old reasoning"
+              value={old_reasoning}
+              choices={{ dropped: "Dropped", kept: "Kept" }}
+              onChange={(value) => setOptions({ old_reasoning: value })}
+            />
+          </label>
+        )}
       </div>
     </div>
   );

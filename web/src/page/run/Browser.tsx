@@ -4,7 +4,7 @@ import { FolderOpen, Trash2, X } from "lucide-preact";
 import { useEffect } from "preact/hooks";
 import { formatBytes } from "../../format";
 import { complain, question } from "../state/view";
-import { Button, Field, Input, Waiting } from "../ui/controls";
+import { Button, Cancel, Field, Input, Waiting } from "../ui/controls";
 import { Dialog } from "../ui/overlays";
 import { pickFiles } from "../ui/transfer";
 import * as model from "./browser-model";
@@ -65,9 +65,7 @@ function ModelStatus() {
       <div class="row status">
         <progress key={Boolean(bar.max)} aria-label="Loading the model" {...bar} />
         <span class="number">{downloading ? `Downloading ${amount}` : "Starting the model"}</span>
-        <Button look="outline" onClick={stop}>
-          Cancel
-        </Button>
+        <Cancel onClick={stop} />
       </div>
     );
   }
@@ -85,7 +83,7 @@ function ModelStatus() {
       </div>
     );
   }
-  if (state.step !== "none") return <Waiting onCancel={stop}>Looking at the model…</Waiting>;
+  if (state.step === "checking" || state.step === "asking") return <Waiting onCancel={stop}>Looking at the model…</Waiting>;
   return <p class="status">It runs on this device. Nothing is downloaded until you press Run.</p>;
 }
 

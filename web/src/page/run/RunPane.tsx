@@ -1,4 +1,4 @@
-import { FastForward, FlaskConical, Play, RotateCcw, Square } from "lucide-preact";
+import { FastForward, Play } from "lucide-preact";
 import { useEffect, useRef } from "preact/hooks";
 import type { Card } from "../state/draft";
 import { textOf } from "../state/messages";
@@ -11,7 +11,7 @@ import { Evaluate } from "../workbench/Evaluate";
 import { activity } from "../workbench/sandbox";
 import { runToEnd } from "../workbench/steps";
 import { BrowserSettings } from "./Browser";
-import { chosenModel } from "./browser-model";
+import { chosenModel, modelState } from "./browser-model";
 import { loadRuns } from "./history";
 import * as runner from "./runner";
 import { EarlierRuns, RunView } from "./RunView";
@@ -25,9 +25,11 @@ const USUAL_SETTINGS = 6;
 export function RunPane() {
   useEffect(() => void loadRuns(), []);
   const [run, active] = [runner.shown.value, runner.active.value];
-  // The ways stay while a model's name is typed below them, or its field would jump.
+  // The ways stay while a model's name is typed below them, or its field would jump. They are
+  // back when a model could not be had.
   const offering = useRef(false);
-  offering.current = !chosenModel.value || (offering.current && !run && !active);
+  const hasFailed = modelState.value.step === "failed";
+  offering.current = !chosenModel.value || hasFailed || (offering.current && !run && !active);
   const isFirst = backend.value === "browser" && offering.current;
   const refusal = runner.refusal.value && <Alert>{runner.refusal.value}</Alert>;
   const calls = waitingCalls.value.map(({ call }) => call);
@@ -43,34 +45,12 @@ export function RunPane() {
           onChange={(next) => (backend.value = next)}
         />
         <span class="spacer" />
-        {canRunToEnd.value && !active && !evaluates && (
-          <Button
-            look="outline"
-            icon={FastForward}
-            title="Run the model and its tools in turn, until it answers"
-            onClick={() => void runToEnd()}
-          >
-            Run to the end
-          </Button>
-        )}
-        {runner.canRunAgain.value && !active && !evaluates && (
-          <Button
-            look="outline"
-            icon={RotateCcw}
-            title="Ask for another reply. The last one is set aside."
-            onClick={() => void runner.runAgain()}
-          >
-            Run again
-          </Button>
-        )}
-        <Button
-          icon={FlaskConical}
-          title="Run it many times and in variants, and check the replies"
-          aria-pressed={evaluates}
-          onClick={() => (settings.runView.value = evaluates ? "reply" : "evaluate")}
-        >
-          Evaluate
-        </Button>
+        <Segmented
+          label="Show"
+          value={settings.runView.value}
+          choices={{ reply: "One reply", evaluate: "Evaluate" }}
+          onChange={(next) => (settings.runView.value = next)}
+        />
       </div>
       <div class="scroll page">
         {isFirst && !evaluates && refusal}
@@ -103,20 +83,6 @@ export function RunPane() {
         )}
       </div>
     </>
-  );
-}
-
-export function RunButton() {
-  const busy = runner.running.value;
-  return (
-    <Button
-      look="primary"
-      icon={busy ? Square : Play}
-      title={busy ? "Stop the model" : "Run the prompt (Ctrl+Enter)"}
-      onClick={() => (busy ? runner.stop() : void runner.run())}
-    >
-      {busy ? "Stop" : "Run"}
-    </Button>
   );
 }
 
@@ -175,7 +141,7 @@ function ToolResults({ calls }: { calls: Card[] }) {
     return (
       <Verdict tone="warning">
         The call to <code>{cut.recipient}</code> was cut short, so there is nothing to answer. Raise
-        Max tokens and press Run again, or finish the call in its card.
+        Max tokens and choose Run again, beside Run, or finish the call in its card.
       </Verdict>
     );
   }
@@ -222,7 +188,7 @@ function ToolResults({ calls }: { calls: Card[] }) {
             Let it answer by itself…
           </Button>
         )}
-        <Button look="primary" icon={Play} onClick={submit}>
+        <Button look="outline" icon={Play} onClick={submit}>
           Send the result{several && "s"} and go on
         </Button>
       </div>

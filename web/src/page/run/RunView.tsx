@@ -2,18 +2,19 @@
 
 import { History, Trash2 } from "lucide-preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { count, formatTime } from "../../format";
+import { count, formatNumber, formatTime } from "../../format";
+import { isCutOff } from "../debug/reading";
 import { Messages, RawTokens } from "../debug/ReadingView";
 import { textOf } from "../state/messages";
 import { question } from "../state/view";
-import { Alert, Button, Verdict, withCode } from "../ui/controls";
+import { Alert, Button, Cancel, Verdict, withCode } from "../ui/controls";
 import { forgetRuns, runs, type Run } from "./history";
 import { replyOf } from "./joining";
 import { Probabilities } from "./Probabilities";
-import { restore, running, showRun, shown } from "./runner";
-import { labelOf } from "./settings";
+import { promptRead, restore, running, showRun, shown, stop } from "./runner";
+import { describeSettings } from "./settings";
 
-const FINISHES = { stop: "Finished", tool_calls: "Called a tool", length: "Reached the limit" };
+const FINISHES = { stop: "Finished", tool_calls: "Called a tool", length: "Reached the limit", content_filter: "Ended by a filter" };
 const OUTCOMES = { running: "Running", stopped: "Stopped", failed: "Failed" };
 const FOLLOW_PIXELS = 120;
 
@@ -26,15 +27,12 @@ function statusOf(run: Run): string {
 }
 
 function toneOf({ outcome, reading }: Run): string {
-  if (outcome === "finished") return reading.finish_reason === "length" ? "warning" : "good";
+  if (outcome === "finished") return isCutOff(reading) ? "warning" : "good";
   return { running: "live", stopped: "warning", failed: "error" }[outcome];
 }
 
 const settingsOf = ({ sampling, options }: Run) =>
-  Object.entries({ ...sampling, dialect: options.dialect, schemas: options.schemas })
-    .filter(([, value]: [string, unknown]) => value !== undefined)
-    .map(([name, value]) => `${labelOf(name).toLowerCase()} ${value}`)
-    .join(" · ");
+  describeSettings({ ...sampling, dialect: options.dialect, schemas: options.schemas });
 
 export function RunView({ run }: { run: Run }) {
   const { reading, outcome, first_token_seconds: wait, tokens_per_second: speed } = run;
@@ -77,6 +75,7 @@ export function RunView({ run }: { run: Run }) {
           {speed !== null && <li>{speed.toFixed(1)} tokens/s</li>}
         </ul>
       </div>
+      {isLive(run) && <PromptRead />}
       {run.failure && <Alert>{withCode(run.failure)}</Alert>}
       {run.notes?.map((note) => (
         <Verdict key={note} tone="note">
@@ -99,6 +98,20 @@ export function RunView({ run }: { run: Run }) {
       )}
       {run.probabilities && <Probabilities key={run.time} run={run} pieces={run.probabilities} />}
     </section>
+  );
+}
+
+function PromptRead() {
+  if (!promptRead.value) return null;
+  const { done, total } = promptRead.value;
+  return (
+    <div class="row status">
+      <progress aria-label="Reading the prompt" value={done} max={total} />
+      <span class="number">
+        Read {formatNumber(done)} of the prompt's {count(total, "token")}
+      </span>
+      <Cancel onClick={stop} />
+    </div>
   );
 }
 

@@ -9,6 +9,7 @@ import { describe } from "../../runtime/protocol";
 import { callWithin } from "../state/python";
 import { Alert, Button, Field, Input, Select, Waiting, withCode } from "../ui/controls";
 import { Checkup, checking } from "./Checkup";
+import { askedFor } from "./history";
 import { running, shown } from "./runner";
 import { backend, serverModel, workerUrl } from "./settings";
 import * as worker from "./worker";
@@ -106,9 +107,9 @@ function Status() {
   if (now.state === "failed") {
     return (
       <Alert>
-        Not connected. {now.lost ? "The server has stopped answering." : withCode(now.reason)}
-        {command && "\nTo start it again: "}
-        {command && <code>{command}</code>}
+        Not connected. {now.lost && now.isSilent ? "The server has stopped answering." : withCode(now.reason)}
+        {command && now.isSilent && "\nTo start it again: "}
+        {command && now.isSilent && <code>{command}</code>}
       </Alert>
     );
   }
@@ -126,6 +127,11 @@ const target = computed(() => (worker.target.value.model ? worker.target.value :
 function Connected({ language, speech }: ModelListing) {
   const [{ manner, failure }, setState] = useState<{ manner?: ServerKind; failure?: string }>({});
   const asked = target.value;
+  // A failure may have been a passing one. It is asked again on request, or once a run has worked.
+  const [attempt, setAttempt] = useState(0);
+  const askAgain = () => setAttempt(attempt + 1);
+  const finished = shown.value?.outcome === "finished" ? shown.value.time : null;
+  useEffect(() => void (failure && finished && askAgain()), [finished]);
   useEffect(() => {
     setState({});
     if (!asked) return;
@@ -140,7 +146,7 @@ function Connected({ language, speech }: ModelListing) {
       (error: unknown) => request.signal.aborted || setState({ failure: describe(error) }),
     );
     return () => request.abort();
-  }, [asked]);
+  }, [asked, attempt]);
 
   const [model, run] = [worker.languageModel.value, shown.value];
   if (!model) {
@@ -159,12 +165,12 @@ function Connected({ language, speech }: ModelListing) {
   }
   if (failure)
     return (
-      <Alert>
+      <Alert action={<Button look="outline" onClick={askAgain}>Try again</Button>}>
         The server lists {model.id}, but cannot run it. {failure}
       </Alert>
     );
   const where = model.engine ? `the ${model.engine} engine` : manner?.name;
-  const isOther = run?.backend === "worker" && run.model !== model.id && !running.value;
+  const isOther = run?.backend === "worker" && askedFor(run) !== model.id && !running.value;
   return (
     <div class="row status wraps">
       <p class="connected">

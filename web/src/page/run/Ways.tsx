@@ -2,6 +2,7 @@
 
 import { Copy, Play, Radar } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
+import { findAdapter } from "../../bridge/gpu";
 import { formatBytes } from "../../format";
 import { Button } from "../ui/controls";
 import { copyText } from "../ui/transfer";
@@ -12,17 +13,13 @@ import { allowingThisPage } from "./worker";
 
 const NEEDS = "It needs about 16 GB of memory.";
 
-interface Machine {
-  gpu?: { requestAdapter(): Promise<{ features: Set<string> } | null> };
-  deviceMemory?: number;
-}
-
 /** A first look, which sends no request. Run takes a closer one before it downloads. */
 async function judgeBrowser(): Promise<{ fits: boolean; text: string }> {
-  const { gpu, deviceMemory } = navigator as Machine;
-  const adapter = await gpu?.requestAdapter().catch(() => null);
+  const { deviceMemory } = navigator as { deviceMemory?: number };
+  const adapter = await findAdapter();
   const no = (why: string) => ({ fits: false, text: `It does not fit this browser: ${why}.` });
   if (!adapter) return no("there is no WebGPU");
+  if (adapter.isSoftware) return no("its WebGPU has no GPU behind it");
   if (!adapter.features.has("shader-f16")) return no("the GPU offers it no 16-bit floats");
   // Some browsers report 8 for anything more.
   if (!deviceMemory || deviceMemory === 8) {

@@ -4,6 +4,7 @@ import { computed, effect, signal } from "@preact/signals";
 import type { InspectedModel } from "../../runtime/messages";
 import { cachedModels, deleteModel, type CachedModel } from "../../bridge/model-cache";
 import type { Files } from "../../runtime/protocol";
+import { persist } from "../../storage";
 import { callWithin, generation, python, site, unlessAborted } from "../state/python";
 import { modelName } from "./settings";
 
@@ -14,7 +15,7 @@ const INSPECT_SECONDS = 30;
 const LOAD_SECONDS = 600;
 
 export type ModelState =
-  | { step: "none" | "checking" }
+  | { step: "none" | "checking" | "failed" }
   | { step: "asking"; plan: InspectedModel; answer: (yes: boolean) => void }
   | { step: "loading"; plan: InspectedModel; done: number }
   | { step: "ready"; plan: InspectedModel; source: string | Folder };
@@ -83,14 +84,12 @@ export async function ensureModel(signal: AbortSignal): Promise<string | null> {
   } catch (error) {
     unloadModel().catch(() => undefined);
     if (signal.aborted) return null;
+    modelState.value = { step: "failed" };
     throw error;
   } finally {
     void listDownloads();
   }
 }
-
-/** Storage is missing over plain HTTP. */
-const persist = async () => isSecureContext && navigator.storage.persist().catch(() => false);
 
 function ask(plan: InspectedModel, signal: AbortSignal): Promise<boolean> {
   return new Promise((answer) => {

@@ -34,6 +34,8 @@ const Run = v.object({
   backend: v.picklist(["browser", "worker"]),
   /** The name of the model that answered. */
   model: v.string(),
+  /** The name that it was asked for by, which a router may answer with another. */
+  asked_for: v.optional(v.string()),
   /** Where it was: the worker's URL, or the hub id or URL of a model in the browser. */
   source: v.optional(v.nullable(v.string())),
   sampling: Sampling,
@@ -49,6 +51,8 @@ const Run = v.object({
   tokens_per_second: v.nullable(v.number()),
 });
 export type Run = v.InferOutput<typeof Run>;
+
+export const askedFor = (run: Run) => run.asked_for ?? run.model;
 
 /** Newest first. */
 export const runs = signal<Run[]>([]);

@@ -1,6 +1,7 @@
 // How a reply joins its conversation, which may have changed since Run was pressed.
 // A reply only adds: what it cannot stand beside is set aside, never dropped.
 
+import { isCutOff } from "../debug/reading";
 import type { Doc } from "../state/documents";
 import {
   toCard,
@@ -23,7 +24,7 @@ export interface Start {
 }
 
 export function replyOf({ reading, outcome }: Run): StoredCard[] {
-  const isWhole = outcome === "finished" && reading.finish_reason !== "length";
+  const isWhole = outcome === "finished" && !isCutOff(reading);
   const reply: StoredCard[] = reading.messages.map(toMessage);
   const last = reply.at(-1);
   if (last && !isWhole && !reading.closed) last.cut = true;

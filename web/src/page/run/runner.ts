@@ -2,7 +2,7 @@
 
 import { batch, computed, signal } from "@preact/signals";
 import type { Params } from "../../runtime/client";
-import type { Branch, RunProgress, ServerAddress } from "../../runtime/messages";
+import type { Branch, PromptProgress, RunProgress, ServerAddress } from "../../runtime/messages";
 import { describe } from "../../runtime/protocol";
 import { withResults } from "../state/calls";
 import { onLeaving } from "../state/database";
@@ -15,7 +15,7 @@ import { python, unlessAborted } from "../state/python";
 import * as store from "../state/store";
 import { showPane, toast, wanted } from "../state/view";
 import { chosenModel, ensureModel, folder, unloadModel } from "./browser-model";
-import { keepRun, saveRun, withKinds, type Run } from "./history";
+import { askedFor, keepRun, saveRun, withKinds, type Run } from "./history";
 import { join, replyOf, type Start } from "./joining";
 import * as settings from "./settings";
 import { cancelConnecting, connect, connection, listing, switchTo, target } from "./worker";
@@ -31,6 +31,9 @@ export const shown = signal<Run | null>(null);
 export const refusal = signal<string | null>(null);
 /** Where a run to the end is, or why it ended before an answer. */
 export const progress = signal<string | null>(null);
+
+/** How far the model is with its prompt, until it begins to write. */
+export const promptRead = signal<PromptProgress | null>(null);
 
 /** The run in progress, and the document that it belongs to. */
 export const active = signal<{ doc: Doc; controller: AbortController } | null>(null);
@@ -73,11 +76,22 @@ export async function exclusively(work: (doc: Doc, signal: AbortSignal) => Promi
   }
 }
 
-export const start: typeof exclusively = (work) =>
-  exclusively((doc, signal) => {
+/** The same for work that adds to the conversation. */
+export const start: typeof exclusively = (work) => {
+  if (!running.value) leaveRowAsItIs();
+  return exclusively((doc, signal) => {
     settings.runView.value = "reply";
     return work(doc, signal);
   });
+};
+
+/** A row's edits are downloaded with its file. A model's reply is no such edit. */
+function leaveRowAsItIs(): void {
+  const doc = store.current.value;
+  if (!doc.draft.value.row) return;
+  store.open(doc.copy("run"));
+  toast.value = { text: "This runs a copy, so the file's row stays as it is." };
+}
 
 /** Runs the conversation, with the tools' results that have been typed. */
 export const run = () => start((doc, signal) => takeTurn(doc, signal, { results: "typed" }));
@@ -175,6 +189,7 @@ function newRun(
     version: 1,
     time: Date.now(),
     ...facts,
+    asked_for: facts.model,
     prompt: prompt.map(toMessage),
     reading: { tokens, messages: [], repairs: [], finish_reason: "length" },
     outcome: "running",
@@ -212,6 +227,7 @@ async function stream(
     if (!interrupt) return;
     interrupt = undefined;
     clearInterval(timer);
+    promptRead.value = null;
     conclude(origin, (current = result));
   }
   interrupt = () => {
@@ -219,10 +235,15 @@ async function stream(
     stop();
   };
 
+  function onEvent(event: RunProgress | PromptProgress): void {
+    if (current.outcome !== "running") return;
+    promptRead.value = "total" in event ? event : null;
+    if ("tokens" in event) waiting.push(event);
+  }
+
   const giveUp = new AbortController();
   signal.addEventListener("abort", () => setTimeout(() => giveUp.abort(), STOP_MS));
   try {
-    const onEvent = (progress: RunProgress) => waiting.push(progress);
     const call = python.call("runs.run", params, { signal, onEvent });
     const ending = await unlessAborted(call, giveUp.signal);
     const model = ending.model ?? current.model;
@@ -318,20 +339,31 @@ export function restore(earlier: Run): void {
     store.open(new Doc(draft));
     backend.value = earlier.backend;
     if (isWorker) {
-      serverModel.value = earlier.model;
+      serverModel.value = askedFor(earlier);
     } else if (source) {
       modelName.value = source;
       folder.value = null;
     }
   });
-  if (isWorker && source) void switchTo(source);
   void showRun(earlier);
   const missing = !isWorker && !source && folder.value?.name !== earlier.model;
   const text = missing
     ? `Opened that run with its settings. For its model, pick the folder ${earlier.model}.`
-    : "Opened that run with its model and settings.";
+    : "Opened that run with its settings.";
   store.announce(text, () => {
     store.undo();
     chosen.forEach((setting, at) => Object.assign(setting, { value: previous[at] }));
   });
+  if (isWorker && source) void returnToServer(source, askedFor(earlier));
+}
+
+async function returnToServer(url: string, model: string): Promise<void> {
+  await switchTo(url);
+  const now = connection.value;
+  if (now.state === "failed") {
+    toast.value = { text: `That run's server, ${url}, is not connected.`, problem: true };
+  } else if (now.state === "connected" && !now.listing.language.some(({ id }) => id === model)) {
+    const text = `That run's model, ${model}, is no longer on its server. Run would use another.`;
+    toast.value = { text, problem: true };
+  }
 }

@@ -46,10 +46,15 @@ export const runView = preference(
 );
 
 /** What a conversation runs with until it has settings of its own. */
-const lastSampling = preference("sampling", Sampling, { max_tokens: 2048, temperature: 1 });
+const lastSampling = preference("sampling", Sampling, { max_tokens: 2048 });
 
 export const labelOf = (name: string) =>
   name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+export const describeSettings = (values: Record<string, string | number | undefined>) =>
+  Object.entries(values)
+    .flatMap(([name, value]) => (value === undefined ? [] : [`${name.replaceAll("_", " ")} ${value}`]))
+    .join(" · ");
 
 export const samplingAsText = (values: Sampling) =>
   Object.fromEntries(Object.entries(values).map(([name, value]) => [name, String(value ?? "")]));

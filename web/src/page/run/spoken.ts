@@ -1,24 +1,18 @@
 // Spoken answers, kept to be played again and saved. Each is found by its text.
 
 import * as v from "valibot";
+import { digestOf } from "../../digest";
 import * as database from "../state/database";
 import { preference } from "../state/preferences";
 
 const PREFIX = "harmony.speech.";
 const MAX_KEPT = 30;
 
-/** `wav` is in base64. */
+/** `wav` is in base64. With `text`, a clash of digests costs a recording and plays no wrong one. */
 const Spoken = v.object({ version: v.literal(1), text: v.string(), wav: v.string() });
 
 /** The digests of the texts that have audio, newest first. A card looks here before it loads any. */
 const digests = preference("spoken", v.array(v.string()), []);
-
-/** FNV-1a. A record also holds its text, so a clash costs a recording and never plays a wrong one. */
-function digestOf(text: string): string {
-  let hash = 0x811c9dc5;
-  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
-  return `${text.length}.${hash >>> 0}`;
-}
 
 export const hasAudio = (text: string) =>
   digests.value.length > 0 && digests.value.includes(digestOf(text));

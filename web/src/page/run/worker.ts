@@ -4,6 +4,7 @@ import { computed, effect, signal } from "@preact/signals";
 import * as v from "valibot";
 import type { ListedModel, ModelListing } from "../../runtime/messages";
 import { isSameServer, withoutCredentials } from "../../keys";
+import { HarmonyError } from "../../runtime/client";
 import { describe } from "../../runtime/protocol";
 import { preference } from "../state/preferences";
 import { callWithin } from "../state/python";
@@ -20,8 +21,8 @@ const CHECK_FAR_AWAY_MS = 30_000;
 export type Connection =
   | { state: "none" | "connecting" }
   | { state: "connected"; listing: ModelListing; time: number }
-  /** `lost` if it had answered before. */
-  | { state: "failed"; reason: string; lost: boolean };
+  /** `lost` if it had answered before. `isSilent` unless the reason is an answer of its own. */
+  | { state: "failed"; reason: string; lost: boolean; isSilent: boolean };
 
 const serverUrl = computed(() => workerUrl.value.trim() || DEFAULT_WORKER_URL);
 
@@ -108,7 +109,8 @@ export async function connect({ quietly = false } = {}): Promise<void> {
   } catch (error) {
     if (signal.aborted) return;
     const lost = before.state === "connected" || (before.state === "failed" && before.lost);
-    connection.value = { state: "failed", reason: describe(error), lost };
+    const isSilent = !(error instanceof HarmonyError) || error.failure.code === "unreachable";
+    connection.value = { state: "failed", reason: describe(error), lost, isSilent };
   } finally {
     if (!signal.aborted) attempt = undefined;
   }

@@ -13,18 +13,20 @@ import { preference } from "../state/preferences";
 import { current } from "../state/store";
 import { pane, PANES, showPane, showPanes, showsConversation } from "../state/view";
 import { memo } from "../ui/controls";
+import { Help } from "../ui/manual";
 import { Confirmation } from "../ui/overlays";
 import { Tooltip } from "../ui/Tooltip";
 import { Dialogs } from "./dialogs";
 import { Header } from "./Header";
 import { dragging } from "./input";
 import { Banners, PythonProgress, Toast } from "./notices";
+import { Welcome } from "./Welcome";
 
 const VIEWS = {
-  prompt: { label: "Prompt", icon: FileCode2, View: PromptPane },
-  parse: { label: "Parse", icon: ScanText, View: ParsePane },
-  compare: { label: "Compare", icon: GitCompareArrows, View: ComparePane },
-  run: { label: "Run", icon: Play, View: RunPane },
+  prompt: { label: "Prompt", icon: FileCode2, View: PromptPane, help: "playground#see-a-prompt" },
+  parse: { label: "Parse", icon: ScanText, View: ParsePane, help: "playground#parse" },
+  compare: { label: "Compare", icon: GitCompareArrows, View: ComparePane, help: "playground#compare" },
+  run: { label: "Run", icon: Play, View: RunPane, help: "running" },
 };
 
 /** The conversation's share of the width, in percent. */
@@ -51,9 +53,10 @@ export function App() {
 }
 
 function Workspace() {
-  const { View } = VIEWS[pane.value];
+  const { View, label, help } = VIEWS[pane.value];
   return (
     <main>
+      {!log.value && <Welcome />}
       <Banners />
       {log.value && <LogPanel key={log.value.id} log={log.value} />}
       <div
@@ -64,7 +67,11 @@ function Workspace() {
         <Conversation />
         <Splitter />
         <div class="pane output">
-          <Tabs />
+          <div class="tab-row">
+            <Tabs />
+            <h2 class="view-name">{label}</h2>
+            <Help on={label} place={help} />
+          </div>
           <div class="panel" id="panel" role="tabpanel" aria-labelledby={`tab-${pane.value}`}>
             <PythonProgress />
             <View key={pane.value === "run" ? null : current.value.id} />

@@ -9,7 +9,7 @@ import { newDraft, type Draft } from "../state/draft";
 import { anyDocument } from "../state/start";
 import { announce, current, open } from "../state/store";
 import { closeDialog, complain, question, showsConversation, toast } from "../state/view";
-import { Alert, Button, Input } from "../ui/controls";
+import { Alert, Button, Input, NameInput } from "../ui/controls";
 import { Dialog } from "../ui/overlays";
 import { pickFiles } from "../ui/transfer";
 
@@ -26,7 +26,7 @@ export function startEmpty(): void {
 }
 
 /** The fields of a draft that hold the page's own words, not the user's. */
-const NOT_TEXT = new Set(["type", "role", "options", "notes", "channel_config", "model_identity"]);
+const NOT_TEXT = new Set(["type", "role", "options", "notes", "channel_config", "model_identity", "original", "row"]);
 const searchable = new WeakMap<Draft, string>();
 
 function textsIn(value: unknown): string[] {
@@ -135,18 +135,17 @@ function Entry({ doc, excerpt }: { doc: Doc; excerpt: string | undefined }) {
     toast.value = { text: `Moved “${title}” to Recently deleted.` };
   }
 
-  const duplicate = () => new documents.Doc(doc.draft.value, `${title} (copy)`).keep();
+  const duplicate = () => doc.copy("copy").keep();
   return (
     <li class="row">
       {renaming ? (
-        <Input
+        <NameInput
           aria-label="New name"
           placeholder={title}
           value={doc.name.value}
           focusAtOnce
           onChange={(name) => doc.rename(name ?? "")}
-          onKeyDown={({ key }) => key === "Enter" && setRenaming(false)}
-          onBlur={() => setRenaming(false)}
+          onDone={() => setRenaming(false)}
         />
       ) : (
         <button type="button" aria-current={doc === current.value} onClick={show}>

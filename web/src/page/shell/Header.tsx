@@ -1,9 +1,10 @@
 import * as icons from "lucide-preact";
 import logo from "../logo.svg";
-import { RunButton } from "../run/RunPane";
+import { RunButton } from "../run/RunButton";
 import { python, site } from "../state/python";
 import { complain, dialog, theme } from "../state/view";
 import { Button } from "../ui/controls";
+import { manualUrl } from "../ui/manual";
 import { Menu, type MenuItem } from "../ui/overlays";
 import { startEmpty } from "./Conversations";
 import { openInNotebook, openNotebooks } from "./notebook";
@@ -40,6 +41,7 @@ const MORE: MenuItem[][] = [
     },
   ],
   [
+    { label: "Manual", icon: icons.CircleHelp, run: () => window.open(manualUrl("index")) },
     { label: "Restart Python", icon: icons.RefreshCw, run: () => python.restart() },
     {
       label: "Licences",

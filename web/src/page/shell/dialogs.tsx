@@ -85,7 +85,8 @@ function Open() {
         <TextBox
           code
           label="Text to open"
-          placeholder="Paste here"
+          autofocus
+          placeholder={'Paste here, such as {"messages": [{"role": "user", "content": "Hi"}]}'}
           value={text}
           onChange={(typed) => {
             textToOpen.value = typed;
@@ -195,13 +196,16 @@ function exportFault(): Fault | undefined {
 }
 
 function exportParams() {
-  const { model, strict, sampling } = draft.value;
+  const { model, strict, sampling, original } = draft.value;
+  // The settings that were typed last elsewhere join only a request that was written here.
+  const hasSampling = sampling !== null || (isRequest() && original === null);
   if (exportFault() || promptPending.value || !samplingValues.value) return null;
   return {
     format: format.value,
     messages: cards.value.map(toMessage),
     options: options.value,
-    request: { model, strict, sampling: isRequest() || sampling ? samplingValues.value : {} },
+    request: { model, strict, sampling: hasSampling ? samplingValues.value : {} },
+    original,
   };
 }
 

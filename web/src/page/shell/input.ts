@@ -4,20 +4,29 @@ import { signal } from "@preact/signals";
 import { describe } from "../../runtime/protocol";
 import { run } from "../run/runner";
 import { openFile, openText } from "../state/files";
-import { redo, undo } from "../state/store";
-import { complain, dialog } from "../state/view";
+import { python } from "../state/python";
+import { current, redo, undo } from "../state/store";
+import { complain, dialog, showPane, toast } from "../state/view";
 import { textToOpen } from "./dialogs";
+import { keepFocus, TEXT_FIELDS } from "./focus";
 
 export const dragging = signal(false);
 
-const TEXT_FIELDS = "textarea, input:not([type=radio], [type=checkbox], [type=range]), .editor";
 /** Fields whose text is not part of the draft keep the browser's own undo. */
 const NOT_THE_DRAFT = ".title, .address, .speak, .dataset, .log";
 
 /** What is behind a dialog cannot be seen, so no key may change it. */
 const inDialog = () => document.querySelector("dialog[open]") !== null;
 
+/** Presses the last Cancel or Stop on the screen. Dialogs and menus close by themselves. */
+function cancel(): void {
+  if (inDialog() || document.querySelector(".menu:popover-open")) return;
+  const buttons = [...document.querySelectorAll<HTMLElement>("[aria-keyshortcuts=Escape]")];
+  buttons.findLast((button) => button.getClientRects().length)?.click();
+}
+
 function onKeyDown(event: KeyboardEvent): void {
+  if (event.key === "Escape" && !event.defaultPrevented && !event.isComposing) cancel();
   if (event.defaultPrevented || !(event.ctrlKey || event.metaKey) || event.altKey) return;
   if (inDialog()) return;
   const target = event.target as Element;
@@ -45,12 +54,24 @@ function onClick(event: MouseEvent): void {
 function open(event: Event, data: DataTransfer | null): void {
   const [files, text] = [[...(data?.files ?? [])], data?.getData("text/plain")];
   const inField = event.target instanceof Element && event.target.closest(TEXT_FIELDS);
+  if (inField && text && event.type === "paste" && !inDialog()) void noticeRequest(text, inField);
   if (files.length && !(inField && text)) void openEach(files);
   else if (!text?.trim() || inField || event.type !== "paste") return;
   else if (dialog.value === "open") textToOpen.value += text;
   else if (!inDialog()) openText(text).catch(complain);
   event.preventDefault();
   event.stopPropagation();
+}
+
+/** Parse and Compare have no use for a request, so it opens. In a message it may be meant. */
+async function noticeRequest(text: string, field: Element): Promise<void> {
+  if (!/^\s*([{[`]|curl\b)/.test(text) || field.closest(".json-view")) return;
+  const doc = current.value;
+  const isRequest = await python.call("files.is_request", { text }).catch(() => false);
+  if (!isRequest || current.value !== doc) return;
+  const run = () => void openText(text).then(() => showPane("prompt"), complain);
+  if (field.closest(".source")) run();
+  else toast.value = { text: "You pasted a request.", action: { label: "See its prompt", run } };
 }
 
 async function openEach(files: File[]): Promise<void> {
@@ -61,6 +82,7 @@ async function openEach(files: File[]): Promise<void> {
 }
 
 export function listenForInput(): void {
+  keepFocus();
   window.addEventListener("keydown", onKeyDown);
   window.addEventListener("click", onClick, true);
   window.addEventListener("paste", (event) => open(event, event.clipboardData), true);

@@ -1,14 +1,18 @@
 // What the page has to say: Python's state, a shared link, a failed save, and passing messages.
 
-import { Link, X } from "lucide-preact";
+import { Link, Table, X } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { formatNumber } from "../../format";
+import { awaitedLog, forgetLog } from "../logs/return";
 import { exportAll } from "../state/backup";
 import { saveState } from "../state/database";
+import { openAddress, openFile } from "../state/files";
 import { busy, python, status } from "../state/python";
 import { anyDocument, linked } from "../state/start";
 import * as store from "../state/store";
 import { complain, toast } from "../state/view";
 import { Alert, Button } from "../ui/controls";
+import { pickFiles } from "../ui/transfer";
 
 const SLOW_JOB_MS = 3000;
 const TOAST_MS = 3000;
@@ -35,6 +39,7 @@ export function Banners() {
           The browser's storage is blocked or full, so export your work to keep it.
         </Alert>
       )}
+      <AwaitedLog />
       {linked.value && (
         <div class="banner">
           <Link size={16} aria-hidden />
@@ -47,6 +52,27 @@ export function Banners() {
           </Button>
         </div>
       )}
+    </div>
+  );
+}
+
+function AwaitedLog() {
+  if (!awaitedLog.value) return null;
+  const { name, row, url } = awaitedLog.value;
+  function openAgain(): void {
+    if (url) openAddress(url).catch(complain);
+    else pickFiles({}, ([file]) => file && void openFile(file).catch(complain));
+  }
+  return (
+    <div class="banner">
+      <Table size={16} aria-hidden />
+      <p>
+        You were at row {formatNumber(row + 1)} of {name}. The page has kept no copy of that file.
+      </p>
+      <Button look="outline" onClick={openAgain}>
+        {url ? "Fetch it again" : "Choose it again"}
+      </Button>
+      <Button icon={X} label="Leave it closed" onClick={forgetLog} />
     </div>
   );
 }
@@ -98,6 +124,7 @@ export function Toast() {
           <p role={current.problem ? "alert" : undefined}>{current.text}</p>
           {current.action && (
             <Button
+              aria-keyshortcuts={current.action.label === "Cancel" ? "Escape" : undefined}
               onClick={() => {
                 dismiss();
                 current.action?.run();

@@ -12,6 +12,7 @@ import {
   unreadJson,
   type Draft,
 } from "./draft";
+import { forgetFile } from "./kept-files";
 import { textOf } from "./messages";
 import { toast } from "./view";
 
@@ -24,6 +25,8 @@ export const DAYS_KEPT_DELETED = 30;
 
 /** Where a document's last evaluation is kept. It is erased with the document. */
 export const evaluationKey = (id: string) => `harmony.evaluation.${id}`;
+/** The same for the one before it. */
+export const earlierEvaluationKey = (id: string) => `harmony.earlier-evaluation.${id}`;
 
 export const StoredDocument = v.object({
   version: v.literal(1),
@@ -74,6 +77,7 @@ export class Doc {
       next.json_read = false;
     } else if (change.messages) {
       next.json = null;
+      next.json_is_source = false;
       const json = unreadJson(before);
       if (json?.trim()) next.aside = [...next.aside, { json }];
     }
@@ -91,6 +95,11 @@ export class Doc {
 
   undo = () => this.step(this.past, this.future);
   redo = () => this.step(this.future, this.past);
+
+  /** A preview with the same contents, which stands for no file's row. */
+  copy(remark: string): Doc {
+    return new Doc({ ...this.draft.peek(), row: null }, `${this.title.peek()} (${remark})`);
+  }
 
   rename(name: string): void {
     this.name.value = name;
@@ -238,7 +247,9 @@ function forget(ids: string[]): void {
 /** Deletes for good. */
 export async function erase(docs: Doc[]): Promise<void> {
   forget(docs.map(({ id }) => id));
-  await database.remove(docs.flatMap(({ id }) => [PREFIX + id, evaluationKey(id)]));
+  const keysOf = ({ id }: Doc) => [PREFIX + id, evaluationKey(id), earlierEvaluationKey(id)];
+  await database.remove(docs.flatMap(keysOf));
+  for (const { id } of docs) await forgetFile(evaluationKey(id));
 }
 
 // When two tabs change one document at the same moment, neither's work gives way to the other's.

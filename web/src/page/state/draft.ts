@@ -51,6 +51,9 @@ export const Options = v.object({
   dialect: v.picklist(["reference", "oss", "template"]),
   schemas: v.picklist(["reference", "full"]),
   context_length: v.pipe(v.number(), v.safeInteger(), v.minValue(1)),
+  /** Only a prompt that was opened sets these, where it needs them to keep its tokens. */
+  calls: v.optional(v.picklist(["recipient-first", "channel-first"])),
+  old_reasoning: v.optional(v.picklist(["dropped", "kept"])),
 });
 /** `cut` marks a message that the model did not get to finish. */
 const SharedCard = v.object({ ...Message.entries, cut: v.optional(v.literal(true)) });
@@ -68,8 +71,13 @@ const Aside = v.union([
   v.object({ json: v.string() }),
 ]);
 
-/** The text stays when the kind changes, so that nothing typed is lost. */
-const Answer = v.object({ kind: v.picklist(["typed", "fixed", "python"]), text: v.string() });
+const AnswerKind = v.picklist(["typed", "fixed", "python"]);
+/** `others` has what was typed under each of the other kinds. */
+const Answer = v.object({
+  kind: AnswerKind,
+  text: v.string(),
+  others: v.optional(v.record(AnswerKind, v.string())),
+});
 const Variant = v.object({
   name: v.string(),
   effort: v.picklist(["", "low", "medium", "high"]),
@@ -88,6 +96,7 @@ export const CHECK_KINDS = [
   "matches",
   "not_matches",
   "python",
+  "correct",
 ] as const;
 
 // What the page has no way to show is left out wherever a draft comes from: it could be code.
@@ -120,7 +129,8 @@ const Workbench = v.object({
   variants: v.optional(v.array(Variant), []),
   checks: v.optional(Checks, []),
 });
-export const DEFAULT_WORKBENCH = v.parse(Workbench, {});
+export const checkedWorkbench = (data: unknown) => v.parse(Workbench, data);
+export const DEFAULT_WORKBENCH = checkedWorkbench({});
 
 /** The part of a draft that a link holds. */
 const SharedDraft = v.object({
@@ -136,6 +146,18 @@ const SharedDraft = v.object({
   /** The JSON editor's text as it was typed, until the cards are changed some other way. */
   json: v.optional(optionalText, null),
   workbench: v.optional(Workbench, {}),
+  /** The model that an exported request names. */
+  model: v.optional(optionalText, null),
+  /** The names of the tools and the format that it marks as strict, or "*" for all. */
+  strict: v.optional(v.array(v.string()), []),
+});
+/** The row that a draft stands for, whenever a file of that name with the same row is open. */
+const RowOfFile = v.object({
+  file: v.string(),
+  number: v.number(),
+  /** Digests of the row's text in the file, and of the messages that it was opened as. */
+  text: v.string(),
+  messages: v.string(),
 });
 export const StoredDraft = v.object({
   ...SharedDraft.entries,
@@ -146,10 +168,11 @@ export const StoredDraft = v.object({
   limit: v.optional(optionalText, null),
   /** Sampling settings as they were typed. Null stands for those that were typed last anywhere. */
   sampling: v.optional(v.nullable(v.record(v.string(), v.string())), null),
-  /** The model that an exported request names. */
-  model: v.optional(optionalText, null),
-  /** The names of the tools and the format that it marks as strict, or "*" for all. */
-  strict: v.optional(v.array(v.string()), []),
+  /** The JSON that it was opened from. Exports apply the edits to that. */
+  original: v.optional(optionalText, null),
+  row: v.optional(v.nullable(RowOfFile), null),
+  /** Whether `json` is the text of a row that could not be read, and not Harmony JSON. */
+  json_is_source: v.optional(v.boolean(), false),
   aside: v.optional(v.array(Aside), []),
   /** What reading its file had to say. */
   notes: v.optional(v.array(v.string()), []),
@@ -220,13 +243,22 @@ export function newDraft(messages: StoredCard[], rest: Partial<Draft> = {}): Dra
 /** The JSON editor's text, while the cards do not yet say what it says. */
 export const unreadJson = ({ json, json_read }: Draft) => (json_read ? null : json);
 
+/** Each kind of answer has a text of its own, so that a result is never taken for code. */
+export function withKind(answer: Answer, kind: Answer["kind"]): Answer {
+  // Earlier releases had one text for all kinds, and did not show it under "typed".
+  if (answer.kind === "typed" && !answer.others) return { ...answer, kind };
+  const texts: Answer["others"] = { ...answer.others, [answer.kind]: answer.text };
+  const { [kind]: text = "", ...others } = texts;
+  return { kind, text, others };
+}
+
 export function toStored(draft: Draft): StoredDraft {
   return { version: DRAFT_VERSION, ...draft, messages: draft.messages.map(toStoredCard) };
 }
 
 export function toShared(draft: Draft): v.InferInput<typeof SharedDraft> {
   const { messages, options, output, output_as_pasted, theirs, theirs_unwrapped } = draft;
-  const { workbench } = withoutServers(draft);
+  const { workbench, model, strict } = withoutServers(draft);
   const isUsed = JSON.stringify(workbench) !== JSON.stringify(DEFAULT_WORKBENCH);
   return {
     version: DRAFT_VERSION,
@@ -235,6 +267,8 @@ export function toShared(draft: Draft): v.InferInput<typeof SharedDraft> {
     ...(output_as_pasted && { output_as_pasted }),
     ...(theirs_unwrapped && { theirs_unwrapped }),
     ...(isUsed && { workbench }),
+    ...(model && { model }),
+    ...(strict.length > 0 && { strict }),
   };
 }
 

@@ -75,7 +75,7 @@ export const EXAMPLES: [Example, ...Example[]] = [
   {
     title: "An agent, run and evaluated",
     lesson:
-      "This tool answers with a few lines of Python, so “Run to the end” plays the whole task. Evaluate runs it ten times at two efforts, and checks each reply.",
+      "This tool answers with a few lines of Python, so “Run to the end”, beside Run, plays the whole task. Evaluate runs it ten times at two efforts, and checks each reply.",
     pane: "run",
     messages: weatherQuestion,
     workbench: {

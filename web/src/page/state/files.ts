@@ -1,46 +1,47 @@
 // Opening files, addresses and pasted text, and the rows of a log. Each opens a document of its own.
 
 import { batch, computed } from "@preact/signals";
-import { formatBytes } from "../../format";
+import { count, formatBytes } from "../../format";
 import type {
   OpenedConversation,
   OpenedDraft,
   OpenedRow,
   UnreadableRow,
 } from "../../runtime/messages";
+import { digestOfCards, type KnownRow } from "../logs/copies";
 import { closeLog, Log, log, showLog } from "../logs/log";
+import { bookmarkIn, forgetLog, type Bookmark } from "../logs/return";
 import { receive } from "../logs/transfer";
+import { openEvaluation } from "../workbench/opening";
 import { importAll, isBackup } from "./backup";
 import { Doc } from "./documents";
 import { DEFAULT_OPTIONS, newDraft } from "./draft";
-import { python, toFailure, unlessAborted } from "./python";
+import { python, unlessAborted, until } from "./python";
 import { anyDocument } from "./start";
 import { announce, current, draft, edit, open, options, origin, undo } from "./store";
-import { dialog, showPane, showPanes, showsConversation, toast, type Toast } from "./view";
+import { complain, dialog, showPane, showPanes, showsConversation, toast, type Toast } from "./view";
 
 export type Metadata = OpenedConversation["metadata"];
 type Row = OpenedRow | UnreadableRow;
 
-export interface Place {
+export interface Place extends KnownRow {
   log: Log;
   row: number;
-  line: number;
-  readAs?: string;
-  failure?: string;
 }
 
 const SLOW_MS = 500;
 const PASTED = "the pasted text";
 
-const places = new WeakMap<Doc, Place>();
-
 /** What a document's file held beside the conversation. */
 export const metadata = new WeakMap<Doc, Metadata>();
 
 /** Where in the open log the document on show came from. */
-export const place = computed(() => {
-  const found = places.get(current.value);
-  return found?.log === log.value ? found : undefined;
+export const place = computed((): Place | undefined => {
+  const from = log.value;
+  const row = from?.copies.rowOf(current.value);
+  if (!from || row === undefined) return undefined;
+  const known = from.copies.known.value.get(row);
+  return known && { ...known, log: from, row };
 });
 
 let reading: AbortController | undefined;
@@ -70,8 +71,8 @@ async function opening<T>(
   }
 }
 
-/** A file keeps its tools' types, whatever the conversation on show has chosen for its own. */
-const optionsToOpenWith = () => ({ ...options.value, schemas: DEFAULT_OPTIONS.schemas });
+/** A file gives the prompt of a fresh page, whatever the conversation on show has chosen. */
+const optionsToOpenWith = () => ({ ...DEFAULT_OPTIONS, context_length: options.value.context_length });
 
 /** Throws what is wrong with the file. `row` is the one to show, if it has many. */
 export async function openFile(file: File, url?: string, row = 0): Promise<void> {
@@ -80,13 +81,20 @@ export async function openFile(file: File, url?: string, row = 0): Promise<void>
     dialog.value = "conversations";
     return;
   }
+  const bookmark = bookmarkIn(file);
+  if (bookmark) {
+    await reopenLog(file, bookmark);
+    dialog.value = null;
+    return;
+  }
   const params = { options: optionsToOpenWith() };
+  const files = new Map([[file.name, file]]);
   const many = new Log(file, params.options, url);
   const opened = await opening(file.name, async () => {
-    if (!(await many.open())) {
-      const files = new Map([[file.name, file]]);
-      return python.call("files.open", params, { files });
-    }
+    const exported = await python.call("own_exports.open", params, { files });
+    if (exported) return exported;
+    if (!(await many.open())) return python.call("files.open", params, { files });
+    await many.findCopies(current.value);
     const first = await readRow(many, row);
     if (!first) throw new Error(`${file.name} has no row ${row + 1}.`);
     return first;
@@ -104,17 +112,24 @@ export async function openFile(file: File, url?: string, row = 0): Promise<void>
     openOutput(opened.output, file.name, name);
     return;
   }
+  if ("results" in opened || "workbench" in opened) {
+    await openEvaluation(opened, name);
+    return;
+  }
   showsConversation.value = true;
-  const text = `Opened ${file.name}.${"read_as" in opened ? ` Read as ${opened.read_as}.` : ""}`;
+  let text = `Opened ${file.name}.${"read_as" in opened ? ` Read as ${opened.read_as}.` : ""}`;
   if ("line" in opened) {
     batch(() => {
       many.position.value = many.row.value = row;
       showLog(many);
-      open(docOfRow(many, row, opened));
+      open(many.copyOf(row) ?? docOfRow(many, row, opened));
     });
+    const copies = many.copies.all.value.size;
+    if (copies) text += ` It shows your saved copy of ${count(copies, "row")}.`;
     announce(text, () => {
       undo();
       closeLog();
+      forgetLog();
     });
   } else {
     const doc = new Doc(draftOfRead(opened.draft), name).keep();
@@ -123,6 +138,30 @@ export async function openFile(file: File, url?: string, row = 0): Promise<void>
     open(doc);
     announce(text);
   }
+}
+
+/** Brings back a log's table. The conversation on show stays, and may be one of its rows. */
+export async function reopenLog(file: File, { url, row, query, ticked }: Bookmark): Promise<void> {
+  const many = new Log(file, optionsToOpenWith(), url);
+  const isOpen = await opening(file.name, async () => {
+    if (!(await many.open())) throw new Error(`${file.name} is no longer a file of many rows.`);
+    await many.findCopies(current.value);
+    return true;
+  });
+  if (!isOpen) {
+    many.stop();
+    return;
+  }
+  batch(() => {
+    many.query.value = query;
+    many.row.value = row;
+    many.ticked.value = new Set(ticked);
+    showLog(many);
+  });
+  const isListed = () => (many.progress.value?.is_listed ?? false) || log.value !== many;
+  await many.reveal(row);
+  await until(isListed);
+  if (log.value === many && many.row.value === row) await many.reveal(row);
 }
 
 export const openText = (text: string) => openFile(new File([text], PASTED));
@@ -159,12 +198,17 @@ function readRow(from: Log, row: number) {
 }
 
 function docOfRow(from: Log, row: number, opened: Row): Doc {
-  const read = "draft" in opened ? opened.draft : { messages: [], options: options.value };
-  const doc = new Doc(draftOfRead(read), `${from.file.name}, row ${row + 1}`);
-  const how = "failure" in opened ? { failure: opened.failure } : { readAs: opened.read_as };
-  places.set(doc, { log: from, row, line: opened.line, ...how });
+  const read =
+    "draft" in opened
+      ? draftOfRead(opened.draft)
+      : newDraft([], { options: optionsToOpenWith(), json: opened.source, json_is_source: true });
+  const { name } = from.file;
+  const { line, digest } = opened;
+  const claim = { file: name, number: row, text: digest, messages: digestOfCards(read.messages) };
+  const doc = new Doc({ ...read, row: claim }, `${name}, row ${row + 1}`);
+  const how = "failure" in opened ? { failure: opened.failure } : { read_as: opened.read_as };
+  from.copies.note([[row, { line, digest, ...how }]]);
   if ("metadata" in opened) metadata.set(doc, opened.metadata);
-  from.remember(row, doc);
   return doc;
 }
 
@@ -175,9 +219,7 @@ export async function showRow(row: number): Promise<void> {
   if (doc) {
     reading?.abort();
   } else {
-    const opened = await opening(from.file.name, () => readRow(from, row)).catch(
-      (error: unknown) => ({ line: 0, failure: toFailure(error).message }),
-    );
+    const opened = await opening(from.file.name, () => readRow(from, row)).catch(complain);
     if (!opened) return;
     doc = docOfRow(from, row, opened);
   }
@@ -216,6 +258,7 @@ export async function stepRow(by: number): Promise<void> {
 export function closeDataset(): void {
   const isPreview = place.value && !current.value.isKept.value;
   closeLog();
+  forgetLog();
   if (isPreview) current.value = origin.value ?? anyDocument();
 }
 
@@ -224,4 +267,4 @@ export function closeDataset(): void {
  * with the user's edits. Null if no log is open. `log.value.chosen` counts them.
  */
 export const chosenRows = (signal?: AbortSignal): Promise<File> | null =>
-  log.value?.export("chosen", signal) ?? null;
+  log.value?.export("chosen", signal).then(({ file }) => file) ?? null;

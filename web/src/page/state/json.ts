@@ -9,7 +9,8 @@ import { current, draft } from "./store";
 const unread = computed(() => unreadJson(draft.value));
 
 export async function readJson({ doc, text }: { doc: Doc; text: string }): Promise<void> {
-  const { messages, ...rest } = await python.call("files.read", { text });
+  const is_source = doc.draft.peek().json_is_source;
+  const { messages, ...rest } = await python.call("files.read", { text, is_source });
   const before = doc.draft.peek();
   if (unreadJson(before) !== text) return;
   // Messages that did not change keep their cards, so that only the rest is rendered again.

@@ -2,6 +2,7 @@
 
 import { effect, signal } from "@preact/signals";
 import { describe } from "../../runtime/protocol";
+import { persist } from "../../storage";
 import { followLinkToFile } from "../logs/link";
 import * as database from "./database";
 import { Doc, documents, keptDocuments, loadDocument, loadDocuments, newId } from "./documents";
@@ -140,7 +141,7 @@ export async function startDocuments(): Promise<void> {
     const { id, isKept } = current.value;
     if (!isKept.value) return;
     // So that the browser does not clear them to make room. Only Chromium does not ask the user.
-    if ("userAgentData" in navigator) navigator.storage.persist().catch(() => undefined);
+    if ("userAgentData" in navigator) void persist();
     for (const area of ["sessionStorage", "localStorage"] as const)
       writeStored(area, SHOWN_KEY, id);
   });

@@ -57,6 +57,7 @@ export interface Question {
   /** The label of the button that says yes. */
   action: string;
   run: () => void;
+  decline?: () => void;
 }
 
 /** Asks before a step that cannot be undone. */

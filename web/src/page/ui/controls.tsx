@@ -2,7 +2,7 @@
 
 import { CircleAlert, CircleCheck, Info, TriangleAlert, type LucideIcon } from "lucide-preact";
 import { Component, h, type ComponentChildren, type FunctionComponent, type JSX } from "preact";
-import { useId, useState } from "preact/hooks";
+import { useId, useRef, useState } from "preact/hooks";
 
 type ButtonProps = Omit<JSX.IntrinsicElements["button"], "icon" | "label"> & {
   icon?: LucideIcon;
@@ -104,6 +104,10 @@ type SettledInputProps = Omit<InputProps, "onChange"> & { onChange: (text: strin
 export function SettledInput({ value, onChange, ...rest }: SettledInputProps) {
   const [typed, setTyped] = useState<string | null>(null);
   function settle(event: Event): void {
+    if (event instanceof KeyboardEvent && event.key === "Escape" && typed !== null) {
+      event.preventDefault();
+      setTyped(null);
+    }
     if (event instanceof KeyboardEvent && (event.key !== "Enter" || typed === null)) return;
     onChange((event.currentTarget as HTMLInputElement).value);
     setTyped(null);
@@ -115,6 +119,21 @@ export function SettledInput({ value, onChange, ...rest }: SettledInputProps) {
     onChange: settle,
     onKeyDown: settle,
   });
+}
+
+/** For a name that changes as it is typed. Escape brings back the one that it had. */
+export function NameInput({ onDone, ...props }: InputProps & { onDone?: () => void }) {
+  const before = useRef(props.value);
+  function onKeyDown(event: KeyboardEvent): void {
+    if (event.key !== "Enter" && event.key !== "Escape") return;
+    const isChanged = props.value !== before.current;
+    if (isChanged || onDone) event.preventDefault();
+    if (event.key === "Enter") before.current = props.value;
+    else if (isChanged) props.onChange(before.current);
+    onDone?.();
+  }
+  const remember = () => (before.current = props.value);
+  return <Input {...props} onFocus={remember} onKeyDown={onKeyDown} onBlur={onDone} />;
 }
 
 export function Checkbox(props: {
@@ -158,13 +177,20 @@ export function Verdict(props: { tone: "good" | "warning" | "note"; children: Co
 export const withCode = (text: string) =>
   text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? <code>{part}</code> : part));
 
+/** Escape presses it too: see ../shell/input.ts. */
+export function Cancel({ onClick }: { onClick: () => void }) {
+  return (
+    <Button look="outline" aria-keyshortcuts="Escape" onClick={onClick}>
+      Cancel
+    </Button>
+  );
+}
+
 export function Waiting({ onCancel, children }: { onCancel: () => void; children: string }) {
   return (
     <div class="row status">
       <p role="status">{children}</p>
-      <Button look="outline" onClick={onCancel}>
-        Cancel
-      </Button>
+      <Cancel onClick={onCancel} />
     </div>
   );
 }

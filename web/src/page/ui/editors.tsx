@@ -41,6 +41,8 @@ interface TextBoxProps {
   value: string;
   placeholder?: string;
   code?: boolean;
+  /** In a dialog, it takes the focus as that opens. */
+  autofocus?: boolean;
   onChange: (text: string) => void;
 }
 
@@ -66,6 +68,7 @@ export function TextBox({ code, ...props }: TextBoxProps) {
       class={code ? "code" : undefined}
       aria-label={props.label}
       placeholder={props.placeholder}
+      autofocus={props.autofocus}
       spellcheck={false}
       // For browsers without `field-sizing`.
       rows={Math.min(12, props.value.split("\n").length + Math.floor(props.value.length / 80))}

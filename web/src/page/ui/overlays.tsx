@@ -45,11 +45,15 @@ export function Confirmation() {
   const asked = question.value;
   if (!asked) return null;
   const close = () => (question.value = null);
+  function decline(): void {
+    close();
+    asked?.decline?.();
+  }
   return (
-    <Dialog title={asked.title} onClose={close}>
+    <Dialog title={asked.title} onClose={decline}>
       <p>{asked.text}</p>
       <div class="row actions">
-        <Button look="outline" onClick={close}>
+        <Button look="outline" onClick={decline}>
           Cancel
         </Button>
         <Button
@@ -68,13 +72,22 @@ export function Confirmation() {
 
 export interface MenuItem {
   label: string;
+  hint?: string;
   icon: LucideIcon;
   run: () => void;
+  disabled?: boolean;
+}
+
+interface MenuProps {
+  label: string;
+  icon: LucideIcon;
+  look?: "primary";
+  groups: MenuItem[][];
 }
 
 const MARGIN = 8;
 
-export function Menu(props: { label: string; icon: LucideIcon; groups: MenuItem[][] }) {
+export function Menu(props: MenuProps) {
   const id = useId();
   const ref = useRef<HTMLDivElement>(null);
 
@@ -84,11 +97,16 @@ export function Menu(props: { label: string; icon: LucideIcon; groups: MenuItem[
     if (!menu || !anchor || !menu.matches(":popover-open")) return;
     menu.style.top = `${anchor.bottom + MARGIN / 2}px`;
     menu.style.left = `${Math.max(MARGIN, anchor.right - menu.offsetWidth)}px`;
-    menu.querySelector("button")?.focus();
+    menu.querySelector<HTMLElement>("button:enabled")?.focus();
+  }
+
+  function choose(run: () => void): void {
+    ref.current?.hidePopover();
+    run();
   }
 
   function moveFocus(event: KeyboardEvent): void {
-    const buttons = [...(ref.current?.querySelectorAll("button") ?? [])];
+    const buttons = [...(ref.current?.querySelectorAll<HTMLButtonElement>("button:enabled") ?? [])];
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (!step) return;
     event.preventDefault();
@@ -99,14 +117,15 @@ export function Menu(props: { label: string; icon: LucideIcon; groups: MenuItem[
 
   return (
     <>
-      <Button icon={props.icon} label={props.label} popovertarget={id} />
+      <Button look={props.look} icon={props.icon} label={props.label} popovertarget={id} />
       <div ref={ref} id={id} class="menu" popover="auto" onToggle={place} onKeyDown={moveFocus}>
         {props.groups.map((items, group) => (
           <>
             {group > 0 && <hr />}
-            {items.map(({ label, icon, run }) => (
-              <Button key={label} icon={icon} popovertarget={id} onClick={run}>
+            {items.map(({ label, hint, icon, run, disabled }) => (
+              <Button key={label} icon={icon} aria-description={hint} disabled={disabled} onClick={() => choose(run)}>
                 {label}
+                {hint && <small aria-hidden>{hint}</small>}
               </Button>
             ))}
           </>

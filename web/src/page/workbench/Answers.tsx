@@ -2,14 +2,15 @@
 
 import { computed, signal } from "@preact/signals";
 import { count } from "../../format";
-import { PYTHON_TOOL, type Answer } from "../state/draft";
+import { PYTHON_TOOL, withKind, type Answer } from "../state/draft";
 import { recipientsIn } from "../state/messages";
 import { readNumber } from "../state/numbers";
 import { openCalls } from "../state/outline";
 import { cards, setWorkbench, workbench } from "../state/store";
-import { Field, Input, Segmented } from "../ui/controls";
+import { Button, Field, Input, Segmented } from "../ui/controls";
 import { TextBox } from "../ui/editors";
 import { Lazy } from "../ui/Lazy";
+import { allowedHost, HOST } from "./distribution";
 import { NUMBERS, type NumberName } from "./plan";
 
 const KINDS = { typed: "I type it", fixed: "Fixed result", python: "Python" };
@@ -28,7 +29,8 @@ const declared = computed(() => [
 
 /** A tool that has gone stays listed for as long as something is typed for it. */
 const toolNames = computed(() => {
-  const typed = Object.entries(workbench.value.answers).filter(([, { text }]) => text);
+  const typed = Object.entries(workbench.value.answers).filter(
+([, { text, others = {} }]) => text || Object.values(others).some(Boolean));
   return [...new Set([...declared.value, ...typed.map(([name]) => name)])];
 });
 
@@ -81,14 +83,17 @@ export function NumberField({ name }: { name: NumberName }) {
 }
 
 function PythonTool() {
-  const { packages } = BUILD.sandbox;
-  const names = Object.keys(packages).filter((name) => name !== "leather");
+  const isAllowed = allowedHost.value === HOST;
   return (
-    <p class="status">
-      <code>python</code> runs what the model writes, in a sandbox with no network. It can import{" "}
-      {names.join(", ")} and the standard library.
-      {!("matplotlib" in packages) && " A simple stand-in for matplotlib draws its plots."}
-    </p>
+    <div class="row status wraps">
+      <p>
+        <code>python</code> runs what the model writes, in a sandbox with no network. It has{" "}
+        {Object.keys(BUILD.sandbox.packages).join(", ")} and the standard library. The page fetches
+        others, such as pandas and matplotlib, from {HOST}
+        {isAllowed ? "." : ", and asks first."}
+      </p>
+      {isAllowed && <Button onClick={() => (allowedHost.value = "")}>Ask me first</Button>}
+    </div>
   );
 }
 
@@ -108,7 +113,7 @@ function ToolAnswer({ name }: { name: string }) {
           label={`How ${name} answers`}
           value={answer.kind}
           choices={KINDS}
-          onChange={(kind) => set({ kind })}
+          onChange={(kind) => set(withKind(answer, kind))}
         />
       </div>
       {answer.kind !== "typed" && (

@@ -15,6 +15,7 @@ import { announce, cards, current, setWorkbench, workbench } from "../state/stor
 import { complain } from "../state/view";
 import { Alert, Button, Field, Input, Select, Verdict, withCode } from "../ui/controls";
 import { TextBox } from "../ui/editors";
+import { Help } from "../ui/manual";
 import { pickFiles } from "../ui/transfer";
 import { NumberField } from "./Answers";
 import * as state from "./evaluation";
@@ -32,14 +33,15 @@ const CHECKS: Record<CheckKind, [label: string, hint: string]> = {
   matches: ["Answer matches", "a regular expression"],
   not_matches: ["Answer does not match", "a regular expression"],
   python: ["Python is true", "len(answer) < 200 and len(calls) == 1"],
+  correct: ["Is the row's own answer", "needs no value"],
 };
 const CHECK_LABELS = Object.fromEntries(
   Object.entries(CHECKS).map(([k, [label]]) => [k, label]),
 ) as Record<CheckKind, string>;
 
 export function Evaluate() {
-  const { id } = current.value;
-  useEffect(() => void state.loadEvaluation(id), [id]);
+  const doc = current.value;
+  useEffect(() => void state.loadEvaluation(doc), [doc]);
   const shown = state.evaluation.value;
   return (
     <>
@@ -48,7 +50,7 @@ export function Evaluate() {
         <CodeOfFile />
         <Variants />
         <Checks />
-        <Actions key={id} />
+        <Actions key={doc.id} />
         {refusal.value && <Alert>{withCode(refusal.value)}</Alert>}
       </section>
       {shown && <Results key={shown.time} evaluation={shown} />}
@@ -237,7 +239,7 @@ function commandFor({ runs_code }: ExportedSuite): string {
 function Actions() {
   const [exported, setExported] = useState<ExportedSuite | null>(null);
   const shown = state.evaluation.value;
-  const isUnfinished = shown && shown.results.length < shown.total;
+  const isUnfinished = shown && (shown.results.length < shown.total || shown.totals.some(([, { errors }]) => errors));
   function exportIt(): void {
     refusal.value = null;
     state.exportSuite().then(setExported, (e: unknown) => (refusal.value = toFailure(e).message));
@@ -247,6 +249,7 @@ function Actions() {
       <div class="row wraps ends">
         <NumberField name="runs" />
         <span class="spacer" />
+        <Help on="evaluations" place="evaluation" />
         <Button look="outline" icon={Download} onClick={exportIt}>
           Export for CI
         </Button>
@@ -256,7 +259,7 @@ function Actions() {
           </Button>
         )}
         <Button
-          look="primary"
+          look="outline"
           icon={running.value ? Square : FlaskConical}
           onClick={() => (running.value ? stop() : void state.evaluate(false))}
         >

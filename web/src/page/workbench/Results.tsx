@@ -1,14 +1,15 @@
 // An evaluation's pass rates, and its replies side by side.
 
 import { useSignal } from "@preact/signals";
-import { Check, ChevronLeft, ChevronRight, Download, X } from "lucide-preact";
+import { Check, ChevronLeft, ChevronRight, Download, History, X } from "lucide-preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { count, formatNumber, formatTime } from "../../format";
 import type { MarkedCard } from "../../runtime/messages";
 import { HeaderFields } from "../debug/ReadingView";
+import { describeSettings } from "../run/settings";
 import { python, useQuery } from "../state/python";
 import { Alert, Button, Checkbox, Verdict } from "../ui/controls";
-import { downloadResults, isEvaluating, madeWith } from "./evaluation";
+import { downloadResults, earlierEvaluation, isEvaluating, madeWith, swapWithEarlier } from "./evaluation";
 import type { Evaluation, Rate, Result } from "./evaluation";
 
 const RUNS_SIDE_BY_SIDE = 3;
@@ -21,6 +22,7 @@ const VERDICTS = {
 };
 const ENDINGS: Record<string, string> = {
   length: "Reached the token limit",
+  unusable: "Wrote no usable reply",
   max_steps: "Reached the step limit",
   tool_calls: "Ended at a call with no answer",
 };
@@ -28,7 +30,7 @@ const ENDINGS: Record<string, string> = {
 const percent = (share: number) => `${Math.round(100 * share)}%`;
 
 export function Results({ evaluation }: { evaluation: Evaluation }) {
-  const { results, total, model, file, notes } = evaluation;
+  const { results, total, model, source, sampling, file, notes } = evaluation;
   const isLive = isEvaluating.value;
   const section = useRef<HTMLElement>(null);
   // The form fills the screen, so new results would begin below it.
@@ -42,18 +44,23 @@ export function Results({ evaluation }: { evaluation: Evaluation }) {
         <span class="status" role="status">
           {formatNumber(results.length)} of {count(total, "run")}
         </span>
-        <span class="status clipped">
-          {[model, file, formatTime(evaluation.time)].filter(Boolean).join(" · ")}
-        </span>
         <span class="spacer" />
+        {earlierEvaluation.value && !isLive && (
+          <Button icon={History} onClick={swapWithEarlier}>
+            Those of {formatTime(earlierEvaluation.value.time)}
+          </Button>
+        )}
         <Button
           icon={Download}
           label="Download the results"
           onClick={() => downloadResults(evaluation)}
         />
       </div>
+      <p class="status">
+        {[model, source, describeSettings(sampling ?? {}), file, formatTime(evaluation.time)].filter(Boolean).join(" · ")}
+      </p>
       {isLive && <progress aria-label="Runs" value={results.length} max={total} />}
-      {evaluation.made_with !== madeWith.value && (
+      {evaluation.made_with && evaluation.made_with !== madeWith.value && (
         <Verdict tone="warning">
           The conversation or its settings have changed since these runs.
         </Verdict>
@@ -80,7 +87,7 @@ function Rates({ totals }: Pick<Evaluation, "totals">) {
     <tr key={title}>
       <th scope="row">{code ? <code>{title}</code> : title}</th>
       {totals.map(([name, of]) => (
-        <td key={name}>{of.runs > 0 && cell(of)}</td>
+        <td key={name}>{(of.runs > 0 || Boolean(of.errors)) && cell(of)}</td>
       ))}
     </tr>
   );
@@ -117,6 +124,7 @@ function Rates({ totals }: Pick<Evaluation, "totals">) {
             .map((name) =>
               row(name, (of) => of.checks[name] && <RateBar rate={of.checks[name]} />, true),
             )}
+          {totals.some(([, { errors }]) => errors) && row("Server errors, not counted", (of) => of.errors)}
           {row("Tokens a run", (of) => of.mean_tokens)}
           {row("Seconds a run", (of) => of.mean_seconds.toFixed(2))}
           {row("Repairs", repairs)}

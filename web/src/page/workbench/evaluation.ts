@@ -6,20 +6,20 @@ import type { EventOf } from "../../runtime/client";
 import type { CodeInFile, EvaluationPlan, ExportedSuite } from "../../runtime/messages";
 import { describe } from "../../runtime/protocol";
 import { exclusively, findModel } from "../run/runner";
-import { samplingOf } from "../run/settings";
+import { Sampling, samplingOf } from "../run/settings";
 import * as database from "../state/database";
-import { evaluationKey, type Doc } from "../state/documents";
+import { earlierEvaluationKey, evaluationKey, type Doc } from "../state/documents";
 import { toMessage, type Draft } from "../state/draft";
+import * as keptFiles from "../state/kept-files";
 import { checkedDraft } from "../state/prompt";
 import { python, unlessAborted } from "../state/python";
 import { current, draft } from "../state/store";
-import { toast } from "../state/view";
 import { download } from "../ui/transfer";
 import { numberIn, startOf, toolsPlan, variantsPlan } from "./plan";
 import { jobRunner } from "./sandbox";
 
 const DRAW_MS = 200;
-const SAVE_MS = 5000;
+const SAVE_MS = 2000;
 
 const Rate = v.object({
   passed: v.number(),
@@ -31,6 +31,8 @@ const Totals = v.object({
   ...Rate.entries,
   against_first: v.nullable(v.picklist(["better", "worse", "unclear"])),
   checks: v.record(v.string(), Rate),
+  /** Runs in which the server failed. They count neither way. */
+  errors: v.optional(v.number()),
   mean_tokens: v.number(),
   mean_seconds: v.number(),
   repairs: v.record(v.string(), v.number()),
@@ -54,9 +56,15 @@ const Evaluation = v.object({
   version: v.literal(1),
   time: v.number(),
   model: v.string(),
+  /** The server's address, or where a model in the browser came from. */
+  source: v.optional(v.nullable(v.string())),
+  sampling: v.optional(Sampling),
   /** The file whose rows were run, if any. */
   file: v.nullable(v.string()),
-  /** The messages and settings that it was made with, to tell when they have changed. */
+  /**
+   * The messages and settings that it was made with, to tell when they have changed. Empty for
+   * results that were opened from a file.
+   */
   made_with: v.string(),
   total: v.number(),
   notes: v.array(v.string()),
@@ -67,9 +75,13 @@ export type Rate = v.InferOutput<typeof Rate>;
 export type Result = v.InferOutput<typeof Result>;
 export type Evaluation = v.InferOutput<typeof Evaluation>;
 
-/** The last evaluation of each document that has been on show. */
+/** Those that have been loaded or made, by the keys that they are stored under. */
 const evaluations = signal(new Map<string, Evaluation>());
-export const evaluation = computed(() => evaluations.value.get(current.value.id));
+export const evaluation = computed(() => evaluations.value.get(evaluationKey(current.value.id)));
+/** The one whose place that took. */
+export const earlierEvaluation = computed(() =>
+  evaluations.value.get(earlierEvaluationKey(current.value.id)),
+);
 export const isEvaluating = signal(false);
 
 interface FileOfRows {
@@ -82,9 +94,14 @@ interface FileOfRows {
 const filesOfRows = signal(new Map<Doc, FileOfRows>());
 export const chosenFile = computed(() => filesOfRows.value.get(current.value));
 
-export async function chooseFile(rows: File | Promise<File>): Promise<void> {
-  const doc = current.value;
+export async function chooseFile(rows: File | Promise<File>, doc = current.value): Promise<void> {
   const file = await rows;
+  await useRows(doc, file);
+  doc.keep();
+  await keptFiles.keepFile(evaluationKey(doc.id), file);
+}
+
+async function useRows(doc: Doc, file: File): Promise<void> {
   const files = new Map([[file.name, file]]);
   const code = await python.call("workbench.code_in_file", {}, { files });
   filesOfRows.value = new Map(filesOfRows.value).set(doc, { file, code });
@@ -94,14 +111,51 @@ export function forgetFile(): void {
   const others = new Map(filesOfRows.value);
   others.delete(current.value);
   filesOfRows.value = others;
+  void keptFiles.forgetFile(evaluationKey(current.value.id));
 }
 
-const show = (id: string, shown: Evaluation) =>
-  (evaluations.value = new Map(evaluations.peek()).set(id, shown));
+const show = (key: string, shown: Evaluation) =>
+  (evaluations.value = new Map(evaluations.peek()).set(key, shown));
 
-export async function loadEvaluation(id: string): Promise<void> {
-  const stored = await database.load(evaluationKey(id));
-  if (v.is(Evaluation, stored) && !evaluations.peek().has(id)) show(id, stored);
+function keep(key: string, kept: Evaluation): void {
+  show(key, kept);
+  database.save(key, () => kept);
+}
+
+export const keepEvaluation = (doc: Doc, kept: Evaluation) => keep(evaluationKey(doc.id), kept);
+
+async function load(key: string): Promise<void> {
+  const before = evaluations.peek().get(key);
+  const stored = await database.load(key);
+  if (v.is(Evaluation, stored) && evaluations.peek().get(key) === before) show(key, stored);
+}
+
+const loading = new Map<Doc, Promise<unknown>>();
+
+/** Brings back a document's results, and the file whose rows it runs. */
+export function loadEvaluation(doc: Doc): Promise<unknown> {
+  const keys = [evaluationKey(doc.id), earlierEvaluationKey(doc.id)];
+  async function loadRows(): Promise<void> {
+    const file = await keptFiles.loadFile(evaluationKey(doc.id));
+    if (file && !filesOfRows.peek().has(doc)) await useRows(doc, file);
+  }
+  const missing = keys.filter((key) => !evaluations.peek().has(key));
+  const all = loading.get(doc) ?? Promise.allSettled([...missing.map(load), loadRows()]);
+  loading.set(doc, all);
+  return all;
+}
+
+database.onOutsideChange((key) => {
+  const keysOf = ({ id }: Doc) => [evaluationKey(id), earlierEvaluationKey(id)];
+  if ([...loading.keys()].flatMap(keysOf).includes(key)) void load(key);
+});
+
+export function swapWithEarlier(): void {
+  const { id } = current.value;
+  if (!evaluation.value || !earlierEvaluation.value) return;
+  const shown = evaluation.value;
+  keep(evaluationKey(id), earlierEvaluation.value);
+  keep(earlierEvaluationKey(id), shown);
 }
 
 /** The messages and settings of a draft that decide an evaluation's results. */
@@ -113,6 +167,7 @@ export const madeWith = computed(() => fingerprintOf(draft.value));
 
 /** What Python is to run for a document, and the fingerprint of that. */
 async function planOf(doc: Doc, signal: AbortSignal) {
+  await loadEvaluation(doc);
   const file = filesOfRows.value.get(doc)?.file;
   const sampling = await samplingOf(doc, signal);
   const checked = await checkedDraft(doc, signal);
@@ -135,32 +190,63 @@ async function planOf(doc: Doc, signal: AbortSignal) {
   return { plan, files, file: file?.name ?? null, made_with: fingerprintOf(checked) };
 }
 
-/** `resume` takes over each finished run whose row, variant and model are still the same. */
+/** Saves the runs that have finished, as the page goes away. */
+let saveNow: (() => void) | undefined;
+database.onLeaving(() => saveNow?.());
+
+/** One pass rate must not come from two things. Throws how `next` differs from `earlier`. */
+function checkIsTheSame(earlier: Evaluation, next: Evaluation): void {
+  const remedy = "Go back to that to go on, or start the runs anew.";
+  if (earlier.file !== next.file) {
+    const subject = earlier.file ? `the rows of ${earlier.file}` : "the conversation itself";
+    throw new Error(`These runs were made on ${subject}. ${remedy}`);
+  }
+  const isElsewhere = earlier.source !== undefined && earlier.source !== next.source;
+  if (isElsewhere || earlier.model !== next.model) {
+    const where = earlier.source ? ` at ${earlier.source}` : "";
+    throw new Error(`These runs were made by ${earlier.model}${where}. ${remedy}`);
+  }
+}
+
+/** `resume` takes over each finished run whose row and variant are still the same. */
 export const evaluate = (resume: boolean) =>
   exclusively(async (doc, signal) => {
-    const earlier = evaluations.value.get(doc.id);
     const { plan, files, file, made_with } = await planOf(doc, signal);
-    if (resume && earlier && earlier.file !== file) {
-      const subject = earlier.file ? `the rows of ${earlier.file}` : "the conversation itself";
-      throw new Error(`These runs were made on ${subject}. Choose that again to go on.`);
-    }
-    const done = resume ? (earlier?.results ?? []) : [];
+    const earlier = evaluations.value.get(evaluationKey(doc.id));
     const found = await findModel(signal);
     if (!found) return;
-    const empty = { total: 0, notes: [], results: [], totals: [] };
-    const time = Date.now();
-    const state: Evaluation = { version: 1, time, model: found.model, file, made_with, ...empty };
-    let [drawn, saved] = [0, time];
+    const state: Evaluation = {
+      version: 1,
+      time: Date.now(),
+      model: found.model,
+      source: found.source,
+      sampling: plan.sampling,
+      file,
+      made_with,
+      total: 0,
+      notes: [],
+      results: [],
+      totals: [],
+    };
+    if (resume && earlier) checkIsTheSame(earlier, state);
+    const done = resume ? (earlier?.results ?? []) : [];
+    // Runs of other settings are not taken over, so they are kept beside the new ones.
+    const replaces = earlier && !(resume && earlier.made_with === made_with);
+
+    let drawn = 0;
+    let saved = 0;
     // The last evaluation stays until this one has got as far.
-    function draw(isLast = false): void {
-      if (state.results.length <= drawn || state.results.length < done.length) return;
-      drawn = state.results.length;
+    function draw(mustSave = false): void {
+      const count = state.results.length;
+      if (!count || count < done.length || (count === drawn && !mustSave)) return;
+      if (replaces && !drawn) keep(earlierEvaluationKey(doc.id), earlier);
+      drawn = count;
       const now = { ...state, results: [...state.results] };
-      show(doc.id, now);
-      if (!isLast && Date.now() - saved < SAVE_MS) return;
-      saved = Date.now();
-      database.save(evaluationKey(doc.id), () => now);
+      const isDue = mustSave || Date.now() - saved > SAVE_MS;
+      if (isDue) saved = Date.now();
+      (isDue ? keep : show)(evaluationKey(doc.id), now);
     }
+    saveNow = () => draw(true);
     const runJob = jobRunner(doc, signal);
     function onEvent(event: EventOf<"workbench.evaluate">): void {
       if ("ticket" in event) runJob(event);
@@ -182,20 +268,11 @@ export const evaluate = (resume: boolean) =>
       throw new Error(describe(error) + kept, { cause: error });
     } finally {
       clearInterval(timer);
-      drawn = 0;
       draw(true);
+      saveNow = undefined;
       isEvaluating.value = false;
-      if (earlier && !resume && drawn) offerBack(doc.id, earlier);
     }
   });
-
-function offerBack(id: string, earlier: Evaluation): void {
-  function run(): void {
-    show(id, earlier);
-    database.save(evaluationKey(id), () => earlier);
-  }
-  toast.value = { text: "These results replace the last ones.", action: { label: "Undo", run } };
-}
 
 export async function exportSuite(): Promise<ExportedSuite> {
   const { plan, files } = await planOf(current.value, new AbortController().signal);

@@ -7,19 +7,21 @@
 import { signal } from "@preact/signals";
 import * as v from "valibot";
 import type { SandboxJob, SandboxOutcome } from "../../runtime/messages";
-import type { ToSandbox } from "../../sandbox/protocol";
+import { describe } from "../../runtime/protocol";
+import { PACKAGE_FOLDER, PACKAGE_LIST, type Package, type Packages, type ToSandbox } from "../../sandbox/protocol";
 import type { Doc } from "../state/documents";
 import { python, site, unlessAborted } from "../state/python";
+import * as distribution from "./distribution";
+import { modulesIn, packagesFor, providerOf } from "./imports";
 
 const START_SECONDS = 120;
 const MAX_RESULT_CHARACTERS = 16_000_000;
 
-const { worker, frame: frameScript, frameHash, folder, packages } = BUILD.sandbox;
+const { worker, frame: frameScript, frameHash, folder, packages: bundled } = BUILD.sandbox;
 const POLICY = `default-src 'none'; script-src '${frameHash}' blob: 'wasm-unsafe-eval'; worker-src blob:`;
 const PYODIDE = ["pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "pyodide-lock.json"];
 const FILES = new Set([
   ...[...PYODIDE, "python_stdlib.zip"].map((name) => `${BUILD.pyodide}/${name}`),
-  ...Object.values(packages).map(({ file_name }) => `${folder}/${file_name}`),
   BUILD.wheel,
   BUILD.later,
 ]);
@@ -48,9 +50,29 @@ class Sandbox {
   private readonly channel = new MessageChannel();
   /** Each file is handed over once, so that asking for files can carry no message to the host. */
   private readonly unsent = new Set(FILES);
+  /** Files that the page has fetched for it, by the names that it asks for. */
+  private readonly provided = new Map<string, ArrayBuffer>();
+  private readonly fetched = new Set<string>();
   private settle: (outcome: SandboxOutcome) => void = () => undefined;
   /** When the time limit of its latest call runs out, as `performance.now` counts. */
   deadline = 0;
+
+  /** `packages` are the site's own, or else the distribution's. The two are never mixed. */
+  constructor(readonly packages: Packages) {
+    this.provided.set(PACKAGE_LIST, new TextEncoder().encode(JSON.stringify(packages)).buffer);
+  }
+
+  /** Downloads those that it lacks, so that the download is no part of the code's time. */
+  async provide(needed: Package[], signal: AbortSignal): Promise<void> {
+    for (const wanted of needed.filter(({ name }) => !this.fetched.has(name))) {
+      activity.value = `Fetching ${wanted.name}…`;
+      const bytes = Object.values(bundled).includes(wanted)
+        ? await (await download(`${folder}/${wanted.file_name}`)).arrayBuffer()
+        : await distribution.fetchPackage(wanted, signal);
+      this.provided.set(PACKAGE_FOLDER + wanted.file_name, bytes);
+      this.fetched.add(wanted.name);
+    }
+  }
 
   start(): Promise<SandboxOutcome> {
     const { frame, channel } = this;
@@ -67,9 +89,9 @@ class Sandbox {
     return this.next(START_SECONDS);
   }
 
-  perform({ job, seconds }: SandboxJob): Promise<SandboxOutcome> {
+  perform({ job, seconds }: SandboxJob, needed: Package[]): Promise<SandboxOutcome> {
     this.deadline = performance.now() + seconds * 1000;
-    this.send({ job });
+    this.send({ job, packages: needed.map(({ name }) => name) });
     return this.next(seconds);
   }
 
@@ -100,7 +122,9 @@ class Sandbox {
 
   private async handOver(file: string): Promise<void> {
     try {
-      const data = this.unsent.delete(file) ? await (await download(file)).arrayBuffer() : null;
+      let data = this.provided.get(file) ?? null;
+      this.provided.delete(file);
+      if (this.unsent.delete(file)) data = await (await download(file)).arrayBuffer();
       this.send({ file, data });
     } catch (error) {
       this.settle({ unstarted: String(error) });
@@ -129,19 +153,44 @@ function closeAtDeadline(): void {
   expiry = setTimeout(closeAll, deadline - performance.now());
 }
 
-async function perform(job: SandboxJob): Promise<SandboxOutcome> {
+/** The work in which the user has said no to a download, so that it is not asked again. */
+const declined = new WeakSet<AbortSignal>();
+
+/** The list that a sandbox needs for these modules, where it now has `present`. */
+async function listFor(modules: string[], present: Packages, signal: AbortSignal) {
+  const lacking = modules.filter((module) => !providerOf(module, bundled));
+  if (present === bundled && !lacking.length) return bundled;
+  const offered = await distribution.listPackages();
+  const asked = lacking.filter((module) => providerOf(module, offered));
+  if (present === bundled && !asked.length) return bundled;
+  if (declined.has(signal)) return present;
+  if (await distribution.mayFetch(packagesFor(modules, offered), asked, signal)) {
+    return present === bundled ? { ...bundled, ...offered } : present;
+  }
+  declined.add(signal);
+  return bundled;
+}
+
+async function perform(job: SandboxJob, signal: AbortSignal): Promise<SandboxOutcome> {
+  const { code, check } = JSON.parse(job.job) as { code?: string; check?: string };
+  const modules = modulesIn(code ?? check ?? "", bundled);
   let sandbox = sandboxes.get(job.sandbox);
-  if (!sandbox) {
+  const packages = await listFor(modules, sandbox?.packages ?? bundled, signal);
+  if (sandbox?.packages !== packages) {
+    // Python brings the variables back, by running the earlier cells again.
+    close(job.sandbox);
     activity.value = "Starting the sandbox…";
-    sandbox = new Sandbox();
+    sandbox = new Sandbox(packages);
     sandboxes.set(job.sandbox, sandbox);
     const started = await sandbox.start();
     if (!("result" in started)) {
       return { unstarted: "late" in started ? "it did not answer" : Object.values(started).join() };
     }
   }
+  const needed = packagesFor(modules, packages);
+  await sandbox.provide(needed, signal);
   activity.value = "Running Python in the sandbox…";
-  return sandbox.perform(job);
+  return sandbox.perform(job, needed);
 }
 
 /** Runs the jobs that a call to Python emits for `doc`. `signal` is aborted when that work ends. */
@@ -150,8 +199,9 @@ export function jobRunner(doc: Doc, signal: AbortSignal): (job: SandboxJob) => v
   if (owner !== doc) closeAll();
   owner = doc;
   signal.addEventListener("abort", closeAtDeadline);
+  const unstarted = (error: unknown): SandboxOutcome => ({ unstarted: describe(error) });
   return (job) =>
-    void unlessAborted(perform(job), signal)
+    void unlessAborted(perform(job, signal).catch(unstarted), signal)
       .then((outcome) => {
         if (!("result" in outcome)) close(job.sandbox);
         return python.call("sandbox.settle", { ticket: job.ticket, outcome });

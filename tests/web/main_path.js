@@ -2,11 +2,17 @@
 
 import { all, field, frame, report, shows, textOf, type, until } from "./stage.js";
 
+function isClipped(input) {
+  input.scrollLeft = 1000;
+  return input.scrollLeft > 1;
+}
+
 async function play() {
   await shows(".prompt", "<|start|>assistant");
-  await type("[aria-label='Text of message 3']", "Typed in Firefox 🦊");
-  await shows(".prompt", "Typed in Firefox 🦊");
+  await type("[aria-label='Text of message 3']", "Typed elsewhere 🦊");
+  await shows(".prompt", "Typed elsewhere 🦊");
   const prompt = textOf(".prompt");
+  const clippedFields = all(".chip input").filter(isClipped).map(({ value }) => value);
 
   (await field("#tab-parse")).click();
   await type("[aria-label='Model output']", "<|channel|>final?<|message|>Mended.<|return|>");
@@ -27,7 +33,7 @@ async function play() {
   (await field("[aria-label='Edit as'] label:last-child input")).click();
   const editor = await field(".json-view .editor");
   await until("the JSON editor", () => editor.shadowRoot?.textContent.includes('"messages"'));
-  return { prompt, answer, link, ...(await visitAgain()) };
+  return { prompt, clippedFields, answer, link, ...(await visitAgain()) };
 }
 
 async function visitAgain() {
@@ -49,9 +55,9 @@ async function visitAgain() {
     frame.contentWindow.location.reload();
   });
   (await field("[aria-label='Edit as'] label:first-child input")).click();
-  await type("[aria-label='Text of message 3']", "Back in Firefox");
+  await type("[aria-label='Text of message 3']", "Back elsewhere");
   (await field("#tab-prompt")).click();
-  await shows(".prompt", "Back in Firefox");
+  await shows(".prompt", "Back elsewhere");
   return { laterPrompt: textOf(".prompt") };
 }
 

@@ -1,7 +1,10 @@
-"""Plays a script on the page in a stock Firefox, which Playwright cannot drive."""
+"""Plays a script on the page in a stock Firefox or WebKit, which Playwright cannot drive."""
 
 import json
+import os
 import queue
+import shutil
+import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,3 +54,24 @@ def play_in_firefox(host, profile):
             return host.results.get(timeout=300)
         finally:
             process.terminate()
+
+
+def play_in_webkit(host, home):
+    """The same in WebKitGTK, which is Safari's engine. It needs a display, so it gets Xvfb's."""
+    installed = sorted(Path("/usr/lib").glob("*/webkit*/MiniBrowser"))
+    webkit = require(os.environ.get("HARMONY_WEBKIT") or next(iter(installed), None), "WebKitGTK")
+    xvfb = require(shutil.which("xvfb-run"), "xvfb-run")
+    command = [xvfb, "-a", "-s", "-screen 0 1400x1500x24", webkit, "--geometry=1400x1500"]
+    environment = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(home),
+        "WEBKIT_DISABLE_COMPOSITING_MODE": "1",
+    }
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(
+        [*command, host.stage_url], env=environment, start_new_session=True, **quiet
+    ) as process:
+        try:
+            return host.results.get(timeout=300)
+        finally:
+            os.killpg(process.pid, signal.SIGTERM)
