@@ -115,9 +115,12 @@ const page = await bundle(
 const pageAssets = listed("assets");
 page["src/page/logo.svg"] = pageAssets.find((file) => file.endsWith(".svg"));
 const html = fs.readFileSync("index.html", "utf8").replace(/src\/page\/[^"]+/g, (s) => page[s]);
-fs.writeFileSync(path.join(site, "index.html"), html
-  .replace("sha256-of-the-frame", frameHash)
-  .replace("url-of-the-distribution", facts.sandbox.distribution.url));
+fs.writeFileSync(
+  path.join(site, "index.html"),
+  html
+    .replace("sha256-of-the-frame", frameHash)
+    .replace("url-of-the-distribution", facts.sandbox.distribution.url),
+);
 const logo = page["src/page/logo.svg"];
 writeManual(manual, path.join(site, "manual"), { styles: page[manualStyles], logo });
 

@@ -25,7 +25,10 @@ PATIENCE_MS = 1_800_000
 WATCH_TABLE = """
 const click = HTMLInputElement.prototype.click;
 HTMLInputElement.prototype.click = function () {
-    this.addEventListener("input", () => { window.given = performance.now(); });
+    this.addEventListener("input", () => {
+        window.given = performance.now();
+        window.file = this.files[0];
+    });
     click.call(this);
 };
 new MutationObserver((_, observer) => {
@@ -33,6 +36,38 @@ new MutationObserver((_, observer) => {
     observer.disconnect();
     requestAnimationFrame(() => { window.firstRows = performance.now() - given; });
 }).observe(document, { childList: true, subtree: true });
+new MutationObserver(() => {
+    const count = document.querySelector("[data-testid=row-count]")?.textContent;
+    if (count?.endsWith(" rows")) window.allRows ??= performance.now() - given;
+}).observe(document, { childList: true, subtree: true, characterData: true });
+"""
+COUNT_LINES = """async () => {
+    const began = performance.now();
+    let lines = 0;
+    for await (const bytes of file.stream()) {
+        for (let at = bytes.indexOf(10); at >= 0; at = bytes.indexOf(10, at + 1)) lines++;
+    }
+    return [lines, performance.now() - began];
+}"""
+# The least that measuring takes. It gives the seconds for a sample of the rows.
+PARSE_AND_TOKENISE = """
+import json, time, harmony
+encoding = await harmony.load_harmony_encoding("HarmonyGptOss")
+
+def texts_in(value):
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
+
+async def handle(text):
+    lines = [line for line in text.splitlines() if line.endswith("}")]
+    began = time.perf_counter()
+    for line in lines:
+        for part in texts_in(json.loads(line)):
+            encoding.encode(part, disallowed_special=())
+    return json.dumps(time.perf_counter() - began)
 """
 
 
@@ -47,26 +82,38 @@ def measure(bench: Bench) -> Iterator[str]:
             app, _ = _open(bench, page, few)
             _wait_until_measured(app)
             small = _memory(page), f"{_size(few)}, measured whole"
-        yield from _measure_file(bench, plain, small, to_the_end=True)
-        yield from _measure_file(bench, packed, small, to_the_end=False)
+        yield from _measure_beside_peers(bench, plain, few)
+        yield from _measure_file(bench, plain, small)
+        yield from _measure_file(bench, packed, small)
 
 
-def _measure_file(
-    bench: Bench, file: Path, small: tuple[float, str], to_the_end: bool
-) -> Iterator[str]:
+def _measure_beside_peers(bench: Bench, file: Path, few: Path) -> Iterator[str]:
+    with bench.new_browser(service_workers="block") as page:
+        peer = bench.python_worker(page, PARSE_AND_TOKENISE)
+        least = peer(few.read_text(encoding="utf-8")) * ROWS / FEW_ROWS
+    with bench.new_browser(service_workers="block") as page:
+        app, _ = _open(bench, page, file)
+        found = page.wait_for_function("() => window.allRows").json_value() / 1000
+        _wait_until_measured(app)
+        measured = page.evaluate("performance.now() - given") / 1000
+        lines, milliseconds = page.evaluate(COUNT_LINES)
+    assert lines == ROWS
+    counted = milliseconds / 1000
+    beside = f"{counted:.2f} s, JavaScript counting its lines"
+    yield row(f"all rows of {_size(file)} found", f"{found:.2f} s", beside, found / counted, "≤ 3")
+    beside = f"{least:.0f} s, parsing and tokenising in the same Pyodide"
+    yield row("all measured and linted", f"{measured:.0f} s", beside, measured / least, "≤ 2")
+
+
+def _measure_file(bench: Bench, file: Path, small: tuple[float, str]) -> Iterator[str]:
     what = f"{ROWS:,} rows in {_size(file)}" + " of gzip" * (file.suffix == ".gz")
     with bench.new_browser(service_workers="block") as page:
         app, first = _open(bench, page, file)
-        began = time.perf_counter() - first / 1000
         yield row(f"first rows of {what}", f"{first:.0f} ms", "1 second", first / 1000, "≤ 1")
         page.get_by_test_id("row-count").get_by_text(re.compile(r"\d,\d{3} rows")).wait_for()
         busy = _type(app)
         count = page.get_by_test_id("row-count")
         expect(count).to_have_text(f"{ROWS:,} rows", timeout=PATIENCE_MS)
-        yield row("all its rows found", f"{time.perf_counter() - began:.0f} s")
-        if to_the_end:
-            _wait_until_measured(app)
-            yield row("all its rows measured", f"{time.perf_counter() - began:.0f} s")
         began = time.perf_counter()
         app.field("Search the rows").fill(f"chat-{ROWS - 1}")
         expect(count).to_have_text(f"1 of {ROWS:,} rows", timeout=PATIENCE_MS)

@@ -4,6 +4,8 @@ import gzip
 from collections.abc import Iterator
 from statistics import median
 
+from playwright.sync_api import Page
+
 from benchmarks.browser.bench import ROUNDS, Bench, row
 from harmony.site.wheel import LATER_NAME
 from tests.web.hosting import SUB_PATH, not_found
@@ -53,22 +55,21 @@ def measure(bench: Bench) -> Iterator[str]:
     host = bench.host
     host.page("stock.js", STOCK_WORKER, "text/javascript")
     stock_url = host.page("stock.html", STOCK_PAGE)
-    stock, first, later = [], [], []
+    stock, stock_later, first, later = [], [], [], []
     for _ in range(ROUNDS):
         with bench.new_browser() as page:
             page.goto(stock_url, wait_until="commit")
             stock.append(page.wait_for_function("() => window.booted").json_value())
+            page = _in_another_tab(page)
+            page.goto(stock_url, wait_until="commit")
+            stock_later.append(page.wait_for_function("() => window.booted").json_value())
         with bench.new_browser() as page:
             page.add_init_script(WATCH)
             page.goto(host.url)
             first.append(page.evaluate("times")[1])
             page.get_by_label("Text of message 3").fill("A draft")
             wait_for_snapshot(page)
-            # Another tab, so that nothing of the first one's process is left.
-            context = page.context
-            page.close()
-            page = context.new_page()
-            page.wait_for_timeout(1000)
+            page = _in_another_tab(page)
             page.add_init_script(WATCH + EDIT)
             page.goto(host.url)
             later.append([page.evaluate("times")[0], page.evaluate("edited")])
@@ -79,11 +80,22 @@ def measure(bench: Bench) -> Iterator[str]:
     editable, rendered = (median(times) for times in zip(*later, strict=True))
     yield row("later visit, to an editable draft", f"{editable:,.0f} ms")
     measured = "later visit, to a prompt that follows an edit"
-    yield row(measured, f"{rendered:,.0f} ms", beside, rendered / theirs, "≤ 0.3")
+    theirs = median(stock_later)
+    beside = f"{theirs:,.0f} ms, a later visit to stock Pyodide"
+    yield row(measured, f"{rendered:,.0f} ms", beside, rendered / theirs, "≤ 0.35")
 
     size = _bytes_before_the_first_prompt(bench)
     measured = "gzipped bytes before the first prompt, beyond Pyodide"
     yield row(measured, f"{size / 1e6:.2f} MB", "1.8 MB, the budget", size / MAX_BYTES, "≤ 1")
+
+
+def _in_another_tab(page: Page) -> Page:
+    """The browser's caches stay, and nothing of the first tab's process does."""
+    context = page.context
+    page.close()
+    page = context.new_page()
+    page.wait_for_timeout(1000)
+    return page
 
 
 def _bytes_before_the_first_prompt(bench: Bench) -> int:

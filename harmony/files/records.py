@@ -18,13 +18,13 @@ from harmony.nesting import check_text_depth, is_json, load_json
 REQUEST_LOG_KEY = "harmony_log"
 
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab or line break in a string is plain enough.
-_PADDING = " \t\r\n\ufeff\x1a\x1e"
+PADDING = " \t\r\n\ufeff\x1a\x1e"
 _HOLD_MESSAGES = ("messages", "conversations", "prompt", "instruction", "chosen")
 _ITEM_TYPES = ("reasoning", "_call", "_call_output")
 _LIST_OF_RECORDS = re.compile(r"\[\s*(?=[\[{])")
 # An error this near the end of what has been read may be only a value that is cut, such as `tru`.
 _LONGEST_CUT_TOKEN = 16
-_SKIP = re.compile(f"[{_PADDING},]*")
+_SKIP = re.compile(f"[{PADDING},]*")
 
 
 class Record(NamedTuple):
@@ -236,7 +236,7 @@ def _first_lines(buffer: _Buffer, count: int) -> list[str]:
     while True:
         lines = re.split(r"\n(?:[ \t\r]*\n)*", buffer.text[buffer.position :], maxsplit=count)
         if len(lines) > count or len(buffer.text) > MAX_INPUT_BYTES or not buffer.grow():
-            return [line.strip("\ufeff").rstrip(_PADDING) for line in (*lines, "", "")][:count]
+            return [line.strip("\ufeff").rstrip(PADDING) for line in (*lines, "", "")][:count]
 
 
 def _documents(buffer: _Buffer, closing: str) -> Iterator[Record]:
@@ -253,6 +253,11 @@ def _documents(buffer: _Buffer, closing: str) -> Iterator[Record]:
         buffer.advance(length)
 
 
+def trimmed(line: str) -> str:
+    """The record on a line of JSON Lines. It is empty if the line is blank."""
+    return line.strip(PADDING).removesuffix(",")
+
+
 def json_lines(chunks: Iterator[str], line: int) -> Iterator[Record]:
     """A record for each line that is not blank. `line` is the number of the first."""
     # Only LF ends a line: JSON strings may hold U+2028 and its like as they are.
@@ -261,7 +266,7 @@ def json_lines(chunks: Iterator[str], line: int) -> Iterator[Record]:
     for chunk in chain(chunks, ["\n"]):
         *ends, rest = chunk.split("\n")
         for end in ends:
-            text = "".join([*pieces, end]).strip(_PADDING).removesuffix(",")
+            text = trimmed("".join([*pieces, end]))
             if text:
                 yield Record(text, line)
             pieces = []

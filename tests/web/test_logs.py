@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from harmony.files import Log
 from tests.files.samples import agent_log
 from tests.web.hosting import Host
 from tests.web.playground import user
@@ -193,6 +194,26 @@ def test_a_large_gzip_is_indexed_by_a_second_python_up_to_where_it_is_cut(app, t
     table.grid.press("End")
     expect(table.rows.last).to_have_attribute("aria-selected", "true")
     expect(table.rows.last).to_be_in_viewport()
+
+
+def test_more_cores_measure_a_large_log_to_the_same_figures(new_playground, host, encoding):
+    data = "\n".join(row + " " * 9000 for row in agent_log(600))
+    with Log(encoding, data.encode()) as log:
+        figures = log.summary().to_dict()
+    app = new_playground()
+    app.page.add_init_script(
+        "Object.defineProperty(navigator, 'hardwareConcurrency', { value: 3 })"
+    )
+    app.visit(host.url)
+    workers = []
+    app.page.on("worker", workers.append)
+    Table(app).open(data)
+    app.choose("Summary")
+    expect(app.field("Summary").last).to_have_attribute("aria-busy", "false")
+    channels = figures["tokens_by_channel"].items()
+    bars = app.field("Tokens by channel").get_by_role("button")
+    expect(bars).to_have_text([f"{name} {tokens:,}" for name, tokens in channels])
+    assert len(workers) == 2
 
 
 @pytest.mark.parametrize(("theme", "width"), [("dark", 1280), ("light", 360)])

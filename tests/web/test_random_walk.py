@@ -1,7 +1,13 @@
-"""Edits, opens, runs, fails, undoes and reloads in a seeded order.
+"""Edits, opens, runs, evaluates, fails, undoes and reloads in a seeded order.
 
-After each step, every word that was typed must still be in one of the saved conversations, and
-the prompt on the page must be what the library renders for the cards on the page.
+It has two tabs and two servers. After each step:
+
+- every word that was typed is still in one of the saved conversations;
+- the prompt on the page is what the library renders for the cards on the page;
+- each reply is in the conversation that it answers;
+- a request or a log that was opened still has all that no card shows;
+- no server has had the other's key;
+- the focus is on the page.
 """
 
 import json
@@ -12,12 +18,17 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from tests.inference.scripted import FINAL
 from tests.web.links import STORED_V1, fragment_of
 from tests.web.playground import MODEL_FIELD, prompt_of, user
+from tests.web.scripted_server import serving
+from tests.web.test_logs import Table
 from tests.worker.script import SCENES
 
 SEED = int(os.environ.get("HARMONY_FUZZ_SEED", "1"))
-ROUNDS = 10 if os.environ.get("HARMONY_FUZZ_EXAMPLES") else 2
+ROUNDS = 10 if os.environ.get("HARMONY_FUZZ_EXAMPLES") else 1
+WORD = re.compile(r"typed\d+x")
+UNSHOWN = {"store": False, "metadata": {"id": 2**60}}
 
 # The cards as they stand on the screen. Those with settings are read from the export instead.
 CARDS = """() => [...document.querySelectorAll(".cards article")].map(card => ({
@@ -30,11 +41,21 @@ CARDS = """() => [...document.querySelectorAll(".cards article")].map(card => ({
 }))"""
 
 
+def echo(prompt, _is_constrained):
+    """Names the last word that was typed, which tells what it was asked."""
+    return f"{FINAL}echo-{WORD.findall(prompt)[-1]}<|return|>"
+
+
 class Walk:
-    def __init__(self, app, host):
-        self.app, self.host = app, host
+    def __init__(self, tabs, host, servers):
+        self.app, self.other_tab = tabs
+        self.host = host
+        self.servers = servers
         self.chance = random.Random(SEED)
         self.typed = set()
+        # By the names of their files.
+        self.requests = {}
+        self.logs = {}
 
     def word(self):
         self.typed.add(word := f"typed{self.chance.randrange(10**9)}x")
@@ -49,8 +70,19 @@ class Walk:
         self.mend()
         self.step_add_a_message(text)
         self.app.tab("Run")
+        self.app.choose("In this browser")
         self.app.field(MODEL_FIELD).fill(f"{self.host.origin}/models/{model}")
         self.app.run()
+
+    def connect(self, with_key):
+        server = self.chance.choice(self.servers)
+        self.app.tab("Run")
+        self.app.choose("On a server")
+        self.app.field("Server URL").fill(server.url)
+        if with_key:
+            self.app.field("API key").fill(server.own_key)
+        self.app.click("Connect")
+        expect(self.app.panel).to_contain_text("Connected to")
 
     def until_idle(self):
         expect(self.app.button("Stop")).to_be_hidden()
@@ -84,12 +116,55 @@ class Walk:
         expect(self.app.dialog.get_by_role("alert")).to_be_visible()
         self.app.click("Close", self.app.dialog)
 
-    def step_step_through_a_dataset(self):
-        self.app.choose_file("rows.jsonl", "\n".join(json.dumps([user(t)]) for t in "ab"))
+    def step_open_a_request(self):
+        word = self.word()
+        self.requests[f"{word}.json"] = request = {"messages": [user(word)], **UNSHOWN}
+        self.app.choose_file(f"{word}.json", json.dumps(request))
         expect(self.app.dialog).to_be_hidden()
-        self.step_type_in_a_card()
+        assert json.loads(self.app.export("Chat Completions")) == request
+
+    def step_step_through_a_log(self):
+        name = f"log-{len(self.logs)}.jsonl"
+        answer = {"role": "assistant", "content": "Yo", "thinking": "Hm.", "weight": 0}
+        self.logs[name] = [{"id": text, "messages": [user(text), answer]} for text in "abc"]
+        self.app.choose_file(name, "\n".join(map(json.dumps, self.logs[name])))
+        expect(self.app.dialog).to_be_hidden()
+        self.app.text_of(2).fill(self.word())
         self.app.click("Next row")
         expect(self.app.text_of(2)).to_have_value("b")
+
+    def step_run_on_a_server_and_leave(self):
+        self.mend()
+        self.step_add_a_message()
+        self.connect(with_key=True)
+        self.app.run()
+        self.chance.choice([self.step_open_an_example, self.step_open_a_file])()
+        self.until_idle()
+
+    def step_change_only_the_address(self):
+        self.connect(with_key=True)
+        self.connect(with_key=False)
+
+    def step_evaluate_and_leave(self):
+        self.step_open_a_file()
+        self.app.name.fill(name := self.word())
+        self.connect(with_key=False)
+        self.app.choose("Evaluate")
+        self.app.field("Runs of each").fill("2")
+        self.app.click("Start the runs")
+        self.step_open_a_file()
+        self.until_idle()
+        results = self.app.page.get_by_role("region", name="Results")
+        expect(results).to_be_hidden()
+        self.app.show(name)
+        expect(results).to_contain_text(f"echo-{self.app.text_of(1).input_value()}")
+        self.app.choose("One reply")
+
+    def step_go_to_the_other_tab(self):
+        self.app, self.other_tab = self.other_tab, self.app
+        self.app.page.bring_to_front()
+        self.step_type_in_a_card()
+        self.step_change_only_the_address()
 
     def step_open_an_example(self):
         self.app.example(self.chance.choice(["A tool call", "Reasoning is dropped"]))
@@ -149,14 +224,40 @@ class Walk:
     def step_reload(self):
         self.app.page.reload()
 
+    def check_log(self):
+        table = Table(self.app)
+        if not table.panel.is_visible():
+            return
+        rows = self.logs[table.panel.get_by_role("heading").inner_text()]
+        for line, row in zip(table.download("Download all rows"), rows, strict=True):
+            written = json.loads(line)
+            assert written["id"] == row["id"]
+            assert b'"thinking": "Hm.' in line
+            assert b'"weight": 0' in line
+            assert b"echo-" not in line
+            assert written == row or WORD.search(line.decode())
+        self.app.click("Dismiss")
+
     def check(self):
         app = self.app.wait()
+        if app.page.evaluate("window.hasBeenUsed"):
+            app.expect_focus()
+        for server in self.servers:
+            assert server.keys <= {server.own_key, None}
+        self.check_log()
         app.click("Conversations")
         with app.page.expect_download() as download:
             app.click("Export all", app.dialog)
         app.click("Close", app.dialog)
         saved = Path(download.value.path()).read_text(encoding="utf-8")
-        assert self.typed - set(re.findall(r"typed\d+x", saved)) == set()
+        assert self.typed - set(WORD.findall(saved)) == set()
+        for conversation in json.loads(saved)["conversations"]:
+            text = json.dumps(conversation["draft"])
+            for word in re.findall(f"echo-({WORD.pattern})", text):
+                assert re.search(f"(?<!echo-){word}", text)
+            if conversation["name"] in self.requests:
+                original = json.loads(conversation["draft"]["original"])
+                assert original == self.requests[conversation["name"]]
 
         app.tab("Prompt")
         if app.button("Set it aside").is_visible():
@@ -171,13 +272,24 @@ class Walk:
         app.expect_prompt(prompt_of(shown, **switches).text)
 
 
-def test_no_order_of_steps_loses_text_or_shows_another_prompt(new_playground, host):
+def test_no_order_of_steps_breaks_a_rule(new_playground, host):
     # Tall enough that every card and token is drawn.
-    app = new_playground(viewport={"width": 1200, "height": 4000}).visit(host.url)
-    walk = Walk(app, host)
-    app.use_model(host)
-    app.set_sampling(max_tokens=600)
+    first = new_playground(viewport={"width": 1200, "height": 4000})
+    # A page that has just loaded has no focus to lose.
+    first.page.context.add_init_script("addEventListener('focusin', () => { hasBeenUsed = true })")
+    first.visit(host.url).use_model(host)
+    first.set_sampling(max_tokens=600)
+    second = new_playground(first.page.context).visit(host.url)
+    with serving(echo) as one, serving(echo) as other:
+        one.own_key = "sk-one"
+        other.own_key = "sk-other"
+        take(Walk([first, second], host, [one, other]))
+    assert "sk-one" in one.keys or "sk-other" in other.keys
+
+
+def take(walk):
     steps = [name for name in vars(Walk) if name.startswith("step_")] * ROUNDS
+    steps += ["step_go_to_the_other_tab", "step_reload"] * ROUNDS
     walk.chance.shuffle(steps)
     for number, step in enumerate(steps):
         print(f"Seed {SEED}, step {number}: {step}")

@@ -15,7 +15,7 @@ a = __import__("sklearn.svm"); import PIL.Image  # from regex, a click
 
 test("a package of the distribution comes with all that it needs", () => {
   assert.deepEqual(needed("import json, sqlite3, hashlib"), []);
-  for (const name of ["pandas", "numpy", "six", "matplotlib", "pillow"]) {
+  for (const name of ["pandas", "numpy", "six", "matplotlib", "Pillow"]) {
     assert.ok(needed("import pandas\npandas.Series([1]).plot()").includes(name), name);
   }
 });

@@ -9,7 +9,14 @@ from typing import Any
 
 from harmony.browser.original.entries import Difference, Entry
 from harmony.browser.original.tree import Path, inserted, replaced, value_at, walk, without
-from harmony.chat import Conversation, DeveloperContent, Message, Role, SystemContent
+from harmony.chat import (
+    Conversation,
+    DeveloperContent,
+    Message,
+    ReasoningEffort,
+    Role,
+    SystemContent,
+)
 from harmony.files.records import is_message, value_or_none
 from harmony.nesting import Json
 from harmony.openai import to_chat_request, to_responses_request
@@ -150,7 +157,7 @@ def _requests_in(value: Any) -> Iterator[tuple[Path, Json]]:
 
 def _message_declaring(entry: Entry) -> Message:
     if entry.kind == "effort":
-        system = SystemContent(reasoning_effort=entry.fields[0].title())
+        system = SystemContent(reasoning_effort=ReasoningEffort(entry.fields[0].title()))
         return Message.from_role_and_content(Role.SYSTEM, system)
     if entry.kind == "built-in":
         system = SystemContent(reasoning_effort=None).with_tools(entry.source)

@@ -41,14 +41,19 @@ class BlobFile(Positioned):
         start = self.position - self._starts[index]
         try:
             piece = self._blobs[index].slice(start, start + len(buffer))
-            data = self._reader.readAsArrayBuffer(piece).to_bytes()
+            data = self._reader.readAsArrayBuffer(piece)
         except JsException as error:
             raise HarmonyError(
                 "The browser can no longer read the file. If it has changed, open it again."
             ) from error
-        buffer[: len(data)] = data
-        self.position += len(data)
-        return len(data)
+        length: int = data.byteLength
+        data.assign_to(memoryview(buffer)[:length])
+        self.position += length
+        return length
+
+    def follow(self, blob: Any) -> None:
+        """Take in the end of a longer Blob that starts as this file does."""
+        self._append(blob.slice(self.size))
 
     def writable(self) -> bool:
         return True

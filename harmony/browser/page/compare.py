@@ -93,7 +93,10 @@ def compare(call: Call, text: str, unwrap: bool, limit: int) -> PromptComparison
     theirs = other if isinstance(other, str) else encoding.decode(other)
     groups: list[DifferenceGroup] = []
     for (code, message), alike in list(by_explanation.items())[:limit]:
-        places = [_place_of(difference, ours, theirs) for difference in alike[:_PLACES_SHOWN]]
+        places = [
+            place_of(ours, theirs, difference.ours, difference.theirs, difference.message_index)
+            for difference in alike[:_PLACES_SHOWN]
+        ]
         groups.append({"code": code, "message": message, "count": len(alike), "places": places})
 
     remedy = None
@@ -131,14 +134,16 @@ def _find_better_switches(
     }
 
 
-def _place_of(difference: Difference, ours: str, theirs: str) -> DifferingPlace:
-    our_before, our_text, our_after = _with_context(ours, difference.ours)
-    their_before, their_text, their_after = _with_context(theirs, difference.theirs)
+def place_of(
+    ours: str, theirs: str, our_span: range, their_span: range, message_index: int | None = None
+) -> DifferingPlace:
+    our_before, our_text, our_after = _with_context(ours, our_span)
+    their_before, their_text, their_after = _with_context(theirs, their_span)
     # What both have just before it is what both start with, when read backwards.
     before = _shared_line_start(our_before[::-1], their_before[::-1])[::-1]
     return {
-        "message_index": difference.message_index,
-        "line": theirs.count("\n", 0, difference.theirs.start) + 1,
+        "message_index": message_index,
+        "line": theirs.count("\n", 0, their_span.start) + 1,
         "before": before,
         "ours": _shorten_text(our_text),
         "theirs": _shorten_text(their_text),

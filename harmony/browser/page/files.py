@@ -14,7 +14,8 @@ from harmony.chat import Role
 from harmony.errors import HarmonyError
 from harmony.files import SHAPES, Reading, Row, decode_text, holds_output, read_outputs, read_rows
 from harmony.files.errors import FileError
-from harmony.files.log import line_of, value_of
+from harmony.files.filters import value_of
+from harmony.files.log import line_of
 from harmony.files.metadata import metadata_of
 
 _REQUEST_SHAPES = ("openai", "anthropic", "converse", "curl")

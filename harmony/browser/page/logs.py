@@ -15,6 +15,7 @@ from typing import TypedDict
 from harmony.browser.original import apply_edits, dump_like
 from harmony.browser.page import blobs
 from harmony.browser.page.cards import Card, to_conversation
+from harmony.browser.page.exchanges import Exchange, OpenedRequest, exchange_of, open_request
 from harmony.browser.page.failures import describe_error
 from harmony.browser.page.files import OpenedConversation, open_row, original_of
 from harmony.browser.page.losses import describe_unapplied
@@ -24,7 +25,8 @@ from harmony.browser.page.session import Call, StreamingCall, Switches, method
 from harmony.browser.page.table import LogSource, LogTable, TableEntry, TableQuery, repeat_for
 from harmony.errors import HarmonyError
 from harmony.files import Row, holds_output
-from harmony.files.log import line_of, value_of
+from harmony.files.filters import value_of
+from harmony.files.log import line_of
 from harmony.files.metadata import with_conversation
 from harmony.nesting import Json
 
@@ -37,6 +39,7 @@ _SECONDS_A_SLICE = 0.02
 
 class OpenedLog(TypedDict):
     is_small: bool
+    has_requests: bool
 
 
 class LogProgress(TypedDict):
@@ -44,7 +47,8 @@ class LogProgress(TypedDict):
     and `is_listed` if that is all.
 
     `listed` and `measured` are fractions of the file. `bad` counts the measured rows that cannot be
-    read. `fault` is what ended the reading before the file's end.
+    read. `fault` is what ended the reading before the file's end. A file that `has_requests` is the
+    worker's log.
     """
 
     rows: int
@@ -56,6 +60,7 @@ class LogProgress(TypedDict):
     is_done: bool
     bad: int
     fault: str | None
+    has_requests: bool
 
 
 class TablePage(TypedDict):
@@ -134,7 +139,7 @@ def _table_of(call: Call, source: LogSource, query: TableQuery | None = None) ->
     """The table of a log. It is made anew if this worker has none, or the source has changed."""
     tables = call.session.state(_OpenTables)
     table = tables.get(source["id"])
-    if table is None or table.source != source:
+    if table is None or table.source != source or not table.follow(call.only_file()[1]):
         table = LogTable(call, source)
         tables[source["id"]] = table
     if query is not None:
@@ -155,15 +160,15 @@ def open(call: Call, source: LogSource) -> OpenedLog | None:
     while size <= _SMALL_FILE and index.has(count):
         size += len(index[count].text)
         count += 1
-    if not index.has(1):
+    if not index.has(1) and not table.has_requests:
         return None
 
-    if index.is_whole and len(index) <= _FEW_ROWS:
+    if not table.has_requests and not index.has(_FEW_ROWS):
         name, blob = call.only_file()
         if holds_output(blobs.open_blob(blob).read(), name) or not _has_a_readable_row(table):
             return None
     call.session.state(_OpenTables)[source["id"]] = table
-    return {"is_small": index.is_whole and size <= _SMALL_FILE}
+    return {"is_small": size <= _SMALL_FILE, "has_requests": table.has_requests}
 
 
 def _has_a_readable_row(table: LogTable) -> bool:
@@ -180,10 +185,14 @@ def close(call: Call, id: int) -> None:
 
 
 @method
-def work(call: Call, source: LogSource, query: TableQuery, seconds: float) -> LogProgress:
+def work(
+    call: Call, source: LogSource, query: TableQuery, seconds: float, only_find: bool
+) -> LogProgress:
     """Work on the table for that long, and tell how far it is."""
     table = _table_of(call, source, query)
-    if seconds:
+    if only_find:
+        repeat_for(seconds, table.index.find_next)
+    else:
         table.work(seconds)
     index = table.index
     summary = table.progress.summary
@@ -192,6 +201,8 @@ def work(call: Call, source: LogSource, query: TableQuery, seconds: float) -> Lo
         checked = table.selection.checked
     else:
         matches = checked = len(index)
+    if query["sort"] == "run":
+        matches = len(table.order())
     fraction_found = index.bytes_read / max(1, index.size)
     return {
         "rows": len(index),
@@ -203,7 +214,29 @@ def work(call: Call, source: LogSource, query: TableQuery, seconds: float) -> Lo
         "is_done": table.is_listed and summary.rows == len(index),
         "bad": summary.rows_with("cannot-read"),
         "fault": describe_error(index.fault) if index.fault else None,
+        "has_requests": table.has_requests,
     }
+
+
+@method
+def trade(call: Call, source: LogSource, measured: str | None) -> str | None:
+    """Take a helper's figures, and give it more rows. None if there are no more."""
+    log = _table_of(call, source).log
+    if measured:
+        log.take_back(measured)
+    return log.lend()
+
+
+@method
+def exchange(call: Call, source: LogSource, row: int) -> Exchange:
+    """One request of the worker's log, and what came of it."""
+    return exchange_of(_table_of(call, source).log, row)
+
+
+@method
+def request(call: Call, source: LogSource, row: int, options: Switches) -> OpenedRequest:
+    """The same request as a conversation that ends where the model began."""
+    return open_request(call.session, _table_of(call, source).log, row, options)
 
 
 @method
@@ -405,4 +438,5 @@ async def _all_matches(table: LogTable, query: TableQuery) -> list[int]:
     selection = table.select(query)
     while repeat_for(_SECONDS_A_SLICE, selection.check_next):
         await asyncio.sleep(0)
-    return selection.sorted(query["sort"], query["descending"])
+    column = "line" if query["sort"] == "run" else query["sort"]
+    return selection.sorted(column, query["descending"])

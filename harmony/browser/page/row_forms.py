@@ -13,7 +13,7 @@ from harmony.browser.page.files import ShownMetadata, shown_metadata
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError
 from harmony.files import Row, RowEncoder
-from harmony.files.log import value_of
+from harmony.files.filters import value_of
 from harmony.files.training import IGNORED_LABEL, Example
 
 # The columns that `harmony dataset` writes after a shared prompt, with their titles.

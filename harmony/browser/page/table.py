@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import io
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import TypedDict, cast
+from typing import Any, TypedDict, cast
 
 from harmony.browser.page import blobs
+from harmony.browser.page.exchanges import RequestEntry, is_request_log, request_entry
+from harmony.browser.page.measuring import SharedLog
 from harmony.browser.page.session import Call, EncodingSwitches
 from harmony.chat import Role
 from harmony.errors import InputError
-from harmony.files import FileError, Log, Row
-from harmony.files.log import NUMBERS, LogScanner, Selection, entry_of
+from harmony.files import FileError, Row
+from harmony.files.filters import entry_of
+from harmony.files.log import NUMBERS, Selection
 
 # A row of fewer characters is measured as soon as it is on the screen, ahead of its turn.
 _SHORT_ROW = 50_000
@@ -27,7 +32,7 @@ class LogSource(EncodingSwitches):
 
 
 class TableQuery(TypedDict):
-    """`search` is text to find, `where` a filter, and `sort` a column or "line"."""
+    """`search` is text to find, `where` a filter, and `sort` a column, "line" or "run"."""
 
     search: str
     where: str
@@ -46,25 +51,32 @@ class EntryFigures(TypedDict):
 
 
 class TableEntry(TypedDict):
-    """A row's line in the table. It has no `figures` until it has been measured."""
+    """A row's line in the table. It has no `figures` until it has been measured.
+
+    In the worker's log, it has a `request`. `run` has the first row of its run and its step,
+    once those are known.
+    """
 
     row: int
     opening: str
     figures: EntryFigures | None
+    request: RequestEntry | None
+    run: tuple[int, int] | None
 
 
 class LogTable:
     def __init__(self, call: Call, source: LogSource) -> None:
         name, blob = call.only_file()
         self.source = source
-        self.log = Log(
+        self._file = blobs.BlobFile(blob)
+        self.log = SharedLog(
             call.session.encoding_for(source),
-            blobs.open_blob(blob),
+            io.BufferedReader(self._file),
             name=name,
             context_length=source["context_length"],
             spool=blobs.new_spool,
         )
-        self.progress = LogScanner(self.log)
+        self.progress = self.log.scanner
         self.index = self.progress.index
         # None while every row is listed in the file's order, which takes no look at the rows.
         self.selection: Selection | None = None
@@ -73,6 +85,16 @@ class LogTable:
         self._order: list[int] = []
         self._entries: dict[int, TableEntry] = {}
         self._edits: dict[int, str] = {}
+        self.has_requests = is_request_log(self.index)
+        # For each row so far of the worker's log, the first row of its run, and its step.
+        self._runs: list[tuple[int, int]] = []
+
+    def follow(self, blob: Any) -> bool:
+        """Take in what the file has gained, if anything. False if the table must be made anew."""
+        if blob.size <= self._file.size:
+            return True
+        self._file.follow(blob)
+        return self.index.follow()
 
     def set_edits(self, edits: dict[int, str]) -> None:
         """`edits` has the line of JSON that stands for each row that the user has changed."""
@@ -106,6 +128,8 @@ class LogTable:
     def order(self) -> Sequence[int]:
         """The numbers of the rows that are known to match, as the table lists them."""
         column, is_descending = self._sort
+        if column == "run":
+            return self._order_by_run(is_descending)
         if self.selection is None:
             numbers = range(len(self.index))
             return numbers[::-1] if is_descending else numbers
@@ -113,17 +137,38 @@ class LogTable:
             self._order = self.selection.sorted(column, is_descending)
         return self._order
 
+    def _order_by_run(self, is_descending: bool) -> list[int]:
+        """Runs in the order that they began, and each one's requests in theirs."""
+        numbers = self.selection.matches if self.selection else range(len(self.index))
+        placed = numbers[: bisect_left(numbers, len(self._runs))]
+        if len(self._order) != len(placed):
+            self._order = sorted(placed, key=lambda n: self._runs[n][0], reverse=is_descending)
+        return self._order
+
     def work(self, seconds: float) -> None:
-        """Filter, find and measure rows for a while. The user is waiting for them in that order."""
-        if self.selection and repeat_for(seconds, self.selection.check_next):
-            return
-        is_finding = repeat_for(seconds / 2, self.index.find_next)
-        repeat_for(seconds / 2 if is_finding else seconds, self.progress.measure_next)
+        """List, group and measure rows for a while. The user waits in that order."""
+        deadline = perf_counter() + seconds
+        list_next = self.selection.check_next if self.selection else self.index.find_next
+        for step in (list_next, self._place_next, self.log.measure_some):
+            if repeat_for(deadline - perf_counter(), step):
+                return
+
+    def _place_next(self) -> bool:
+        """Find one more request's run, and say whether there was one."""
+        number = len(self._runs)
+        if not self.has_requests or not self.index.has(number):
+            return False
+        step = self.log.run_step(number)
+        if step is None or step.previous is None:
+            self._runs.append((number, 1))
+        else:
+            self._runs.append((self._runs[step.previous][0], step.step))
+        return True
 
     @property
     def is_listed(self) -> bool:
         """Whether all the rows that match are known."""
-        if not self.index.is_whole:
+        if not self.index.is_whole or (self.has_requests and len(self._runs) < len(self.index)):
             return False
         return self.selection is None or self.selection.checked == len(self.index)
 
@@ -136,10 +181,12 @@ class LogTable:
             if len(self._entries) > _ENTRIES_KEPT:
                 self._entries.clear()
             self._entries[number] = self._new_entry(number)
-        entry = self._entries[number]
+        entry = self._entries[number].copy()
         measured = self.progress.entry(number)
         if measured:
-            return {**entry, "figures": cast(EntryFigures, measured)}
+            entry["figures"] = cast(EntryFigures, measured)
+        if number < len(self._runs):
+            entry["run"] = self._runs[number]
         return entry
 
     def _new_entry(self, number: int) -> TableEntry:
@@ -148,7 +195,15 @@ class LogTable:
         figures = None
         if not is_measured and len(row.text) < _SHORT_ROW:
             figures = cast(EntryFigures, entry_of(self.log.figures(number)))
-        return {"row": number, "opening": _opening_of(row), "figures": figures}
+        request = request_entry(row) if self.has_requests else None
+        opening = request["gist"] if request else _opening_of(row)
+        return {
+            "row": number,
+            "opening": opening,
+            "figures": figures,
+            "request": request,
+            "run": None,
+        }
 
 
 def repeat_for(seconds: float, step: Callable[[], bool]) -> bool:

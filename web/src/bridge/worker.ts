@@ -129,11 +129,15 @@ const methods = {
     const own = model.generation_config;
     const ownTemperature = own?.do_sample ? own.temperature : unstated;
     const onRead = (read: number) => call.emit({ read });
-    await generate(library, model, { ...job, ownTemperature, signal: call.signal, onRead, onTokens }).catch(
-      (error: unknown) => {
-        throw explain("The model failed", error, "Load it again, or use the native worker.");
-      },
-    );
+    await generate(library, model, {
+      ...job,
+      ownTemperature,
+      signal: call.signal,
+      onRead,
+      onTokens,
+    }).catch((error: unknown) => {
+      throw explain("The model failed", error, "Load it again, or use the native worker.");
+    });
     text?.end();
     if (pieces.length) send([]);
     return count;

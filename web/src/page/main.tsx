@@ -5,6 +5,7 @@ import { effect } from "@preact/signals";
 import { render } from "preact";
 import { keepSnapshot } from "../runtime/client";
 import { startReturning } from "./logs/return";
+import { startTraffic } from "./logs/traffic";
 import { startDiscovery } from "./run/worker";
 import { App } from "./shell/App";
 import { listenForInput } from "./shell/input";
@@ -32,6 +33,7 @@ startJsonReader();
 startDiscovery();
 listenForInput();
 void startReturning(reopenLog);
+startTraffic();
 
 const root = document.getElementById("app") as HTMLElement;
 root.replaceChildren();

@@ -108,6 +108,11 @@ export interface Methods {
     event: never;
     result: null;
   };
+  "logs.exchange": {
+    params: { source: LogSource; row: number };
+    event: never;
+    result: Exchange;
+  };
   "logs.export": {
     params: { source: LogSource; query: TableQuery; only: number[] | null; without: number[]; edits: Record<string, string> };
     event: string;
@@ -133,6 +138,11 @@ export interface Methods {
     event: never;
     result: TablePage;
   };
+  "logs.request": {
+    params: { source: LogSource; row: number; options: Switches };
+    event: never;
+    result: OpenedRequest;
+  };
   "logs.row": {
     params: { source: LogSource; row: number; options: Switches };
     event: never;
@@ -153,8 +163,13 @@ export interface Methods {
     event: never;
     result: SummaryCharts;
   };
+  "logs.trade": {
+    params: { source: LogSource; measured: string | null };
+    event: never;
+    result: string | null;
+  };
   "logs.work": {
-    params: { source: LogSource; query: TableQuery; seconds: number };
+    params: { source: LogSource; query: TableQuery; seconds: number; only_find: boolean };
     event: never;
     result: LogProgress;
   };
@@ -162,6 +177,11 @@ export interface Methods {
     params: { original: string | null; messages: Card[] };
     event: never;
     result: WrittenRow;
+  };
+  "measuring.measure": {
+    params: { switches: EncodingSwitches; context_length: number; batch: string };
+    event: never;
+    result: string;
   };
   "models.inspect": {
     params: { name: string; site: string };
@@ -474,6 +494,31 @@ export interface EvaluationStarted {
   notes: string[];
 }
 
+/**
+ * A prompt that is not in Harmony's tokens has only its `prompt_text`.
+ *
+ * `times` are the seconds of each stage, and `request` and `response` are indented JSON.
+ */
+export interface Exchange {
+  time: string;
+  client: string;
+  status: number | null;
+  seconds: number | null;
+  prompt_tokens: number | null;
+  gist: string;
+  id: string;
+  route: string;
+  failure: string | null;
+  times: Record<string, number>;
+  cached_tokens: number | null;
+  prompt: DecodedTokens | null;
+  prompt_text: string | null;
+  turns: ShownTurn[];
+  request: string;
+  response: string | null;
+  prefix_break: ShownBreak | null;
+}
+
 export interface ExportedSuite {
   text: string;
   runs_code: boolean;
@@ -526,7 +571,8 @@ export interface ListedModel {
  * and `is_listed` if that is all.
  *
  * `listed` and `measured` are fractions of the file. `bad` counts the measured rows that cannot be
- * read. `fault` is what ended the reading before the file's end.
+ * read. `fault` is what ended the reading before the file's end. A file that `has_requests` is the
+ * worker's log.
  */
 export interface LogProgress {
   rows: number;
@@ -538,6 +584,7 @@ export interface LogProgress {
   is_done: boolean;
   bad: number;
   fault: string | null;
+  has_requests: boolean;
 }
 
 /** Which of the page's logs a request is about, and how its rows are measured. */
@@ -616,10 +663,17 @@ export interface OpenedDraft {
 
 export interface OpenedLog {
   is_small: boolean;
+  has_requests: boolean;
 }
 
 export interface OpenedOutput {
   output: string;
+}
+
+/** `case` is the same conversation as a row for an evaluation. */
+export interface OpenedRequest {
+  draft: OpenedDraft;
+  case: string;
 }
 
 export interface OpenedResults {
@@ -745,6 +799,16 @@ export interface ReplayMoment {
   messages: ClassifiedCard[];
 }
 
+/** A request's line in the table. `gist` is what came of it, in a few words. */
+export interface RequestEntry {
+  time: string;
+  client: string;
+  status: number | null;
+  seconds: number | null;
+  prompt_tokens: number | null;
+  gist: string;
+}
+
 /** A line of `harmony eval`'s output, as far as the page reads it. The rest goes along. */
 export interface ResultLine {
   key: string;
@@ -844,6 +908,27 @@ export interface SettingsToWrite {
   strict: string[];
 }
 
+/** As `PrefixBreak`. In `place`, ours is this prompt, and theirs that of row `previous`. */
+export interface ShownBreak {
+  previous: number;
+  shared: number;
+  read_again: number;
+  is_old_reasoning: boolean;
+  place: DifferingPlace;
+}
+
+export interface ShownTry {
+  tokens: DecodedTokens;
+  repairs: PlacedRepair[];
+}
+
+/** One of a request's choices. Its `messages` are as the client got them. */
+export interface ShownTurn {
+  tries: ShownTry[];
+  messages: ClassifiedCard[];
+  warnings: string[];
+}
+
 /** A change to a text: the start and end of what goes, in UTF-16 units, and what comes. */
 export interface Splice {
   splice: [number, number, string];
@@ -896,11 +981,18 @@ export interface SystemPart {
   tools: CardNamespace[];
 }
 
-/** A row's line in the table. It has no `figures` until it has been measured. */
+/**
+ * A row's line in the table. It has no `figures` until it has been measured.
+ *
+ * In the worker's log, it has a `request`. `run` has the first row of its run and its step,
+ * once those are known.
+ */
 export interface TableEntry {
   row: number;
   opening: string;
   figures: EntryFigures | null;
+  request: RequestEntry | null;
+  run: [number, number] | null;
 }
 
 /** If `is_cut`, the time ran out before the last entry that was asked for. */
@@ -915,7 +1007,7 @@ export interface TablePlace {
   position: number;
 }
 
-/** `search` is text to find, `where` a filter, and `sort` a column or "line". */
+/** `search` is text to find, `where` a filter, and `sort` a column, "line" or "run". */
 export interface TableQuery {
   search: string;
   where: string;
@@ -980,6 +1072,7 @@ export interface VariantTotals {
   interval: [number, number];
   against_first: "better" | "worse" | "unclear" | null;
   checks: Record<string, RateFigures>;
+  errors: number;
   mean_tokens: number;
   mean_seconds: number;
   repairs: Record<string, number>;

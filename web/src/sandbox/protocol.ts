@@ -15,7 +15,8 @@ export const PACKAGE_LIST = "packages.json";
 export const PACKAGE_FOLDER = "packages/";
 
 /** A job comes with the names of the packages to load first. */
-export type ToSandbox = { job: string; packages: string[] } | { file: string; data: ArrayBuffer | null };
+export type ToSandbox =
+  { job: string; packages: string[] } | { file: string; data: ArrayBuffer | null };
 
 export type FromSandbox =
   { ready: true } | { wants: string } | { result: string } | { crashed: string };

@@ -7,7 +7,9 @@ import { PACKAGE_FOLDER, PACKAGE_LIST, type FromSandbox, type ToSandbox } from "
 const ROOT = "https://site.invalid/";
 const waiting = new Map<string, (data: ArrayBuffer | null) => void>();
 
-async function start(port: MessagePort): Promise<(job: string, packages: string[]) => Promise<string>> {
+async function start(
+  port: MessagePort,
+): Promise<(job: string, packages: string[]) => Promise<string>> {
   async function file(path: string): Promise<ArrayBuffer> {
     const data = await new Promise<ArrayBuffer | null>((resolve) => {
       waiting.set(path, resolve);
@@ -78,6 +80,9 @@ self.onmessage = ({ ports: [port] }) => {
   kernel.then(() => send({ ready: true }), crash);
   port.onmessage = ({ data }: MessageEvent<ToSandbox>) => {
     if ("file" in data) waiting.get(data.file)?.(data.data);
-    else kernel.then(async (perform) => send({ result: await perform(data.job, data.packages) })).catch(crash);
+    else
+      kernel
+        .then(async (perform) => send({ result: await perform(data.job, data.packages) }))
+        .catch(crash);
   };
 };

@@ -146,12 +146,14 @@ const codePoint = (character: string) =>
 const showBlanks = (text: string) =>
   text.replace(/[\p{Z}\p{Cc}\p{Cf}]/gu, (blank) => VISIBLE[blank] ?? codePoint(blank));
 
-function Diff({ message_index, line, before, after, ...sides }: DifferingPlace) {
+/** `names` are those of the two sides, where the other prompt is not one that was pasted. */
+export function Diff(props: DifferingPlace & { names?: Record<"ours" | "theirs", string> }) {
+  const { message_index, line, before, after, names, ...sides } = props;
   return (
     <div class="diff">
       {(["ours", "theirs"] as const).map((side) => (
         <div key={side} class={side}>
-          <span class="side">{side}</span>
+          <span class="side">{names?.[side] ?? side}</span>
           <span>
             {before}
             {sides[side] ? <mark>{showBlanks(sides[side])}</mark> : <i class="missing" />}
@@ -159,7 +161,7 @@ function Diff({ message_index, line, before, after, ...sides }: DifferingPlace) 
           </span>
         </div>
       ))}
-      <p class="row muted">
+      <p class="row muted" hidden={Boolean(names)}>
         Line {formatNumber(line)} of theirs
         <span class="spacer" />
         {message_index !== null && (

@@ -18,7 +18,12 @@ import { Replay } from "./Replay";
 import { Unwrapping } from "./Unwrapping";
 
 const MAX_FAULTS_SHOWN = 50;
-const ENDINGS = { stop: "complete", tool_calls: "waits for a tool", length: "ends mid-turn", content_filter: "ended by a filter" };
+const ENDINGS = {
+  stop: "complete",
+  tool_calls: "waits for a tool",
+  length: "ends mid-turn",
+  content_filter: "ended by a filter",
+};
 
 const output = computed(() => draft.value.output);
 // As text, so that an edit of any other message does not parse again.
@@ -144,7 +149,9 @@ function Result({ parsed, pending }: { parsed: ParsedText; pending: boolean }) {
       <div class="section-title">
         <h3>Messages</h3>
         {wrong > 0 && <span class="pill error">{count(wrong, "fault")}</span>}
-        {unchecked > 0 && <span class="pill warning">{count(unchecked, "message")} not checked</span>}
+        {unchecked > 0 && (
+          <span class="pill warning">{count(unchecked, "message")} not checked</span>
+        )}
         {repairs.length > 0 && <span class="pill warning">{count(repairs.length, "repair")}</span>}
         {!repairs.length && !wrong && !unchecked && !cut && (
           <span class="pill good">well formed</span>

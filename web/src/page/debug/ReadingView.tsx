@@ -16,13 +16,14 @@ const MAX_REPAIRS_SHOWN = 50;
 const PARAGRAPH_CHARACTERS = 4000;
 
 interface RawProps {
-  reading: Reading;
+  reading: Pick<Reading, "tokens" | "repairs">;
+  label?: string;
   view: TokenView;
   /** Tokens from this index on are shown as still to come. */
   position?: number;
 }
 
-export function RawTokens({ reading, view, position = Infinity }: RawProps) {
+export function RawTokens({ reading, label = "Raw tokens", view, position = Infinity }: RawProps) {
   const notes = useMemo(() => {
     const byToken = new Map<number, string>();
     for (const { place, message } of reading.repairs) {
@@ -39,13 +40,7 @@ export function RawTokens({ reading, view, position = Infinity }: RawProps) {
     return { class: (note ? "repaired" : "") + time, note };
   };
   return (
-    <div
-      class="scroll raw"
-      role="region"
-      aria-label="Raw tokens"
-      tabIndex={0}
-      onKeyDown={walkTokens}
-    >
+    <div class="scroll raw" role="region" aria-label={label} tabIndex={0} onKeyDown={walkTokens}>
       <TokenFlow tokens={reading.tokens} view={view} marker={marker} eager />
     </div>
   );
@@ -158,7 +153,7 @@ function paragraphs(text: string): string[] {
   return parts;
 }
 
-function Repairs({ repairs }: { repairs: Repair[] | undefined }) {
+export function Repairs({ repairs }: { repairs: Repair[] | undefined }) {
   if (!repairs) return null;
   const more = repairs.length - MAX_REPAIRS_SHOWN;
   return (

@@ -50,7 +50,7 @@ export function LogPanel({ log }: { log: Log }) {
         )}
         <Actions log={log} />
         <span class="spare">
-          <Help on="logs" place="logs" />
+          <Help on="logs" place={log.hasRequests ? "logs#traffic" : "logs"} />
         </span>
         <span class="spare">
           <Button
@@ -60,7 +60,11 @@ export function LogPanel({ log }: { log: Log }) {
             onClick={() => (logSize.value = size === "full" ? "half" : "full")}
           />
         </span>
-        <Button icon={icons.X} label="Close the dataset" onClick={closeDataset} />
+        <Button
+          icon={icons.X}
+          label={log.isLive ? "Close Traffic" : "Close the dataset"}
+          onClick={closeDataset}
+        />
       </div>
       {size !== "folded" && (
         <>
@@ -98,7 +102,7 @@ function Counts({ log, onFilter }: { log: Log; onFilter: (where: string) => void
         {count(rows, "row")}
         {!is_whole && " so far"}
       </span>
-      {bad > 0 && (
+      {bad > 0 && !log.hasRequests && (
         <Button
           icon={icons.TriangleAlert}
           title="List the rows that cannot be read"
@@ -132,7 +136,7 @@ function Filters({ log }: { log: Log }) {
       <SettledInput
         class="code"
         aria-label="Filter the rows"
-        placeholder='Filter, then Enter: tokens > 8000 and metadata.lang == "de"'
+        placeholder={`Filter, then Enter: ${log.hasRequests ? "repairs or status != 200" : 'tokens > 8000 and metadata.lang == "de"'}`}
         title="Names: tokens, turns, calls, problems, repairs, tools, channels, faults, shape, line, and the row's own fields"
         autocapitalize="off"
         spellcheck={false}

@@ -41,18 +41,26 @@ export function Summary({ log, onFilter }: { log: Log; onFilter: OnFilter }) {
             {count(rows, "row")}, {formatNumber(rows_with_faults)} with faults,{" "}
             {count(turns, "turn")}.
           </b>{" "}
-          <span class="muted">
-            Tokens in a row: {spread.join(", ")}.
-          </span>
+          <span class="muted">Tokens in a row: {spread.join(", ")}.</span>
         </p>
         <span class="spacer" />
         <label class="row muted">
           Dialect
-          <Select label="Dialect of the rows" value={dialect} choices={DIALECTS} onChange={(next) => log.measureWith({ dialect: next })} />
+          <Select
+            label="Dialect of the rows"
+            value={dialect}
+            choices={DIALECTS}
+            onChange={(next) => log.measureWith({ dialect: next })}
+          />
         </label>
         <label class="row muted">
           Schemas
-          <Select label="Schemas of the rows" value={schemas} choices={SCHEMAS} onChange={(next) => log.measureWith({ schemas: next })} />
+          <Select
+            label="Schemas of the rows"
+            value={schemas}
+            choices={SCHEMAS}
+            onChange={(next) => log.measureWith({ schemas: next })}
+          />
         </label>
         <label class="row muted">
           Context limit

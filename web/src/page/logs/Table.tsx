@@ -3,30 +3,18 @@
 import { useComputed, useSignal, useSignalEffect } from "@preact/signals";
 import { ArrowDown, ArrowUp } from "lucide-preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { formatNumber } from "../../format";
 import type { TableEntry } from "../../runtime/messages";
 import { place, showRow, stepRow } from "../state/files";
 import { useQuery } from "../state/python";
-import { complain, showPanes, showsConversation } from "../state/view";
+import { complain, inspectedRow, showPanes, showsConversation } from "../state/view";
+import { columnsOf } from "./columns";
 import type { Log, Sort } from "./log";
 
-/** See `entry_of` in harmony/files/log.py. */
 /** As in logs.css. */
 const ROW_HEIGHT = 30;
 /** Browsers draw no element that is much taller. Beyond it, a pixel of scrolling goes further. */
 const MAX_HEIGHT = 10_000_000;
 const SPARE_ROWS = 8;
-
-const COLUMNS: [title: string, style: string, sort?: Sort][] = [
-  ["Row", "figure", "line"],
-  ["First message", "words"],
-  ["Tokens", "figure", "tokens"],
-  ["Turns", "figure spare", "turns"],
-  ["Tools called", "names spare", "calls"],
-  ["Problems", "figure", "problems"],
-  ["Repairs", "figure spare", "repairs"],
-  ["Faults", "names spare"],
-];
 
 export function Table({ log }: { log: Log }) {
   const ref = useRef<HTMLDivElement>(null);
@@ -72,7 +60,15 @@ export function Table({ log }: { log: Log }) {
 
   const { matches, top, whole, room } = frame.value;
   const { entries = [], start: first = 0 } = value ?? {};
-  const shown = place.value?.row;
+  const shown = inspectedRow.value ?? place.value?.row;
+
+  // New requests come into view, unless the user has scrolled back.
+  const lastHeight = useRef(0);
+  useLayoutEffect(() => {
+    const wasAtTheEnd = top + room >= lastHeight.current - ROW_HEIGHT;
+    if (log.isLive && wasAtTheEnd) ref.current?.scrollTo(0, whole);
+    lastHeight.current = whole;
+  }, [whole]);
 
   function onKeyDown(event: KeyboardEvent): void {
     if (event.target !== ref.current || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -100,7 +96,7 @@ export function Table({ log }: { log: Log }) {
   return (
     <div
       ref={ref}
-      class="scroll rows"
+      class={log.hasRequests ? "scroll rows requests" : "scroll rows"}
       role="grid"
       aria-label="Rows"
       aria-description="Up and Down show a row, Space ticks it, and Enter goes to its messages."
@@ -120,6 +116,7 @@ export function Table({ log }: { log: Log }) {
             role="row"
             aria-rowindex={first + at + 2}
             aria-selected={entry.row === shown}
+            data-starts-run={entry.run?.[1] === 1 || undefined}
             style={{ top: `${(first + at) * ROW_HEIGHT - top + scrolled.value}px` }}
             onClick={() => {
               log.position.value = first + at;
@@ -158,20 +155,25 @@ export async function openRow(row: number): Promise<void> {
 }
 
 export const focusConversation = () =>
-  requestAnimationFrame(() => document.querySelector<HTMLElement>(".cards article")?.focus());
+  requestAnimationFrame(() =>
+    document.querySelector<HTMLElement>(".cards article, .exchange .raw")?.focus(),
+  );
 
 function Header({ log }: { log: Log }) {
   const { sort, descending } = log.query.value;
   const Arrow = descending ? ArrowDown : ArrowUp;
   // A figure is mostly sorted to find its largest values.
   const sortBy = (next: Sort) =>
-    log.change({ sort: next, descending: next === sort ? !descending : next !== "line" });
+    log.change({
+      sort: next,
+      descending: next === sort ? !descending : !["line", "run"].includes(next),
+    });
   return (
     <div role="row" class="head" aria-rowindex={1}>
       <span role="columnheader">
         <span class="unseen">Ticked</span>
       </span>
-      {COLUMNS.map(([title, style, key]) => (
+      {columnsOf(log).map(({ title, style, sort: key }) => (
         <span
           key={title}
           role="columnheader"
@@ -192,39 +194,14 @@ function Header({ log }: { log: Log }) {
   );
 }
 
-function Cells({ entry: { row, opening, figures }, log }: { entry: TableEntry; log: Log }) {
-  const marked = (value: number | undefined, tone: string) =>
-    value ? <span class={`pill ${tone}`}>{formatNumber(value)}</span> : "";
-  const { tokens = null, turns, calls, tools = [], faults = [] } = figures ?? {};
-  const isTooLong = (tokens ?? 0) > log.source.value.context_length;
-  const names = tools.map((name) => name.replace(/^functions\./, "")).join(", ");
-  const cells = [
-    formatNumber(row + 1),
-    <>
-      {log.copyOf(row) && <span class="pill live">your copy</span>}
-      <span class={faults.includes("cannot-read") ? "error" : undefined}>{opening}</span>
-    </>,
-    tokens === null
-      ? figures
-        ? ""
-        : "…"
-      : isTooLong
-        ? marked(tokens, "error")
-        : formatNumber(tokens),
-    turns,
-    calls ? `${formatNumber(calls)} × ${names}` : "",
-    marked(figures?.problems, "error"),
-    marked(figures?.repairs, "warning"),
-    faults.join(", "),
-  ];
-  return COLUMNS.map(([title, style], at) => (
-    <span
-      key={title}
-      role="gridcell"
-      class={`${style} clipped`}
-      title={style.startsWith("names") ? (cells[at] as string) : undefined}
-    >
-      {cells[at]}
-    </span>
-  ));
+function Cells({ entry, log }: { entry: TableEntry; log: Log }) {
+  return columnsOf(log).map(({ title, style, cell }) => {
+    const content = cell(entry, log);
+    const hint = typeof content === "string" && style.startsWith("names") ? content : undefined;
+    return (
+      <span key={title} role="gridcell" class={`${style} clipped`} title={hint}>
+        {content}
+      </span>
+    );
+  });
 }

@@ -15,11 +15,12 @@ import {
 import { keptDocuments, loadDocuments, type Doc } from "../state/documents";
 import type { Options } from "../state/draft";
 import { generation, python, query, site, toFailure } from "../state/python";
-import { logSize } from "../state/view";
+import { inspectedRow, logSize } from "../state/view";
 import { Copies, editsIn } from "./copies";
+import { startHelpers } from "./helpers";
 import { receive } from "./transfer";
 
-export const SORTS = ["line", "tokens", "turns", "calls", "problems", "repairs"] as const;
+export const SORTS = ["line", "run", "tokens", "turns", "calls", "problems", "repairs"] as const;
 export type Sort = (typeof SORTS)[number];
 
 export type Query = TableQuery & { sort: Sort };
@@ -35,6 +36,7 @@ const SHARED_SLICE_SECONDS = 0.01;
 const OWN_SLICE_SECONDS = 0.04;
 /** The second Python's start takes a core, which the first rows need more. */
 const OWN_DELAY_MS = 500;
+const BYTES_WORTH_HELPERS = 5_000_000;
 const REDRAW_MS = 250;
 const EDITS_DELAY_MS = 300;
 
@@ -54,11 +56,18 @@ export class Log {
   readonly chosen = computed(() => this.ticked.value.size || (this.progress.value?.matches ?? 0));
 
   readonly copies: Copies;
+  /** Whether it is the worker's log, whose rows are requests. */
+  hasRequests = false;
+  /** Whether it is the traffic of the worker that serves the page, which grows. */
+  isLive = false;
 
   private readonly editing = query(() => this.copies.drafts(), editsIn, EDITS_DELAY_MS);
   /** As text, so that the work starts again only when they differ. */
-  private readonly editedRows = computed(() => JSON.stringify(this.editing.answer.value.value?.rows ?? {}));
+  private readonly editedRows = computed(() =>
+    JSON.stringify(this.editing.answer.value.value?.rows ?? {}),
+  );
   private readonly client = signal(python);
+  private readonly size = signal(0);
   private own: PythonClient | undefined;
   /** Whether the page's Python does the indexing: of a small file, or if no other can start. */
   private readonly shares = signal(false);
@@ -66,7 +75,7 @@ export class Log {
   private stops: (() => void)[] = [];
 
   constructor(
-    readonly file: File,
+    public file: File,
     { dialect, schemas, context_length }: Options,
     readonly url?: string,
   ) {
@@ -88,7 +97,15 @@ export class Log {
   async open(): Promise<boolean> {
     const found = await this.ask("open", {});
     this.shares.value = found?.is_small ?? false;
+    this.hasRequests = found?.has_requests ?? false;
+    if (this.hasRequests) this.change({ sort: "run" });
     return found !== null;
+  }
+
+  /** Adds whole lines to the end of the file. */
+  append(lines: Blob): void {
+    this.file = new File([this.file, lines], this.file.name);
+    this.size.value = this.file.size;
   }
 
   /** Finds the copies of its rows that were saved earlier. `shown` may be one that is not saved. */
@@ -102,19 +119,31 @@ export class Log {
   }
 
   start(): void {
-    if (!this.shares.value) this.starting = setTimeout(() => this.startOwnPython(), OWN_DELAY_MS);
+    if (!this.shares.value || this.isLive)
+      this.starting = setTimeout(() => this.startOwnPython(), OWN_DELAY_MS);
     const stopWorking = effect(() => {
       const [query, client] = [this.query.value, this.client.value];
       const isOwn = client !== python;
       // eslint-disable-next-line @typescript-eslint/no-unused-expressions -- reading subscribes
-      [this.source.value, isOwn || generation.value];
-      const seconds = isOwn ? OWN_SLICE_SECONDS : this.shares.value ? SHARED_SLICE_SECONDS : 0;
+      [this.source.value, this.size.value, isOwn || generation.value];
+      const seconds = isOwn ? OWN_SLICE_SECONDS : SHARED_SLICE_SECONDS;
+      const onlyFinds = !isOwn && !this.shares.value;
       const stopped = new AbortController();
       const rows = JSON.parse(this.editedRows.value) as Record<string, string>;
-      void this.work(query, rows, seconds, stopped.signal);
+      void this.work(query, rows, { seconds, onlyFinds }, stopped.signal);
       return () => stopped.abort();
     });
-    this.stops.push(stopWorking, this.editing.start());
+    const isMeasured = computed(() => this.progress.value?.is_done ?? false);
+    const stopHelpers = effect(() => {
+      // eslint-disable-next-line @typescript-eslint/no-unused-expressions -- reading subscribes
+      this.source.value;
+      if (this.client.value === python || isMeasured.value) return;
+      if (this.file.size < BYTES_WORTH_HELPERS || this.isLive) return;
+      const stopped = new AbortController();
+      startHelpers(this, stopped.signal);
+      return () => stopped.abort();
+    });
+    this.stops.push(stopWorking, stopHelpers, this.editing.start());
   }
 
   stop(): void {
@@ -137,11 +166,12 @@ export class Log {
     this.own = own;
   }
 
-  /** Once it has found the first rows too, so that the table never waits for it. */
+  /** Once it has found the rows that are listed already, so that the table never gets shorter. */
   private async moveTo(own: PythonClient): Promise<void> {
     const files = new Map([[this.file.name, this.file]]);
     try {
-      await own.call("logs.open", { source: this.source.peek() }, { files });
+      const source = this.source.peek();
+      await own.call("logs.facts", { source, rows: [this.progress.peek()?.rows ?? 0] }, { files });
     } catch {
       this.shares.value = true;
       return;
@@ -150,15 +180,20 @@ export class Log {
     this.release();
   }
 
-  /** With no `seconds`, it only asks how things stand. */
-  private async work(query: Query, edited: Record<string, string>, seconds: number, stopped: AbortSignal): Promise<void> {
+  /** With `onlyFinds` it measures no row, since a long one would hold up typing. */
+  private async work(
+    query: Query,
+    edited: Record<string, string>,
+    { seconds, onlyFinds }: { seconds: number; onlyFinds: boolean },
+    stopped: AbortSignal,
+  ): Promise<void> {
     let drawn = -Infinity;
     try {
       await this.ask("edit", { rows: edited });
       for (let isLast = false; !isLast;) {
-        const found = await this.ask("work", { query, seconds });
+        const found = await this.ask("work", { query, seconds, only_find: onlyFinds });
         if (stopped.aborted) return;
-        isLast = found.is_done || !seconds;
+        isLast = found.is_done || (onlyFinds && found.is_whole);
         const hasEnded = isLast || found.is_listed !== this.progress.peek()?.is_listed;
         if (!hasEnded && performance.now() - drawn < REDRAW_MS) continue;
         drawn = performance.now();
@@ -226,5 +261,5 @@ export function showLog(next: Log): void {
 
 export function closeLog(): void {
   log.value?.stop();
-  log.value = null;
+  log.value = inspectedRow.value = null;
 }

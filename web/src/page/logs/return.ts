@@ -49,7 +49,9 @@ export async function startReturning(reopen: (file: File, at: Bookmark) => Promi
   let kept: File | undefined;
   effect(() => {
     const open = log.value;
-    if (!open) return;
+    // Traffic has every client's text, and is never stored.
+    if (open?.isLive) forgetLog();
+    if (!open || open.isLive) return;
     const { file, url, row, query, ticked } = open;
     const key = bookmark.peek()?.key ?? PREFIX + newId();
     const place = { row: row.value, query: query.value, ticked: [...ticked.value] };

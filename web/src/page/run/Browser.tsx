@@ -83,7 +83,8 @@ function ModelStatus() {
       </div>
     );
   }
-  if (state.step === "checking" || state.step === "asking") return <Waiting onCancel={stop}>Looking at the model…</Waiting>;
+  if (state.step === "checking" || state.step === "asking")
+    return <Waiting onCancel={stop}>Looking at the model…</Waiting>;
   return <p class="status">It runs on this device. Nothing is downloaded until you press Run.</p>;
 }
 

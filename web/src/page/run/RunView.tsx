@@ -14,7 +14,12 @@ import { Probabilities } from "./Probabilities";
 import { promptRead, restore, running, showRun, shown, stop } from "./runner";
 import { describeSettings } from "./settings";
 
-const FINISHES = { stop: "Finished", tool_calls: "Called a tool", length: "Reached the limit", content_filter: "Ended by a filter" };
+const FINISHES = {
+  stop: "Finished",
+  tool_calls: "Called a tool",
+  length: "Reached the limit",
+  content_filter: "Ended by a filter",
+};
 const OUTCOMES = { running: "Running", stopped: "Stopped", failed: "Failed" };
 const FOLLOW_PIXELS = 120;
 

@@ -107,7 +107,8 @@ function Status() {
   if (now.state === "failed") {
     return (
       <Alert>
-        Not connected. {now.lost && now.isSilent ? "The server has stopped answering." : withCode(now.reason)}
+        Not connected.{" "}
+        {now.lost && now.isSilent ? "The server has stopped answering." : withCode(now.reason)}
         {command && now.isSilent && "\nTo start it again: "}
         {command && now.isSilent && <code>{command}</code>}
       </Alert>
@@ -131,7 +132,9 @@ function Connected({ language, speech }: ModelListing) {
   const [attempt, setAttempt] = useState(0);
   const askAgain = () => setAttempt(attempt + 1);
   const finished = shown.value?.outcome === "finished" ? shown.value.time : null;
-  useEffect(() => void (failure && finished && askAgain()), [finished]);
+  useEffect(() => {
+    if (failure && finished) askAgain();
+  }, [finished]);
   useEffect(() => {
     setState({});
     if (!asked) return;
@@ -165,7 +168,13 @@ function Connected({ language, speech }: ModelListing) {
   }
   if (failure)
     return (
-      <Alert action={<Button look="outline" onClick={askAgain}>Try again</Button>}>
+      <Alert
+        action={
+          <Button look="outline" onClick={askAgain}>
+            Try again
+          </Button>
+        }
+      >
         The server lists {model.id}, but cannot run it. {failure}
       </Alert>
     );

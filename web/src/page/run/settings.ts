@@ -53,7 +53,9 @@ export const labelOf = (name: string) =>
 
 export const describeSettings = (values: Record<string, string | number | undefined>) =>
   Object.entries(values)
-    .flatMap(([name, value]) => (value === undefined ? [] : [`${name.replaceAll("_", " ")} ${value}`]))
+    .flatMap(([name, value]) =>
+      value === undefined ? [] : [`${name.replaceAll("_", " ")} ${value}`],
+    )
     .join(" · ");
 
 export const samplingAsText = (values: Sampling) =>

@@ -6,12 +6,13 @@ import { ComparePane } from "../debug/ComparePane";
 import { ParsePane } from "../debug/ParsePane";
 import { onDemand } from "./demand";
 import { log } from "../logs/log";
+import { traffic } from "../logs/traffic";
 import { PromptPane } from "../prompt/PromptPane";
 import { DownloadQuestion } from "../run/Browser";
 import { RunPane } from "../run/RunPane";
 import { preference } from "../state/preferences";
 import { current } from "../state/store";
-import { pane, PANES, showPane, showPanes, showsConversation } from "../state/view";
+import { inspectedRow, pane, PANES, showPane, showPanes, showsConversation } from "../state/view";
 import { memo } from "../ui/controls";
 import { Help } from "../ui/manual";
 import { Confirmation } from "../ui/overlays";
@@ -25,7 +26,12 @@ import { Welcome } from "./Welcome";
 const VIEWS = {
   prompt: { label: "Prompt", icon: FileCode2, View: PromptPane, help: "playground#see-a-prompt" },
   parse: { label: "Parse", icon: ScanText, View: ParsePane, help: "playground#parse" },
-  compare: { label: "Compare", icon: GitCompareArrows, View: ComparePane, help: "playground#compare" },
+  compare: {
+    label: "Compare",
+    icon: GitCompareArrows,
+    View: ComparePane,
+    help: "playground#compare",
+  },
   run: { label: "Run", icon: Play, View: RunPane, help: "running" },
 };
 
@@ -35,6 +41,7 @@ const SPLIT_LIMITS = [25, 75] as const;
 
 const Conversation = memo(ConversationPane);
 const LogPanel = onDemand(async () => (await import("../logs/LogPanel")).LogPanel);
+const ExchangeView = onDemand(async () => (await import("../logs/Exchange")).ExchangeView);
 
 export function App() {
   return (
@@ -54,13 +61,16 @@ export function App() {
 
 function Workspace() {
   const { View, label, help } = VIEWS[pane.value];
+  const isInspecting = inspectedRow.value !== null;
   return (
     <main>
-      {!log.value && <Welcome />}
+      {!log.value && traffic.value.step === "closed" && <Welcome />}
       <Banners />
       {log.value && <LogPanel key={log.value.id} log={log.value} />}
+      {log.value && isInspecting && <ExchangeView key={-log.value.id} log={log.value} />}
       <div
         class="panes"
+        hidden={isInspecting}
         data-shows={showsConversation.value ? "conversation" : "output"}
         style={{ "--split": `${split.value}%` }}
       >

@@ -26,7 +26,16 @@ export function startEmpty(): void {
 }
 
 /** The fields of a draft that hold the page's own words, not the user's. */
-const NOT_TEXT = new Set(["type", "role", "options", "notes", "channel_config", "model_identity", "original", "row"]);
+const NOT_TEXT = new Set([
+  "type",
+  "role",
+  "options",
+  "notes",
+  "channel_config",
+  "model_identity",
+  "original",
+  "row",
+]);
 const searchable = new WeakMap<Draft, string>();
 
 function textsIn(value: unknown): string[] {

@@ -1,5 +1,7 @@
 import * as icons from "lucide-preact";
 import logo from "../logo.svg";
+import { closeLog, log } from "../logs/log";
+import { closeTraffic, hasTraffic, openTraffic, traffic } from "../logs/traffic";
 import { RunButton } from "../run/RunButton";
 import { python, site } from "../state/python";
 import { complain, dialog, theme } from "../state/view";
@@ -51,7 +53,13 @@ const MORE: MenuItem[][] = [
   ],
 ];
 
+function leaveTraffic(): void {
+  if (log.value?.isLive) closeLog();
+  closeTraffic();
+}
+
 export function Header() {
+  const showsTraffic = traffic.value.step !== "closed";
   return (
     <header class="masthead">
       <img src={new URL(logo, import.meta.url).href} alt="" width={26} height={26} />
@@ -60,6 +68,16 @@ export function Header() {
       </h1>
       <span class="version">v{BUILD.version}</span>
       <span class="spacer" />
+      {hasTraffic.value && (
+        <Button
+          icon={icons.Activity}
+          label="Traffic"
+          aria-pressed={showsTraffic}
+          onClick={() => (showsTraffic ? leaveTraffic() : openTraffic())}
+        >
+          Traffic
+        </Button>
+      )}
       {ACTIONS.map(({ name, label, icon }) => (
         <Button key={name} icon={icon} label={label} onClick={() => (dialog.value = name)}>
           {label}

@@ -4,6 +4,7 @@ import { Link, Table, X } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { formatNumber } from "../../format";
 import { awaitedLog, forgetLog } from "../logs/return";
+import { TrafficBanner } from "../logs/TrafficBanner";
 import { exportAll } from "../state/backup";
 import { saveState } from "../state/database";
 import { openAddress, openFile } from "../state/files";
@@ -40,6 +41,7 @@ export function Banners() {
         </Alert>
       )}
       <AwaitedLog />
+      <TrafficBanner />
       {linked.value && (
         <div class="banner">
           <Link size={16} aria-hidden />

@@ -19,7 +19,16 @@ import { DEFAULT_OPTIONS, newDraft } from "./draft";
 import { python, unlessAborted, until } from "./python";
 import { anyDocument } from "./start";
 import { announce, current, draft, edit, open, options, origin, undo } from "./store";
-import { complain, dialog, showPane, showPanes, showsConversation, toast, type Toast } from "./view";
+import {
+  complain,
+  dialog,
+  inspectedRow,
+  showPane,
+  showPanes,
+  showsConversation,
+  toast,
+  type Toast,
+} from "./view";
 
 export type Metadata = OpenedConversation["metadata"];
 type Row = OpenedRow | UnreadableRow;
@@ -72,7 +81,10 @@ async function opening<T>(
 }
 
 /** A file gives the prompt of a fresh page, whatever the conversation on show has chosen. */
-const optionsToOpenWith = () => ({ ...DEFAULT_OPTIONS, context_length: options.value.context_length });
+export const optionsToOpenWith = () => ({
+  ...DEFAULT_OPTIONS,
+  context_length: options.value.context_length,
+});
 
 /** Throws what is wrong with the file. `row` is the one to show, if it has many. */
 export async function openFile(file: File, url?: string, row = 0): Promise<void> {
@@ -118,7 +130,11 @@ export async function openFile(file: File, url?: string, row = 0): Promise<void>
   }
   showsConversation.value = true;
   let text = `Opened ${file.name}.${"read_as" in opened ? ` Read as ${opened.read_as}.` : ""}`;
-  if ("line" in opened) {
+  if ("line" in opened && many.hasRequests) {
+    showLog(many);
+    await showRow(row);
+    toast.value = { text: `Opened ${file.name}. Read as the worker's log.` };
+  } else if ("line" in opened) {
     batch(() => {
       many.position.value = many.row.value = row;
       showLog(many);
@@ -157,6 +173,7 @@ export async function reopenLog(file: File, { url, row, query, ticked }: Bookmar
     many.row.value = row;
     many.ticked.value = new Set(ticked);
     showLog(many);
+    if (many.hasRequests) inspectedRow.value = row;
   });
   const isListed = () => (many.progress.value?.is_listed ?? false) || log.value !== many;
   await many.reveal(row);
@@ -215,6 +232,10 @@ function docOfRow(from: Log, row: number, opened: Row): Doc {
 export async function showRow(row: number): Promise<void> {
   const from = log.value;
   if (!from) return;
+  if (from.hasRequests) {
+    from.row.value = inspectedRow.value = row;
+    return;
+  }
   let doc = from.copyOf(row);
   if (doc) {
     reading?.abort();

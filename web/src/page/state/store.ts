@@ -11,12 +11,14 @@ import {
   type StoredCard,
   type Workbench,
 } from "./draft";
-import { toast, type Toast } from "./view";
+import { inspectedRow, toast, type Toast } from "./view";
 
 export const current = signal(new Doc(newDraft([])));
 export const draft = computed(() => current.value.draft.value);
 export const cards = computed(() => draft.value.messages);
 export const options = computed(() => draft.value.options);
+
+current.subscribe(() => (inspectedRow.value = null));
 
 /** The document that was on show when one was opened. Undo leads back to it. */
 const openedFrom = new WeakMap<Doc, Doc>();

@@ -19,8 +19,12 @@ export const showsConversation = signal(true);
 /** How much of the page an open log takes. A narrow screen has no half. */
 export const logSize = signal<"folded" | "half" | "full">("half");
 
+/** The row of the worker's log that is laid out in the place of the panes. */
+export const inspectedRow = signal<number | null>(null);
+
 /** Makes the log give way, so that the panes can be seen. */
 export function showPanes(): void {
+  inspectedRow.value = null;
   if (matchMedia("(max-width: 820px)").matches) logSize.value = "folded";
   else if (logSize.value === "full") logSize.value = "half";
 }

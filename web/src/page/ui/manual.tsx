@@ -12,7 +12,13 @@ export function manualUrl(place: string): string {
 export function Help({ on, place }: { on: string; place: string }) {
   const label = `Help on ${on}`;
   return (
-    <a class="button quiet help" href={manualUrl(place)} target="_blank" aria-label={label} title={label}>
+    <a
+      class="button quiet help"
+      href={manualUrl(place)}
+      target="_blank"
+      aria-label={label}
+      title={label}
+    >
       <CircleHelp size={16} aria-hidden />
     </a>
   );

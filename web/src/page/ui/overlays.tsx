@@ -123,7 +123,13 @@ export function Menu(props: MenuProps) {
           <>
             {group > 0 && <hr />}
             {items.map(({ label, hint, icon, run, disabled }) => (
-              <Button key={label} icon={icon} aria-description={hint} disabled={disabled} onClick={() => choose(run)}>
+              <Button
+                key={label}
+                icon={icon}
+                aria-description={hint}
+                disabled={disabled}
+                onClick={() => choose(run)}
+              >
                 {label}
                 {hint && <small aria-hidden>{hint}</small>}
               </Button>

@@ -30,7 +30,8 @@ const declared = computed(() => [
 /** A tool that has gone stays listed for as long as something is typed for it. */
 const toolNames = computed(() => {
   const typed = Object.entries(workbench.value.answers).filter(
-([, { text, others = {} }]) => text || Object.values(others).some(Boolean));
+    ([, { text, others = {} }]) => text || Object.values(others).some(Boolean),
+  );
   return [...new Set([...declared.value, ...typed.map(([name]) => name)])];
 });
 

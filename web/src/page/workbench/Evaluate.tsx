@@ -239,7 +239,8 @@ function commandFor({ runs_code }: ExportedSuite): string {
 function Actions() {
   const [exported, setExported] = useState<ExportedSuite | null>(null);
   const shown = state.evaluation.value;
-  const isUnfinished = shown && (shown.results.length < shown.total || shown.totals.some(([, { errors }]) => errors));
+  const isUnfinished =
+    shown && (shown.results.length < shown.total || shown.totals.some(([, { errors }]) => errors));
   function exportIt(): void {
     refusal.value = null;
     state.exportSuite().then(setExported, (e: unknown) => (refusal.value = toFailure(e).message));

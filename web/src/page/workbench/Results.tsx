@@ -9,7 +9,13 @@ import { HeaderFields } from "../debug/ReadingView";
 import { describeSettings } from "../run/settings";
 import { python, useQuery } from "../state/python";
 import { Alert, Button, Checkbox, Verdict } from "../ui/controls";
-import { downloadResults, earlierEvaluation, isEvaluating, madeWith, swapWithEarlier } from "./evaluation";
+import {
+  downloadResults,
+  earlierEvaluation,
+  isEvaluating,
+  madeWith,
+  swapWithEarlier,
+} from "./evaluation";
 import type { Evaluation, Rate, Result } from "./evaluation";
 
 const RUNS_SIDE_BY_SIDE = 3;
@@ -57,7 +63,9 @@ export function Results({ evaluation }: { evaluation: Evaluation }) {
         />
       </div>
       <p class="status">
-        {[model, source, describeSettings(sampling ?? {}), file, formatTime(evaluation.time)].filter(Boolean).join(" · ")}
+        {[model, source, describeSettings(sampling ?? {}), file, formatTime(evaluation.time)]
+          .filter(Boolean)
+          .join(" · ")}
       </p>
       {isLive && <progress aria-label="Runs" value={results.length} max={total} />}
       {evaluation.made_with && evaluation.made_with !== madeWith.value && (
@@ -124,7 +132,8 @@ function Rates({ totals }: Pick<Evaluation, "totals">) {
             .map((name) =>
               row(name, (of) => of.checks[name] && <RateBar rate={of.checks[name]} />, true),
             )}
-          {totals.some(([, { errors }]) => errors) && row("Server errors, not counted", (of) => of.errors)}
+          {totals.some(([, { errors }]) => errors) &&
+            row("Server errors, not counted", (of) => of.errors)}
           {row("Tokens a run", (of) => of.mean_tokens)}
           {row("Seconds a run", (of) => of.mean_seconds.toFixed(2))}
           {row("Repairs", repairs)}

@@ -72,7 +72,11 @@ export async function fetchPackage(wanted: Package, signal: AbortSignal): Promis
   const kept = await fromCache(wanted);
   if (kept) return kept.arrayBuffer();
   const integrity = integrityOf(wanted.sha256);
-  const response = await fetch(url + wanted.file_name, { integrity, credentials: "omit", signal }).catch(() => {
+  const response = await fetch(url + wanted.file_name, {
+    integrity,
+    credentials: "omit",
+    signal,
+  }).catch(() => {
     throw new Error(`${wanted.name} could not be had from ${HOST}, or did not have the right hash`);
   });
   const bytes = await response.arrayBuffer();

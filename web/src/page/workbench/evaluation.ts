@@ -101,6 +101,22 @@ export async function chooseFile(rows: File | Promise<File>, doc = current.value
   await keptFiles.keepFile(evaluationKey(doc.id), file);
 }
 
+let adding: Promise<unknown> = Promise.resolve();
+
+/** Adds a line of JSON to a document's rows, unless it is there, and counts them. */
+export function addRow(doc: Doc, row: string): Promise<number> {
+  const added = adding.then(async () => {
+    await loadEvaluation(doc);
+    const file = filesOfRows.value.get(doc)?.file;
+    const rows = (await file?.text())?.trimEnd().split("\n") ?? [];
+    if (!rows.includes(row)) rows.push(row);
+    await chooseFile(new File([`${rows.join("\n")}\n`], file?.name ?? "requests.jsonl"), doc);
+    return rows.length;
+  });
+  adding = added.catch(() => undefined);
+  return added;
+}
+
 async function useRows(doc: Doc, file: File): Promise<void> {
   const files = new Map([[file.name, file]]);
   const code = await python.call("workbench.code_in_file", {}, { files });

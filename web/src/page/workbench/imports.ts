@@ -2,7 +2,8 @@
 
 import type { Package, Packages } from "../../sandbox/protocol";
 
-const STATEMENT = /(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+))/gm;
+const STATEMENT =
+  /(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+))/gm;
 const BY_A_STRING = /\b(?:__import__|import_module)\(\s*["'](\w+)/g;
 /** pandas and sympy import matplotlib only once they are asked to plot. */
 const PLOTTING = /\.(plot|hist|boxplot)\b/;
@@ -16,7 +17,9 @@ export function modulesIn(code: string, atHand: Packages): string[] {
   const implied = PLOTTING.test(code) ? ["matplotlib"] : [];
   // As in `lambdify(x, f, "numpy")`. They cost no question, so a wrong guess does no harm.
   const words = new Set(code.match(/\w+/g));
-  const mentioned = Object.values(atHand).flatMap(({ imports }) => imports.filter((name) => words.has(name)));
+  const mentioned = Object.values(atHand).flatMap(({ imports }) =>
+    imports.filter((name) => words.has(name)),
+  );
   return [...new Set([...stated, ...named, ...implied, ...mentioned])].filter(Boolean);
 }
 

@@ -1,12 +1,13 @@
 // Opens what an evaluation exported: its file for `harmony eval`, or its results.
 
-import type { OpenedResults, OpenedSuite } from "../../runtime/messages";
+import { count } from "../../format";
+import type { OpenedDraft, OpenedResults, OpenedSuite } from "../../runtime/messages";
 import { runView } from "../run/settings";
-import { Doc } from "../state/documents";
-import { checkedWorkbench, newDraft } from "../state/draft";
+import { Doc, keptDocuments, loadDocuments } from "../state/documents";
+import { checkedWorkbench, DEFAULT_OPTIONS, newDraft } from "../state/draft";
 import { announce, open } from "../state/store";
-import { showPane } from "../state/view";
-import { chooseFile, keepEvaluation } from "./evaluation";
+import { showPane, toast } from "../state/view";
+import { addRow, chooseFile, keepEvaluation } from "./evaluation";
 
 export async function openEvaluation(opened: OpenedSuite | OpenedResults, name: string) {
   const doc = "results" in opened ? docOfResults(opened, name) : await docOfSuite(opened, name);
@@ -19,7 +20,10 @@ export async function openEvaluation(opened: OpenedSuite | OpenedResults, name: 
 
 async function docOfSuite({ draft, workbench, rows }: OpenedSuite, name: string): Promise<Doc> {
   const { messages, ...rest } = draft;
-  const doc = new Doc(newDraft(messages, { ...rest, workbench: checkedWorkbench(workbench) }), name);
+  const doc = new Doc(
+    newDraft(messages, { ...rest, workbench: checkedWorkbench(workbench) }),
+    name,
+  );
   if (rows !== null) await chooseFile(new File([rows], name || "the pasted evaluation"), doc);
   return doc.keep();
 }
@@ -38,4 +42,22 @@ function docOfResults({ results, totals, notes }: OpenedResults, name: string): 
     totals,
   });
   return doc;
+}
+
+const COLLECTION = "Requests to evaluate";
+
+/** Adds a row to the evaluation in which requests are gathered. The first brings its settings. */
+export async function addToEvaluation(row: string, { options, sampling }: OpenedDraft) {
+  await loadDocuments();
+  const known = keptDocuments.value.find(({ name }) => name.value === COLLECTION);
+  const settings = { options: options ?? DEFAULT_OPTIONS, sampling: sampling ?? null };
+  const doc = known ?? new Doc(newDraft([], settings), COLLECTION).keep();
+  const rows = await addRow(doc, row);
+  function run(): void {
+    open(doc);
+    runView.value = "evaluate";
+    showPane("run");
+  }
+  const text = `“${COLLECTION}” now has ${count(rows, "row")}.`;
+  toast.value = { text, action: { label: "Show", run } };
 }

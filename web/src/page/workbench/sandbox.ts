@@ -8,7 +8,13 @@ import { signal } from "@preact/signals";
 import * as v from "valibot";
 import type { SandboxJob, SandboxOutcome } from "../../runtime/messages";
 import { describe } from "../../runtime/protocol";
-import { PACKAGE_FOLDER, PACKAGE_LIST, type Package, type Packages, type ToSandbox } from "../../sandbox/protocol";
+import {
+  PACKAGE_FOLDER,
+  PACKAGE_LIST,
+  type Package,
+  type Packages,
+  type ToSandbox,
+} from "../../sandbox/protocol";
 import type { Doc } from "../state/documents";
 import { python, site, unlessAborted } from "../state/python";
 import * as distribution from "./distribution";

@@ -1,0 +1,52 @@
+"""The index finds the rows that the reader gives, whether or not it goes by line ends alone."""
+
+import io
+import json
+from unittest.mock import patch
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harmony.errors import HarmonyError
+from harmony.files import index
+from harmony.files.index import RowIndex
+from harmony.files.rows import stream_rows
+
+ROW = json.dumps({"messages": [{"role": "user", "content": "Köln\u2028"}]}, ensure_ascii=False)
+MESSAGE = '{"role": "user", "content": "Hi"}'
+LINES = st.sampled_from(
+    [
+        *(text.encode() for text in (ROW, ROW, f" {ROW},", f"\ufeff{ROW}\r", f"[{MESSAGE}]")),
+        *(text.encode() for text in (MESSAGE, ROW[:20], "", " \r", "\ufeff", ",", "[", "]", "x")),
+        b'{"a": "\xf6"}',
+    ]
+)
+
+
+def rows_in(found):
+    rows = []
+    while found.has(len(rows)):
+        rows.append(found[len(rows)])
+    return rows
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.integers(0, 5), st.lists(LINES, min_size=1, max_size=9), st.integers(1, 200))
+def test_it_finds_the_rows_that_the_reader_gives(good_lines, lines, block):
+    data = b"\n".join([ROW.encode()] * good_lines + lines)
+    try:
+        expected = list(stream_rows(io.BytesIO(data), "file"))
+    except HarmonyError:
+        return
+    with patch.object(index, "_SCANNED_AT_ONCE", block):
+        assert rows_in(RowIndex(io.BytesIO(data), "file", "auto", io.BytesIO)) == expected
+
+
+def test_it_follows_json_lines_as_they_grow():
+    file = io.BytesIO(f"{ROW}\n".encode())
+    found = RowIndex(file, "file", "auto", io.BytesIO)
+    assert len(rows_in(found)) == 1
+    file.seek(0, io.SEEK_END)
+    file.write(f"\n{ROW}\n".encode())
+    assert found.follow()
+    assert [(row.line, row.text) for row in rows_in(found)] == [(1, ROW), (3, ROW)]
