@@ -11,6 +11,7 @@ import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
@@ -40,9 +41,11 @@ def test_examples_print_what_the_page_says(page, tmp_path, capsys):
             printed = capsys.readouterr().out
         elif language == "sh" and next_language == "text":  # The others install or serve.
             environment = {**os.environ, "PATH": path}
-            printed = subprocess.check_output(
-                ["bash", "-ec", code], cwd=tmp_path, env=environment, text=True
+            done = subprocess.run(
+                ["bash", "-ec", code], cwd=tmp_path, env=environment, text=True, stdout=PIPE
             )
+            assert done.returncode in (0, 1)  # 1 is "done, with findings".
+            printed = done.stdout
         if next_language == "text":
             assert printed.rstrip("\n") == expected.rstrip("\n")
             checked += 1
