@@ -9,6 +9,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import pytest
+
 from harmony import (
     Author,
     Conversation,
@@ -107,6 +109,11 @@ def unicode_sample():
     return "".join(probe(chr(code)) for code in codes if not 0xD800 <= code < 0xE000)
 
 
+posix_only = pytest.mark.skipif(
+    os.name == "nt", reason="Windows has no such terminal, signal or mode"
+)
+
+
 def digest(tokens):
     return hashlib.sha256(json.dumps(tokens).encode()).hexdigest()[:16]
 
@@ -126,4 +133,4 @@ def run_python(*arguments, stdin=b"", cwd=None, **variables):
 def run_harmony(*arguments, **options):
     done = run_python("-m", "harmony", *arguments, **options)
     assert b"Traceback" not in done.stderr, done.stderr.decode()
-    return done.returncode, done.stdout.decode(), done.stderr.decode()
+    return done.returncode, done.stdout.decode(), done.stderr.decode().replace(os.linesep, "\n")

@@ -137,6 +137,8 @@ class _ChildProcess:
             return
         self._process = None
         _kill_with_children(process.pid)
+        with suppress(ProcessLookupError):
+            process.kill()  # Had that failed, we would wait for ever.
         await process.wait()
         self._folder.cleanup()
 

@@ -9,7 +9,17 @@ from harmony import from_openai
 from harmony.cli import main
 from harmony.openai import to_chat_request
 from tests.files.samples import CODEX, lines
-from tests.support import ROOT, call, cases, chat, developer, run_harmony, tool_chat, user
+from tests.support import (
+    ROOT,
+    call,
+    cases,
+    chat,
+    developer,
+    posix_only,
+    run_harmony,
+    tool_chat,
+    user,
+)
 
 REQUEST = json.dumps(to_chat_request(tool_chat())).encode()
 DAMAGED = b"<|channel|>commentary to=count_jars<|message|>{}<|call|>"
@@ -71,7 +81,8 @@ def test_lint_exits_with_1_on_findings_and_compares_prompts(encoding, tmp_path):
     findings = [(finding["line"], finding["code"]) for finding in json.loads(printed)["findings"]]
     assert (status, findings) == (1, [(2, "call-without-result"), (3, "cannot-read")])
     theirs = tmp_path / "theirs.txt"
-    theirs.write_text(encoding.render_prompt(tool_chat()).text.replace("<|call|>", "<|end|>"))
+    prompt = encoding.render_prompt(tool_chat()).text
+    theirs.write_text(prompt.replace("<|call|>", "<|end|>"), newline="")
     status, printed, _ = run_harmony("lint", "--compare", theirs, stdin=REQUEST)
     assert status == 1
     assert "messages[4]: error differs-stop-token" in printed
@@ -100,6 +111,7 @@ def test_a_users_mistake_gets_a_message_and_status_2(arguments, stdin, complaint
     assert complaint in errors
 
 
+@posix_only
 def test_a_terminal_gets_colour_but_no_escape_from_the_text(tmp_path):
     file = tmp_path / "output.txt"
     file.write_text("<|channel|>final<|message|>\x1b[2JHi<|return|>")
@@ -155,8 +167,8 @@ def test_lint_reports_the_repairs_of_a_prompt_and_what_reading_left_out():
 
 def test_lint_compares_with_every_prompt_that_is_named(encoding, tmp_path):
     prompt = encoding.render_prompt(tool_chat()).text
-    (tmp_path / "same").write_text(prompt)
-    (tmp_path / "differs").write_text(prompt.replace("medium", "high"))
+    (tmp_path / "same").write_text(prompt, newline="")
+    (tmp_path / "differs").write_text(prompt.replace("medium", "high"), newline="")
     flags = ["--compare", "differs", "--compare", "same"]
     status, printed, _ = run_harmony("lint", *flags, stdin=REQUEST, cwd=tmp_path)
     assert (status, printed.count("differs at"), "differs differs at" in printed) == (1, 1, True)

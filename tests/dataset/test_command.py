@@ -8,7 +8,7 @@ import time
 import pytest
 
 from harmony.files import RowEncoder
-from tests.support import ROOT, run_harmony
+from tests.support import ROOT, posix_only, run_harmony
 
 
 def row(number, words=3):
@@ -93,6 +93,7 @@ def test_a_run_that_fails_leaves_the_old_output_as_it_was(tmp_path, content, out
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@posix_only
 def test_a_run_that_is_stopped_leaves_nothing(tmp_path, stop):
     process = subprocess.Popen(
         [sys.executable, "-m", "harmony", "dataset", "-", "out.jsonl"],
@@ -180,6 +181,7 @@ def test_only_an_earlier_output_is_replaced_without_force(tmp_path, encoding, th
     "arguments",
     ["- x < x", "x hard", "x soft", "x - >> x", "x out --rejects x", ". ./x.jsonl"],
 )
+@posix_only
 def test_not_even_force_replaces_the_input(tmp_path, arguments):
     source = write_lines(tmp_path / "x", [row(0), "oops"])
     before = source.read_text()
@@ -203,6 +205,7 @@ def test_an_earlier_output_in_the_folder_is_not_read_as_input(tmp_path):
         assert len(read_lines(tmp_path / name)) == len(read_lines(tmp_path / "bad.jsonl")) == 1
 
 
+@posix_only
 def test_outputs_are_no_more_open_than_the_input(tmp_path):
     source, output = write_lines(tmp_path / "in.jsonl", [row(0), "oops"]), tmp_path / "out.jsonl"
     source.chmod(0o400)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.evaluation.test_evaluation import script
 from tests.inference.scripted import FINAL, Wire, call, events
-from tests.support import ROOT, run_harmony
+from tests.support import ROOT, posix_only, run_harmony
 
 pytestmark = pytest.mark.slow
 
@@ -69,6 +69,7 @@ def test_the_python_example_gives_the_pass_rates(served):
     assert [variant["rate"] for variant in totals.values()] == [0, 1]
 
 
+@posix_only
 def test_results_are_as_private_as_the_rows_and_are_never_read_as_rows(served, tmp_path):
     (tmp_path / "rows").mkdir()
     (tmp_path / "rows" / "a.csv").write_text("prompt,completion\nHow many?,Three.\n")

@@ -17,7 +17,7 @@ from tests.evaluation.test_evaluation import ROW, run, script, suite_of
 from tests.evaluation.test_tools import results_of
 from tests.files.samples import lines
 from tests.inference.scripted import FINAL, Scripted, call
-from tests.support import ROOT
+from tests.support import ROOT, posix_only
 
 ANSWER = f"{FINAL}Done.<|return|>"
 
@@ -183,6 +183,7 @@ def test_runs_share_no_module_file_or_key_and_python_is_declared(encoding, monke
 
 
 @pytest.mark.slow
+@posix_only
 def test_a_time_limit_ends_child_processes_and_output_that_looks_like_an_error_is_output(tmp_path):
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)

@@ -8,6 +8,7 @@ import pytest
 from harmony import InputError
 from harmony.files import FileError, Log, read_rows, summarise
 from tests.files.samples import ASK, CHAT, SAY, agent_log, lines
+from tests.support import posix_only
 
 ROWS = agent_log(60)
 TEXT = "\n".join(ROWS) + "\n"
@@ -146,6 +147,7 @@ def test_a_filter_finds_what_a_message_says_however_the_row_spells_it(encoding):
         assert log.select(where='row.messages[0].content[1].text == "Köln?"') == [1]
 
 
+@posix_only
 def test_saved_rows_are_as_private_as_the_log(encoding, tmp_path):
     (tmp_path / "log.jsonl").write_text(TEXT, encoding="utf-8")
     (tmp_path / "log.jsonl").chmod(0o600)
