@@ -9,8 +9,6 @@ import sys
 from functools import cache
 from pathlib import Path
 
-import pytest
-
 from harmony import (
     Author,
     Conversation,
@@ -107,11 +105,6 @@ def unicode_sample():
         codes += [start, start + length - 1]
         start += length
     return "".join(probe(chr(code)) for code in codes if not 0xD800 <= code < 0xE000)
-
-
-posix_only = pytest.mark.skipif(
-    os.name == "nt", reason="Windows has no such terminal, signal or mode"
-)
 
 
 def digest(tokens):

@@ -9,13 +9,13 @@ from harmony import from_openai
 from harmony.cli import main
 from harmony.openai import to_chat_request
 from tests.files.samples import CODEX, lines
+from tests.marks import posix_only
 from tests.support import (
     ROOT,
     call,
     cases,
     chat,
     developer,
-    posix_only,
     run_harmony,
     tool_chat,
     user,

@@ -8,7 +8,8 @@ import time
 import pytest
 
 from harmony.files import RowEncoder
-from tests.support import ROOT, posix_only, run_harmony
+from tests.marks import posix_only
+from tests.support import ROOT, run_harmony
 
 
 def row(number, words=3):

@@ -9,7 +9,8 @@ import pytest
 
 from tests.evaluation.test_evaluation import script
 from tests.inference.scripted import FINAL, Wire, call, events
-from tests.support import ROOT, posix_only, run_harmony
+from tests.marks import posix_only
+from tests.support import ROOT, run_harmony
 
 pytestmark = pytest.mark.slow
 

@@ -17,7 +17,8 @@ from tests.evaluation.test_evaluation import ROW, run, script, suite_of
 from tests.evaluation.test_tools import results_of
 from tests.files.samples import lines
 from tests.inference.scripted import FINAL, Scripted, call
-from tests.support import ROOT, posix_only
+from tests.marks import posix_only
+from tests.support import ROOT
 
 ANSWER = f"{FINAL}Done.<|return|>"
 

@@ -8,7 +8,7 @@ import pytest
 from harmony import InputError
 from harmony.files import FileError, Log, read_rows, summarise
 from tests.files.samples import ASK, CHAT, SAY, agent_log, lines
-from tests.support import posix_only
+from tests.marks import posix_only
 
 ROWS = agent_log(60)
 TEXT = "\n".join(ROWS) + "\n"
