@@ -33,11 +33,13 @@ def test_the_first_screen_offers_three_things_moves_nothing_and_goes_for_good(ne
     app.paste(REQUEST)
     app.click("Open the text")
     expect(app.prompt).to_contain_text("Pasted anywhere")
+    app.example("A tool call")
     app.click("Run a model")
     expect(app.field("Ways to run")).to_be_visible()
     # No other host resolves here, so the download fails.
     app.click("Run the small model")
     expect(app.panel.get_by_role("alert")).to_contain_text("run it another way")
+    expect(app.name).to_have_value("A plain question")
     expect(app.field("Ways to run")).to_be_visible()
 
     app.click("Hide this for good")

@@ -183,6 +183,7 @@ class Walk:
         self.until_idle()
 
     def step_run_again(self):
+        self.step_open_a_file()  # Under a response format, the model may get no reply in.
         self.step_run()
         self.step_type_in_a_card()
         self.app.run("Run again")

@@ -68,6 +68,7 @@ def test_requests_appear_in_their_runs_and_each_can_be_looked_into(new_playgroun
         first, second = Agent(link, "How many jars?"), Agent(link, "And tins?")
         first.step()
         expect(table.rows).to_have_count(1)
+        first_prompt = wire.prompts[-1]
         second.step()
         first.messages[0]["content"] = "It is 9:01."
         first.step()
@@ -91,12 +92,16 @@ def test_requests_appear_in_their_runs_and_each_can_be_looked_into(new_playgroun
         app.page.evaluate(AXE)
         findings = app.page.evaluate("axe.run('main')")["violations"]
         assert [rule for rule in findings if rule["impact"] in ("serious", "critical")] == []
-        served = wire.prompts[-1]
         app.click("Compare them")
         expect(app.field("Differences")).to_contain_text("It is 9:0")
+        # The worker sent the model's slip back to it, and a card has no place for that.
+        expect(app.field("Notes on what was opened")).to_contain_text("not render to quite")
+        table.rows.first.click()
+        app.click("Edit and run")
+        expect(app.name).to_have_value("Traffic, row 1")
         app.run()
-        app.expect_run("Finished")
-        assert wire.prompts[-1] == served
+        app.expect_run("Called a tool")
+        assert wire.prompts[-1] == first_prompt
 
         expect(table.rows).to_have_count(5)
         app.page.reload()

@@ -10,7 +10,7 @@ from harmony.browser.page.cards import ClassifiedCard, to_card
 from harmony.browser.page.compare import DifferingPlace, place_of
 from harmony.browser.page.reading import PlacedRepair
 from harmony.browser.page.requests import read_settings
-from harmony.browser.page.restoring import OpenedDraft, restore, shorten_list
+from harmony.browser.page.restoring import OpenedDraft, list_differences, restore, shorten_list
 from harmony.browser.page.session import Session, Switches
 from harmony.browser.page.tokens import DecodedTokens, TokenDecoder
 from harmony.encoding import HarmonyEncoding
@@ -235,7 +235,11 @@ def open_request(session: Session, log: Log, row: int, switches: Switches) -> Op
     if request.has_harmony_prompt:
         logged = {name: request.settings.get(name) for name in ("dialect", "schemas")}
         served_with: Any = {**switches, **{name: v for name, v in logged.items() if v}}
-        draft["options"] = restore(session, request.prompt, served_with).switches
+        restored = restore(session, request.prompt, served_with)
+        draft["options"] = restored.switches
+        if restored.differences:
+            notes.append("This does not render to quite the tokens that the model was sent.")
+            notes += list_differences(restored.differences)
         previous_and_break = _find_break(log, row, request)
         if previous_and_break:
             _, found = previous_and_break

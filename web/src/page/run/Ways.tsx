@@ -4,9 +4,13 @@ import { Copy, Play, Radar } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
 import { findAdapter } from "../../bridge/gpu";
 import { formatBytes } from "../../format";
+import { Doc } from "../state/documents";
+import { draftOf, EXAMPLES, PLAIN_QUESTION } from "../state/examples";
+import { current, open } from "../state/store";
+import { toast } from "../state/view";
 import { Button } from "../ui/controls";
 import { copyText } from "../ui/transfer";
-import { run } from "./runner";
+import { run, running } from "./runner";
 import { lookForServers } from "./Server";
 import { backend, GPT_OSS, modelName, SMALL_MODEL } from "./settings";
 import { allowingThisPage } from "./worker";
@@ -34,6 +38,17 @@ function runHere(name: string): void {
   void run();
 }
 
+/** After a tool's result, the small model only calls that tool again. A user's own text stays. */
+function runSmallModel(): void {
+  const { isKept, name } = current.value;
+  const isOpeningExample = !isKept.value && name.value === EXAMPLES[0].title;
+  if (isOpeningExample) {
+    open(new Doc(draftOf(PLAIN_QUESTION), PLAIN_QUESTION.title));
+    toast.value = { text: PLAIN_QUESTION.lesson, lasting: true };
+  }
+  runHere(SMALL_MODEL.name);
+}
+
 export function Ways() {
   const [verdict, setVerdict] = useState<Awaited<ReturnType<typeof judgeBrowser>>>();
   useEffect(() => void judgeBrowser().then(setVerdict), []);
@@ -57,10 +72,10 @@ export function Ways() {
         </h3>
         <p>
           SmolLM2 downloads under {formatBytes(SMALL_MODEL.bytes)} and needs no GPU. It shows how
-          Run works, but does not speak Harmony or reason.
+          Run works, but does not speak Harmony, reason or use tools well.
         </p>
         <div class="row">
-          <Button look="outline" icon={Play} onClick={() => runHere(SMALL_MODEL.name)}>
+          <Button look="outline" icon={Play} disabled={running.value} onClick={runSmallModel}>
             Run the small model
           </Button>
         </div>
@@ -72,7 +87,12 @@ export function Ways() {
         </p>
         {verdict?.fits && (
           <div class="row">
-            <Button look="outline" icon={Play} onClick={() => runHere(GPT_OSS.name)}>
+            <Button
+              look="outline"
+              icon={Play}
+              disabled={running.value}
+              onClick={() => runHere(GPT_OSS.name)}
+            >
               Run gpt-oss in this browser
             </Button>
           </div>

@@ -58,6 +58,17 @@ const twoTurns = [
   user("And 97?"),
 ];
 
+/** For a model that cannot use a tool's result. */
+export const PLAIN_QUESTION: Example = {
+  title: "A plain question",
+  lesson: "The small model cannot use a tool's result, so this runs a plainer example.",
+  messages: [
+    system,
+    message("developer", developerPart("Answer in one sentence.")),
+    user("What is the capital of Norway?"),
+  ],
+};
+
 export const EXAMPLES: [Example, ...Example[]] = [
   {
     title: "A tool call",
