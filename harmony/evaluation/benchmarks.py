@@ -21,6 +21,8 @@ from harmony.openai import from_openai
 from harmony.parse.recipients import PREFIX
 
 ANSWER_COLUMNS = ("answer", "ground_truth", "target", "ideal", "expected", "solution")
+# Those of a bare question, with what AIME's files have beside it.
+COLUMNS = (*ANSWER_COLUMNS, "question", "problem", "year")
 
 _ASK_FOR_A_BOX = "Put your final answer in \\boxed{}."
 _ASK_FOR_A_LETTER = 'End your reply with "Answer:" and the letter of the right choice.'

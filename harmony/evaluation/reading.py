@@ -18,6 +18,7 @@ from harmony.evaluation.tools import PYTHON, Tools
 from harmony.files import FileError, Reading, Row
 from harmony.files.filters import value_of
 from harmony.files.records import is_of_request_log, record_of
+from harmony.files.shapes.choices import known_columns
 from harmony.files.shapes.table import EVALUATION_KEY
 from harmony.inference import Sampling
 from harmony.wire.requests.history import json_text
@@ -161,6 +162,8 @@ class _CaseReader:
         if needs_answer and self.shape == "auto":
             question = benchmarks.read_question(fields)
             if question:
+                known = known_columns(fields, (*_OWN_COLUMNS, *benchmarks.COLUMNS))
+                self.warnings += map(row.placed, Node(fields).ignore(known).unread())
                 return question
         is_bfcl = needs_answer and benchmarks.is_bfcl_row(fields)
         if is_bfcl:

@@ -197,3 +197,11 @@ def test_rows_that_cannot_be_scored_fairly_are_left_out_and_counted():
     suite = read_suite(read_rows(lines(*map(bfcl_row, ids), TRUTH)))
     assert [case.answer.kind for case in suite.cases] == ["bfcl_call", "no_call", "any_call"]
     assert list(suite.left_out.values()) == [1, 2, 1]
+
+
+def test_a_passage_that_does_not_reach_the_prompt_is_warned_of():
+    (row,) = read_rows(
+        lines({"article": "Neon.", "question": "Q?", "options": GASES, "answer": "B"})
+    )
+    assert [warning.field for warning in read_suite([row]).warnings] == ["article"]
+    assert [warning.field for warning in row.read().warnings] == ["article"]

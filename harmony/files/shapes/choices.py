@@ -1,6 +1,6 @@
 """A question with several choices, in the layouts of MMLU and GPQA."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count, takewhile
 from string import ascii_uppercase
 from typing import Any, NamedTuple
@@ -9,10 +9,13 @@ from harmony.errors import InputError
 from harmony.files.reading import Reading, ReadOptions, new_history, reading_of
 from harmony.files.records import value_or_none
 from harmony.files.shapes.view import RowView
+from harmony.wire.requests.known_fields import LABELS
 
 QUESTION_KEYS = ("question", "Question")
 
 _LIST_COLUMNS = ("choices", "options")
+_LETTER_COLUMNS = "abcdefghij"
+_KNOWN_COLUMNS = LABELS | {"question", "answer", "subject", *_LIST_COLUMNS, *_LETTER_COLUMNS}
 
 
 class MultipleChoice(NamedTuple):
@@ -26,8 +29,14 @@ class MultipleChoice(NamedTuple):
 
 def plain_columns(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields that are present, named as a table's are: `Correct Answer` is `correct_answer`."""
-    named = ((str(key).strip().lower().replace(" ", "_"), value) for key, value in fields.items())
-    return {key: value for key, value in named if value is not None}
+    return {_plain_name(key): value for key, value in fields.items() if value is not None}
+
+
+def known_columns(fields: Mapping[str, Any], more: Collection[str] = ()) -> list[str]:
+    """Those that are asked, or that a model does without. Any other may be a passage it needs."""
+    if "incorrect_answer_1" in plain_columns(fields):  # GPQA has dozens, on how it was made.
+        return list(fields)
+    return [key for key in fields if _plain_name(key) in _KNOWN_COLUMNS or _plain_name(key) in more]
 
 
 def has_choices(fields: Mapping[str, Any]) -> bool:
@@ -62,7 +71,7 @@ def read_row(row: RowView, options: ReadOptions) -> Reading:
     if not has_choices(row.fields):
         raise InputError('it has no "question" with choices and an answer.')
     asked = read_multiple_choice(row.fields)
-    row.node.ignore(tuple(row.fields))
+    row.node.ignore(known_columns(row.fields))
     history = new_history()
     history.add_user(with_choices(asked.question, asked.choices))
     history.add_answer(asked.right)
@@ -73,15 +82,19 @@ def read_row(row: RowView, options: ReadOptions) -> Reading:
     return reading
 
 
+def _plain_name(key: str) -> str:
+    return str(key).strip().lower().replace(" ", "_")
+
+
 def _choices_in(columns: Mapping[str, Any]) -> list[str]:
     listed = next((columns[key] for key in _LIST_COLUMNS if key in columns), None)
     if isinstance(listed, str):
         listed = value_or_none(listed)
     if not isinstance(listed, list):
         # An empty cell, as pandas makes of "None", must not shift the letters after it.
-        letters = [letter for letter in "abcdefghij" if letter in columns]
-        last = "abcdefghij".index(letters[-1]) if "a" in letters or "b" in letters else -1
-        listed = [columns.get(letter, "") for letter in "abcdefghij"[: last + 1]]
+        letters = [letter for letter in _LETTER_COLUMNS if letter in columns]
+        last = _LETTER_COLUMNS.index(letters[-1]) if "a" in letters or "b" in letters else -1
+        listed = [columns.get(letter, "") for letter in _LETTER_COLUMNS[: last + 1]]
     if len(listed) > len(ascii_uppercase) or any(isinstance(item, dict) for item in listed):
         return []
     return [str(choice).strip() for choice in listed]
