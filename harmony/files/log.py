@@ -17,9 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 from harmony.encoding import HarmonyEncoding
 from harmony.errors import HarmonyError, check_choice
 from harmony.files.figures import MODEL_CONTEXT, RowFigures, RowMeasurer
-from harmony.files.filters import FIGURES, RowFilter, RowNames
-from harmony.files.filters import entry_of as entry_of
-from harmony.files.filters import value_of as value_of
+from harmony.files.filters import FIGURES, RowFilter, RowNames, entry_of, value_of
 from harmony.files.index import RowIndex, temporary_file
 from harmony.files.records import value_or_none
 from harmony.files.rows import Row

@@ -2,25 +2,24 @@
 
 import io
 import json
+import random
 from unittest.mock import patch
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import pytest
 
 from harmony.errors import HarmonyError
 from harmony.files import index
 from harmony.files.index import RowIndex
 from harmony.files.rows import stream_rows
+from tests.support import EFFORT, SEED
 
 ROW = json.dumps({"messages": [{"role": "user", "content": "Köln\u2028"}]}, ensure_ascii=False)
 MESSAGE = '{"role": "user", "content": "Hi"}'
-LINES = st.sampled_from(
-    [
-        *(text.encode() for text in (ROW, ROW, f" {ROW},", f"\ufeff{ROW}\r", f"[{MESSAGE}]")),
-        *(text.encode() for text in (MESSAGE, ROW[:20], "", " \r", "\ufeff", ",", "[", "]", "x")),
-        b'{"a": "\xf6"}',
-    ]
-)
+LINES = [
+    *(text.encode() for text in (ROW, ROW, f" {ROW},", f"\ufeff{ROW}\r", f"[{MESSAGE}]")),
+    *(text.encode() for text in (MESSAGE, ROW[:20], "", " \r", "\ufeff", ",", "[", "]", "x")),
+    b'{"a": "\xf6"}',
+]
 
 
 def rows_in(found):
@@ -30,10 +29,12 @@ def rows_in(found):
     return rows
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
-@given(st.integers(0, 5), st.lists(LINES, min_size=1, max_size=9), st.integers(1, 200))
-def test_it_finds_the_rows_that_the_reader_gives(good_lines, lines, block):
-    data = b"\n".join([ROW.encode()] * good_lines + lines)
+@pytest.mark.parametrize("round_number", range(300 * EFFORT))
+def test_it_finds_the_rows_that_the_reader_gives(round_number):
+    chance = random.Random(f"{SEED} {round_number}")
+    lines = [ROW.encode()] * chance.randint(0, 5) + chance.choices(LINES, k=chance.randint(1, 9))
+    block = chance.randint(1, 200)
+    data = b"\n".join(lines)
     try:
         expected = list(stream_rows(io.BytesIO(data), "file"))
     except HarmonyError:
