@@ -3,15 +3,12 @@
 import io
 import os
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
-from harmony.errors import HarmonyError
 from harmony.files import Row
-from harmony.files.lines import is_bundle, is_part_of_a_row
-from harmony.files.records import json_lines, value_or_none
-from harmony.files.rows import RECORDS_SAMPLED, stream_rows
-from harmony.limits import MAX_INPUT_BYTES
+from harmony.files.index import has_a_row_on_each_line
+from harmony.files.records import json_lines
+from harmony.files.rows import stream_rows
 
 _SMALLEST_SHARD = 1024 * 1024
 _LARGEST_SHARD = 32 * 1024 * 1024
@@ -60,7 +57,7 @@ def shards_of(files: list[str], shape: str, cores: int) -> list[Shard]:
     shards: list[Shard] = []
     for name in files:
         whole = Shard(os.path.abspath(name), name)
-        if whole.size > size and _has_a_row_on_each_line(whole, shape):
+        if whole.size > size and _can_be_cut(whole, shape):
             shards += _cut(whole, size)
         elif whole.size:  # A job may leave an empty shard.
             shards.append(whole)
@@ -76,19 +73,9 @@ def numbered(shards: list[Shard], line_counts: list[int]) -> Iterator[Shard]:
         line += count
 
 
-def _has_a_row_on_each_line(file: Shard, shape: str) -> bool:
-    """The reader decides that by a file's first records, and so they are all that is looked at."""
+def _can_be_cut(file: Shard, shape: str) -> bool:
     with open(file.path, "rb") as stream:
-        lines = [stream.readline(MAX_INPUT_BYTES) for _ in range(RECORDS_SAMPLED)]
-    texts = [line.decode("utf-8-sig", "surrogateescape").strip() for line in lines]
-    values = map(value_or_none, texts)
-    if any(not value or is_part_of_a_row(value) or is_bundle(value) for value in values):
-        return False
-    try:
-        rows = list(islice(file.rows(shape), RECORDS_SAMPLED))
-    except HarmonyError:
-        return False
-    return rows == [Row(text, number, file.name) for number, text in enumerate(texts, 1)]
+        return has_a_row_on_each_line(stream, file.size, file.name, shape)
 
 
 def _cut(whole: Shard, size: int) -> Iterator[Shard]:

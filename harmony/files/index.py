@@ -48,7 +48,7 @@ class RowIndex:
         self._stream = stream
         self._scanned = _Cursor(stream, self.size)
         self._file = io.BufferedReader(_Cursor(stream, self.size), BLOCK)
-        self._is_plain = _has_a_row_on_each_line(stream, self.size, name, shape)
+        self._is_plain = has_a_row_on_each_line(stream, self.size, name, shape)
         self._rows: Iterator[Row] = iter(())
         if not self._is_plain:
             self._rows = stream_rows(io.BufferedReader(self._scanned), name, shape)
@@ -204,7 +204,7 @@ class RowIndex:
         return self._last_end, self._spool.write(text.encode("utf-8", "surrogatepass"))
 
 
-def _has_a_row_on_each_line(stream: BinaryIO, size: int, name: str, shape: str) -> bool:
+def has_a_row_on_each_line(stream: BinaryIO, size: int, name: str, shape: str) -> bool:
     """Whether the file is JSON Lines in UTF-8, whose lines the reader neither joins nor splits."""
     file = io.BufferedReader(_Cursor(stream, size), BLOCK)
     if not file.peek(1).removeprefix(codecs.BOM_UTF8).startswith((b"{", b"[")):

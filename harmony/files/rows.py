@@ -37,7 +37,7 @@ SEVERAL_VALUES = re.compile(r'\s*(?:"[^\n]*"\s*\n\s*"|\[[0-9][^\n]*\]\s*\n\s*\[)
 _JSON_START = re.compile(r"\s*(?:\[\s*(?:[\[{\]\"]|\Z)|{)")
 _NUMBERS = re.compile(r"[\s\[]*[0-9]")
 # A dataset is not parsed twice: only its first records are asked whether lines belong together.
-RECORDS_SAMPLED = 4
+_RECORDS_SAMPLED = 4
 # A row from one of these is named for its own shape. Any other container names its rows.
 _PLAIN_CONTAINERS = ("", "csv", "ids")
 
@@ -168,7 +168,7 @@ def stream_rows(stream: BinaryIO, name: str, shape: str = "auto") -> Iterator[Ro
 
 def rows_of(records: Iterator[Record], name: str, container: str = "") -> Iterator[Row]:
     """Records as rows: joined where several make one row, and taken apart where one holds many."""
-    sample = list(islice(records, RECORDS_SAMPLED))
+    sample = list(islice(records, _RECORDS_SAMPLED))
     values = [value_or_none(record.text) for record in sample]
     records = chain(sample, records)
     if len(values) == 1 and captures.is_har(values[0]):
