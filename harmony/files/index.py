@@ -7,8 +7,10 @@ show that each line is a row, the rest are found by their line ends alone, with 
 
 import codecs
 import io
+import operator
 import tempfile
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, BinaryIO
@@ -113,6 +115,26 @@ class RowIndex:
         self.is_whole = False
         return True
 
+    def add_lines(self, start: int, ends: list[int], all_open_json: bool) -> None:
+        """Take the offsets of all the line feeds from `start` on, as a faster reader found them.
+
+        `all_open_json` says that each of those lines starts with a bracket, and so is not blank.
+        """
+        ends = ends[bisect_left(ends, self._line_start) :]
+        if not self._is_plain or self.is_whole or start > self._line_start or not ends:
+            return
+        starts = [self._line_start, *(end + 1 for end in ends)]
+        self._line_start = self._scanned.position = starts.pop()
+        sizes = list(map(operator.sub, ends, starts))
+        if all_open_json and max(sizes) <= MAX_INPUT_BYTES:
+            self._starts.extend(starts)
+            self._sizes.extend(sizes)
+            self.lines.extend(range(self._line, self._line + len(ends)))
+            self._line += len(ends)
+        else:
+            for line_start, size in zip(starts, sizes, strict=True):
+                self._add_line(line_start, size, False)
+
     def _find_lines(self) -> bool:
         known = len(self._starts)
         while len(self._starts) == known and not self.is_whole:
@@ -150,8 +172,8 @@ class RowIndex:
         self._line += 1
 
     def _holds_text(self, start: int, size: int) -> bool:
-        self._stream.seek(start)
-        data = self._stream.read(size)
+        self._file.seek(start)
+        data = self._file.read(size)
         return bool(data.strip(_BLANK) or trimmed(data.decode("utf-8", "surrogateescape")))
 
     def has(self, number: int) -> bool:

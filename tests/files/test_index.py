@@ -41,6 +41,11 @@ def test_it_finds_the_rows_that_the_reader_gives(round_number):
         return
     with patch.object(index, "_SCANNED_AT_ONCE", block):
         assert rows_in(RowIndex(io.BytesIO(data), "file", "auto", io.BytesIO)) == expected
+        helped = RowIndex(io.BytesIO(data), "file", "auto", io.BytesIO)
+        helped.has(0)
+        ends = [at for at, byte in enumerate(data) if byte == 10]
+        helped.add_lines(0, ends, all(line[:1] in (b"{", b"[") for line in data.split(b"\n")))
+        assert rows_in(helped) == expected
 
 
 def test_it_follows_json_lines_as_they_grow():

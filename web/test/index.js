@@ -5,4 +5,5 @@ import "./draft.js";
 import "./imports.js";
 import "./joining.js";
 import "./keys.js";
+import "./line-ends.js";
 import "./plan.js";

@@ -63,6 +63,14 @@ class LogProgress(TypedDict):
     has_requests: bool
 
 
+class LineEnds(TypedDict):
+    """As `RowIndex.add_lines` takes them."""
+
+    start: int
+    ends: list[int]
+    all_open_json: bool
+
+
 class TablePage(TypedDict):
     """If `is_cut`, the time ran out before the last entry that was asked for."""
 
@@ -148,6 +156,11 @@ def _table_of(call: Call, source: LogSource, query: TableQuery | None = None) ->
 
 
 @method
+def prepare(call: Call) -> None:
+    """Have the readers imported, as any call here does, while the user is still choosing a file."""
+
+
+@method
 def open(call: Call, source: LogSource) -> OpenedLog | None:
     """None for what is no log: one conversation, a few replies, or a short file of bad rows."""
     try:
@@ -216,6 +229,12 @@ def work(
         "fault": describe_error(index.fault) if index.fault else None,
         "has_requests": table.has_requests,
     }
+
+
+@method
+def add_lines(call: Call, source: LogSource, lines: LineEnds) -> None:
+    """Spare Python the search for these lines."""
+    _table_of(call, source).index.add_lines(**lines)
 
 
 @method

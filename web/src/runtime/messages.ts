@@ -93,6 +93,11 @@ export interface Methods {
     event: never;
     result: string;
   };
+  "logs.add_lines": {
+    params: { source: LogSource; lines: LineEnds };
+    event: never;
+    result: null;
+  };
   "logs.close": {
     params: { id: number };
     event: never;
@@ -137,6 +142,11 @@ export interface Methods {
     params: { source: LogSource; query: TableQuery; start: number; count: number };
     event: never;
     result: TablePage;
+  };
+  "logs.prepare": {
+    params: Record<string, never>;
+    event: never;
+    result: null;
   };
   "logs.request": {
     params: { source: LogSource; row: number; options: Switches };
@@ -549,6 +559,13 @@ export interface InspectedModel {
   size: number;
   download_size: number | null;
   obstacle: string | null;
+}
+
+/** As `RowIndex.add_lines` takes them. */
+export interface LineEnds {
+  start: number;
+  ends: number[];
+  all_open_json: boolean;
 }
 
 export interface LintProblem {

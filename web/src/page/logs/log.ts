@@ -4,7 +4,7 @@
 // so that no row, however long, holds up typing.
 
 import { batch, computed, effect, signal } from "@preact/signals";
-import type { LogProgress, LogSource, TableQuery } from "../../runtime/messages";
+import type { LineEnds, LogProgress, LogSource, TableQuery } from "../../runtime/messages";
 import {
   PythonClient,
   type CallOptions,
@@ -18,6 +18,7 @@ import { generation, python, query, site, toFailure } from "../state/python";
 import { inspectedRow, logSize } from "../state/view";
 import { Copies, editsIn } from "./copies";
 import { startHelpers } from "./helpers";
+import { findLineEnds } from "./line-ends";
 import { receive } from "./transfer";
 
 export const SORTS = ["line", "run", "tokens", "turns", "calls", "problems", "repairs"] as const;
@@ -72,6 +73,8 @@ export class Log {
   /** Whether the page's Python does the indexing: of a small file, or if no other can start. */
   private readonly shares = signal(false);
   private starting: ReturnType<typeof setTimeout> | undefined;
+  private readonly closing = new AbortController();
+  private readonly lineEnds: Promise<LineEnds[]>;
   private stops: (() => void)[] = [];
 
   constructor(
@@ -81,6 +84,7 @@ export class Log {
   ) {
     this.source = signal({ id: this.id, dialect, schemas, context_length });
     this.copies = new Copies(file.name);
+    this.lineEnds = findLineEnds(file, this.closing.signal).catch(() => []);
   }
 
   ask<Name extends LogMethod>(
@@ -119,8 +123,7 @@ export class Log {
   }
 
   start(): void {
-    if (!this.shares.value || this.isLive)
-      this.starting = setTimeout(() => this.startOwnPython(), OWN_DELAY_MS);
+    if (!this.shares.value || this.isLive) void this.prepareOwnPython();
     const stopWorking = effect(() => {
       const [query, client] = [this.query.value, this.client.value];
       const isOwn = client !== python;
@@ -147,6 +150,7 @@ export class Log {
   }
 
   stop(): void {
+    this.closing.abort();
     clearTimeout(this.starting);
     this.stops.forEach((stop) => stop());
     this.own?.stop("The file was closed.");
@@ -155,6 +159,16 @@ export class Log {
 
   private release(): void {
     python.call("logs.close", { id: this.id }).catch(() => undefined);
+  }
+
+  private async prepareOwnPython(): Promise<void> {
+    for (const lines of await this.lineEnds) {
+      if (this.closing.signal.aborted) return;
+      // Without them, Python finds the lines itself.
+      await this.ask("add_lines", { lines }).catch(() => undefined);
+    }
+    if (this.closing.signal.aborted) return;
+    this.starting = setTimeout(() => this.startOwnPython(), OWN_DELAY_MS);
   }
 
   private startOwnPython(): void {
@@ -171,6 +185,8 @@ export class Log {
     const files = new Map([[this.file.name, this.file]]);
     try {
       const source = this.source.peek();
+      for (const lines of await this.lineEnds)
+        await own.call("logs.add_lines", { source, lines }, { files });
       await own.call("logs.facts", { source, rows: [this.progress.peek()?.rows ?? 0] }, { files });
     } catch {
       this.shares.value = true;

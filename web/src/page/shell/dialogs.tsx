@@ -2,7 +2,7 @@
 
 import { signal } from "@preact/signals";
 import { Copy, Download, FolderOpen, LoaderCircle } from "lucide-preact";
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import * as v from "valibot";
 import { count } from "../../format";
 import { describe } from "../../runtime/protocol";
@@ -13,7 +13,7 @@ import { samplingFaults, samplingValues, useSamplingRanges } from "../run/settin
 import { Doc } from "../state/documents";
 import { toMessage, unreadJson } from "../state/draft";
 import { draftOf, EXAMPLES, type Example } from "../state/examples";
-import { openAddress, openFile, openText } from "../state/files";
+import { openAddress, openFile, openText, prepareToOpen } from "../state/files";
 import { preference } from "../state/preferences";
 import { explain, fault, promptPending, type Fault } from "../state/prompt";
 import { python, site, status, useQuery } from "../state/python";
@@ -69,6 +69,7 @@ function Examples() {
 export const textToOpen = preference("text-to-open", v.string(), "", "sessionStorage");
 
 function Open() {
+  useLayoutEffect(prepareToOpen, []);
   const [failure, setFailure] = useState("");
   const text = textToOpen.value;
   const fail = (error: unknown) => setFailure(describe(error));

@@ -3,7 +3,7 @@
 import { signal } from "@preact/signals";
 import { describe } from "../../runtime/protocol";
 import { run } from "../run/runner";
-import { openFile, openText } from "../state/files";
+import { openFile, openText, prepareToOpen } from "../state/files";
 import { python } from "../state/python";
 import { current, redo, undo } from "../state/store";
 import { complain, dialog, showPane, toast } from "../state/view";
@@ -89,6 +89,7 @@ export function listenForInput(): void {
   window.addEventListener("dragover", (event) => {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
+    if (!dragging.value) prepareToOpen();
     dragging.value = true;
   });
   window.addEventListener("dragleave", (event) => event.relatedTarget ?? (dragging.value = false));

@@ -86,6 +86,8 @@ export const optionsToOpenWith = () => ({
   context_length: options.value.context_length,
 });
 
+export const prepareToOpen = () => void python.call("logs.prepare", {}).catch(() => undefined);
+
 /** Throws what is wrong with the file. `row` is the one to show, if it has many. */
 export async function openFile(file: File, url?: string, row = 0): Promise<void> {
   if (await isBackup(file)) {
