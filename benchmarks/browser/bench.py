@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from playwright.sync_api import Page, Playwright
 
 from harmony.site.wheel import WHEEL_NAME
 from tests.web.hosting import Host
-from tests.web.tools import ROOT, launch_chromium
+from tests.web.tools import CHROMIUM_FLAGS, ROOT, find_chromium, launch_chromium
 
 ROUNDS = 5
 
@@ -26,6 +27,21 @@ class Bench:
         """A process of its own, so that no cache or compiled code carries over."""
         with launch_chromium(self._playwright) as browser:
             context = browser.new_context(viewport={"width": 1440, "height": 900}, **settings)
+            context.set_default_timeout(300_000)
+            yield context.new_page()
+
+    @contextmanager
+    def new_profile(self) -> Iterator[Page]:
+        """The same with caches on the disk, as a user has them. A private window keeps less."""
+        settings: dict[str, Any] = {
+            "executable_path": find_chromium(self._playwright),
+            "args": CHROMIUM_FLAGS,
+            "viewport": {"width": 1440, "height": 900},
+        }
+        with (
+            TemporaryDirectory() as folder,
+            self._playwright.chromium.launch_persistent_context(folder, **settings) as context,
+        ):
             context.set_default_timeout(300_000)
             yield context.new_page()
 

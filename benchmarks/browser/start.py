@@ -38,7 +38,7 @@ window.edited = new Promise(done => {
 });
 """
 STOCK_WORKER = """
-import { loadPyodide } from "/npm/pyodide/pyodide.mjs";
+import { loadPyodide } from "/runtime/stock/pyodide.mjs";
 await loadPyodide();
 postMessage(0);
 """
@@ -53,17 +53,19 @@ MAX_BYTES = 1_800_000
 
 def measure(bench: Bench) -> Iterator[str]:
     host = bench.host
+    # What is under /runtime/ may be cached for good, as it may from Pyodide's own host.
+    host.folders["/runtime/stock/"] = host.folders["/npm/"] / "pyodide"
     host.page("stock.js", STOCK_WORKER, "text/javascript")
     stock_url = host.page("stock.html", STOCK_PAGE)
     stock, stock_later, first, later = [], [], [], []
     for _ in range(ROUNDS):
-        with bench.new_browser() as page:
+        with bench.new_profile() as page:
             page.goto(stock_url, wait_until="commit")
             stock.append(page.wait_for_function("() => window.booted").json_value())
             page = _in_another_tab(page)
             page.goto(stock_url, wait_until="commit")
             stock_later.append(page.wait_for_function("() => window.booted").json_value())
-        with bench.new_browser() as page:
+        with bench.new_profile() as page:
             page.add_init_script(WATCH)
             page.goto(host.url)
             first.append(page.evaluate("times")[1])

@@ -21,9 +21,9 @@ from harmony.files.records import PADDING, trimmed, value_or_none
 from harmony.files.rows import Row, stream_rows
 from harmony.limits import MAX_INPUT_BYTES
 
-BLOCK = 128 * 1024
+BLOCK = 512 * 1024  # In a browser, each read waits for another process.
 _PADDING = 4096  # How much may stand between two rows that are read in place.
-_SCANNED_AT_ONCE = 1024 * 1024
+_SCANNED_AT_ONCE = BLOCK
 _LINES_SAMPLED = 4
 _BLANK = PADDING.encode() + b","
 _OPENINGS = b"{["

@@ -31,11 +31,15 @@ def find_program(variable, *names):
     return os.environ.get(variable) or next(filter(None, map(shutil.which, names)), None)
 
 
-def launch_chromium(playwright, *flags):
+def find_chromium(playwright):
     found = find_program("HARMONY_CHROMIUM", "chromium", "chromium-browser", "google-chrome")
     if not found and Path(playwright.chromium.executable_path).exists():
         found = playwright.chromium.executable_path
-    require(found, "Chromium (install it, or name it in HARMONY_CHROMIUM)")
+    return require(found, "Chromium (install it, or name it in HARMONY_CHROMIUM)")
+
+
+def launch_chromium(playwright, *flags):
+    found = find_chromium(playwright)
     return playwright.chromium.launch(executable_path=found, args=[*CHROMIUM_FLAGS, *flags])
 
 

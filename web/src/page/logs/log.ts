@@ -34,7 +34,7 @@ type LogMethod = { [Name in Method]: Name extends `logs.${infer Short}` ? Short 
 
 const EVERY_ROW: Query = { search: "", where: "", sort: "line", descending: false };
 const SHARED_SLICE_SECONDS = 0.01;
-const OWN_SLICE_SECONDS = 0.04;
+const OWN_SLICE_SECONDS = 0.08;
 /** The second Python's start takes a core, which the first rows need more. */
 const OWN_DELAY_MS = 500;
 const BYTES_WORTH_HELPERS = 5_000_000;
