@@ -183,5 +183,6 @@ def test_turns_can_be_added_removed_and_reworded(ask, api, body, data):
     read_back = Row(json.dumps(exported), 1, "file").read(keep_reasoning=True).conversation
     texts = [message.text for message in read_back if message.text != "Greet."]
     assert texts == [message.text for message in to_conversation(cards)]
-    others = {key: field for key, field in body.items() if key not in ("messages", "input")}
+    rewritten = ("messages", "input", "tools") if losses else ("messages", "input")
+    others = {key: field for key, field in body.items() if key not in rewritten}
     assert others.items() <= exported.items()

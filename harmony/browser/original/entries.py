@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from harmony.chat import DeveloperContent, Message, Role, SystemContent
@@ -99,17 +99,39 @@ def _entry_of_message(message: Message) -> Entry:
     return Entry(kind, (message.text, message.author.name or ""), message)
 
 
+# An edit mostly leaves a text's start or its end, which tells it from a new message beside it.
+_LIKENESSES: tuple[Callable[[Entry], Hashable], ...] = (
+    lambda entry: entry.key,
+    lambda entry: (entry.kind, entry.fields[0][:4]),
+    lambda entry: (entry.kind, entry.fields[0][-4:]),
+    lambda entry: entry.kind,
+)
+
+
 def pair_up(old: list[Entry], new: list[Entry]) -> Iterator[tuple[int | None, int | None]]:
     """The indexes of the entries that stand for each other, in order. Either may be missing."""
-    for _, olds, news in align([entry.key for entry in old], [entry.key for entry in new]):
-        old_kinds = [old[index].kind for index in olds]
-        new_kinds = [new[index].kind for index in news]
-        for are_alike, left, right in align(old_kinds, new_kinds):
-            if are_alike:
-                yield from ((olds[a], news[b]) for a, b in zip(left, right, strict=True))
-            else:
-                yield from ((olds[a], None) for a in left)
-                yield from ((None, news[b]) for b in right)
+    return _pair_by(_LIKENESSES, dict(enumerate(old)), dict(enumerate(new)))
+
+
+def _pair_by(
+    likenesses: Sequence[Callable[[Entry], Hashable]], old: dict[int, Entry], new: dict[int, Entry]
+) -> Iterator[tuple[int | None, int | None]]:
+    """By the first likeness, and what that leaves between two pairs by the next."""
+    if not likenesses:
+        yield from ((index, None) for index in old)
+        yield from ((None, index) for index in new)
+        return
+    likeness = likenesses[0]
+    old_indexes = list(old)
+    new_indexes = list(new)
+    stretches = align(list(map(likeness, old.values())), list(map(likeness, new.values())))
+    for are_alike, left, right in stretches:
+        olds = {old_indexes[at]: old[old_indexes[at]] for at in left}
+        news = {new_indexes[at]: new[new_indexes[at]] for at in right}
+        if are_alike:
+            yield from zip(olds, news, strict=True)
+        else:
+            yield from _pair_by(likenesses[1:], olds, news)
 
 
 def differences(old: list[Entry], new: list[Entry]) -> list[Difference]:
