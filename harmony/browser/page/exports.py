@@ -27,6 +27,7 @@ from harmony.files import Row, read_output, read_rows
 from harmony.lint import prompt_differences
 from harmony.nesting import Json
 from harmony.openai import to_chat_request, to_responses_request
+from harmony.render.history import without_old_reasoning
 
 ExportFormat = Literal["prompt", "ids", "harmony", "chat", "responses", "python"]
 
@@ -120,7 +121,9 @@ def _write_request(
     else:
         edited = apply_edits(json.dumps(opened), conversation)
         unapplied = describe_unapplied(edited)
-        if len(unapplied) <= len(losses):
+        # Old reasoning is in both, so it must not count against the new request alone.
+        sent = Conversation(messages=without_old_reasoning(conversation.messages))
+        if len(unapplied) <= len(_losses_of_file(sent, json.dumps(request))):
             request = edited.value
             losses = unapplied
         else:

@@ -139,7 +139,7 @@ def with_other_fields(request: Json, original: Json) -> Json:
         if name in _PARTLY_KEPT and isinstance(value, dict):
             others = {key: part for key, part in value.items() if key != _PARTLY_KEPT[name]}
             merged[name] = {**others, **request.get(name, {})}
-        elif name not in _KEPT_BY_CARDS or name in _TOKEN_LIMITS.values():
+        elif name not in _KEPT_BY_CARDS or name in (*RANGES, *_TOKEN_LIMITS.values()):
             merged[name] = value
     return merged
 
