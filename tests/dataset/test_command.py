@@ -122,7 +122,7 @@ def test_the_output_is_compressed_as_its_name_says_and_keeps_its_mode(
     assert json.loads(pytest.importorskip(kind).decompress(output.read_bytes())) == RowEncoder(
         encoding
     )(row(0))
-    assert output.stat().st_mode & 0o777 == 0o600
+    assert output.stat().st_mode & 0o777 == (0o666 if os.name == "nt" else 0o600)
 
 
 def test_no_run_overwrites_an_unrelated_rejects_file(tmp_path):
@@ -156,7 +156,7 @@ def test_a_folder_of_pairs_keeps_a_column_and_sets_other_kinds_aside(tmp_path):
     assert (status, columns) == (1, [["prompt_ids", "chosen_ids", "rejected_ids", "id"]] * 2)
     first, second = read_lines(tmp_path / "out.jsonl.rejects.jsonl")
     assert (first["file"], first["reason"]) == (
-        "in/a.jsonl",
+        os.path.join("in", "a.jsonl"),
         "it is a chat row among preference rows.",
     )
     assert 'Did you mean "content"?' in second["reason"]

@@ -78,7 +78,7 @@ def follow(served, body, is_enough):
 def check_long_prompt(served):
     """A client gives up about half way through the prompt, and sends it again."""
     start = time.monotonic()
-    served.chat({"messages": history(0, 60)}, max_tokens=1, timeout=None)
+    served.chat({"messages": history(0, 60)}, max_tokens=1)
     seconds_per_token = (time.monotonic() - start) / 128
     body = {"messages": history(1, PROMPT_TOKENS), "max_tokens": 1, "stream": True}
     body["stream_options"] = {"include_usage": True}
@@ -106,11 +106,11 @@ def gguf():
         peak = peak_memory(served.process.pid)
         console = served.log
         (model,) = served.http.get("/v1/models").json()["data"]
-    yield check("it leaves 2 GB of a 16 GB machine free", peak <= 14_000)
+    yield check(f"{peak:.0f} MB leave 2 GB of a 16 GB machine free", peak <= 14_000)
 
     with serving.llama_server(path, "--ctx-size", model["context_length"]) as bare:
         body = {"prompt": history(0, 32)[0]["content"], "n_predict": 1}
-        bare.http.post("/completion", json=body, timeout=None).raise_for_status()
+        bare.http.post("/completion", json=body).raise_for_status()
         bare_peak = peak_memory(bare.process.pid)
     yield from check_memory(console, peak, bare_peak)
 
@@ -122,7 +122,7 @@ def mlx():
         # Without Metal, MLX would take many minutes over even a short chat.
         body = {"prompt": [200006, 173781], "max_tokens": 1}
         start = time.monotonic()
-        reply = served.http.post("/v1/completions", json=body, timeout=None).json()
+        reply = served.http.post("/v1/completions", json=body).json()
         seconds = time.monotonic() - start
         yield check(f"a token came in {seconds:.0f} s", reply["usage"]["completion_tokens"] == 1)
         peak = peak_memory(served.process.pid)
@@ -140,6 +140,7 @@ def main(names):
     if psutil.virtual_memory().available < NEEDED_BYTES:
         sys.exit(f"This needs {NEEDED_BYTES / 1e9:.0f} GB of free memory.")
     os.environ.setdefault("LLAMA_ARG_THREADS", str(psutil.cpu_count(logical=False)))
+    serving.PATIENCE = 3600  # A slow disk takes minutes to load these.
     results = []
     for name in names or ("gguf", "mlx"):
         print(name)
