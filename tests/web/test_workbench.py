@@ -228,7 +228,29 @@ def test_the_rows_of_a_file_run_on_another_server_too_and_a_bad_row_costs_itself
     passed = results.get_by_role("row").filter(has_text="Passed").get_by_role("cell")
     expect(passed).to_contain_text(["2 of 2", "2 of 2", "0 of 2"])
     assert {body["model"] for body in other.requests} == {"one", "two"}
+    worse = results.get_by_role("group", name="Worse with")
+    expect(worse).to_contain_text("2 rows")
+    worse.get_by_role("button", name="line 3").click()
+    expect(results.locator(".section-title").last).to_contain_text(re.compile("line 3.*2 of 2"))
     show_evaluation(app, False)
+
+
+def test_an_evaluations_runs_share_no_file_or_module(app):
+    cells = [
+        "import os, json\nos.path.exists('mark'), hasattr(json, 'mark')",
+        "json.mark = open('mark', 'w').write('x')",
+        "os.path.exists('mark')",
+    ]
+    with serving(programmer) as wire:
+        app.load([PYTHON_TOOL, user(CELL_BREAK.join(cells))])
+        connect(app, wire.url)
+        show_evaluation(app)
+        app.field("Runs of each").fill("2")
+        app.click("Start the runs")
+        expect(app.page.get_by_role("region", name="Results")).to_contain_text("2 of 2 runs")
+    for line in map(json.loads, downloaded(app, "Download the results").splitlines()):
+        results = [m["content"][0]["text"] for m in line["messages"] if m["role"] == "tool"]
+        assert results == ["(False, False)", NO_OUTPUT, "True"]
 
 
 def test_the_rows_that_a_logs_filter_leaves_can_be_evaluated(app, agent):

@@ -29,8 +29,18 @@ class RateFigures(TypedDict):
     interval: tuple[float, float]
 
 
+class ChangedRow(TypedDict):
+    """`run` is a repeat in which the variant and the first one differ."""
+
+    row: int
+    label: str
+    run: int
+
+
 class VariantTotals(RateFigures):
     against_first: Literal["better", "worse", "unclear"] | None
+    gained: list[ChangedRow]
+    lost: list[ChangedRow]
     checks: dict[str, RateFigures]
     errors: int
     mean_tokens: float

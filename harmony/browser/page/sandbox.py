@@ -24,10 +24,14 @@ _LONGEST_TEXT = MAX_TOOL_OUTPUT + 100
 
 
 class SandboxJob(TypedDict):
-    """`job` is JSON for `Kernel.perform`. The outcome is to come back with the same `ticket`."""
+    """`job` is JSON for `Kernel.perform`. The outcome is to come back with the same `ticket`.
+
+    A job whose `run` is not that of the one before it gets a new sandbox.
+    """
 
     ticket: int
     sandbox: Purpose
+    run: int | None
     job: str
     seconds: float
 
@@ -42,6 +46,7 @@ class SandboxOutcome(TypedDict, total=False):
 
 
 _tickets = itertools.count()
+_runs = itertools.count()
 _waiting: dict[int, asyncio.Future[SandboxOutcome]] = {}
 
 
@@ -51,12 +56,26 @@ class Sandbox:
     def __init__(self, send: Callable[[SandboxJob], None], purpose: Purpose) -> None:
         self._send = send
         self._purpose = purpose
+        self._run: int | None = None
+
+    @classmethod
+    def for_one_run(cls, send: Callable[[SandboxJob], None], purpose: Purpose) -> Sandbox:
+        """One that has no module, variable or file of any other."""
+        sandbox = cls(send, purpose)
+        sandbox._run = next(_runs)
+        return sandbox
 
     async def perform(self, job: Json, seconds: float) -> Any:
         ticket = next(_tickets)
         _waiting[ticket] = asyncio.get_running_loop().create_future()
         self._send(
-            SandboxJob(ticket=ticket, sandbox=self._purpose, job=json.dumps(job), seconds=seconds)
+            SandboxJob(
+                ticket=ticket,
+                sandbox=self._purpose,
+                run=self._run,
+                job=json.dumps(job),
+                seconds=seconds,
+            )
         )
         try:
             outcome = await _waiting[ticket]

@@ -36,7 +36,7 @@ from harmony.files import read_rows
 from harmony.inference import Sampling
 from harmony.render.history import namespaces_of
 
-# On a server. A model in the browser does one at a time.
+# On a server. A model in the browser does one at a time, and so does the sandbox.
 _RUNS_AT_ONCE = 4
 _ROWS_BETWEEN_PAUSES = 20
 
@@ -142,12 +142,13 @@ async def evaluate(
     call.emit(EvaluationStarted(total=total, notes=notes))
 
     earlier = [Result.from_dict(line) for line in done]
+    runs_code = any(case.tools.code or case.tools.python for case in suite.cases)
     results = evaluate_suite(
         chosen_model(call, worker),
         suite,
-        concurrency=_RUNS_AT_ONCE if worker else 1,
+        concurrency=_RUNS_AT_ONCE if worker and not runs_code else 1,
         done={result.key: result for result in earlier},
-        new_interpreter=partial(Sandbox, call.emit),
+        new_interpreter=partial(Sandbox.for_one_run, call.emit),
     )
     report = Report([variant.name for variant in suite.variants])
     with suppress(asyncio.CancelledError):  # Stop is an ordinary end.

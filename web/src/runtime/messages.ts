@@ -379,6 +379,13 @@ export interface CardNamespace {
   tools: Definition[];
 }
 
+/** `run` is a repeat in which the variant and the first one differ. */
+export interface ChangedRow {
+  row: number;
+  label: string;
+  run: number;
+}
+
 export interface CheckPlan {
   kind: string;
   value: string;
@@ -882,10 +889,15 @@ export interface SamplingRange {
   about: string;
 }
 
-/** `job` is JSON for `Kernel.perform`. The outcome is to come back with the same `ticket`. */
+/**
+ * `job` is JSON for `Kernel.perform`. The outcome is to come back with the same `ticket`.
+ *
+ * A job whose `run` is not that of the one before it gets a new sandbox.
+ */
 export interface SandboxJob {
   ticket: number;
   sandbox: "tools" | "checks";
+  run: number | null;
   job: string;
   seconds: number;
 }
@@ -1088,6 +1100,8 @@ export interface VariantTotals {
   rate: number;
   interval: [number, number];
   against_first: "better" | "worse" | "unclear" | null;
+  gained: ChangedRow[];
+  lost: ChangedRow[];
   checks: Record<string, RateFigures>;
   errors: number;
   mean_tokens: number;

@@ -21,6 +21,7 @@ import type { Evaluation, Rate, Result } from "./evaluation";
 const RUNS_SIDE_BY_SIDE = 3;
 const FRESH_MS = 2000;
 const MAX_CHECKS_SHOWN = 12;
+const MAX_CHANGES_SHOWN = 200;
 const VERDICTS = {
   better: ["good", "Better"],
   worse: ["error", "Worse"],
@@ -171,6 +172,37 @@ function groupsOf({ results, totals }: Evaluation): Result[][] {
   return [...Map.groupBy(sorted, ({ row, run }) => `${row} ${Math.floor(run / each)}`).values()];
 }
 
+interface ChangedRowsProps extends Pick<Evaluation, "totals"> {
+  onPick: (row: number, run: number) => void;
+}
+
+/** For each variant, the rows on which it did better or worse than the first. */
+function ChangedRows({ totals, onPick }: ChangedRowsProps) {
+  const lists = totals.flatMap(([name, { gained = [], lost = [] }]) => [
+    { title: `Better with ${name}`, rows: gained },
+    { title: `Worse with ${name}`, rows: lost },
+  ]);
+  return (
+    <>
+      {lists
+        .filter(({ rows }) => rows.length > 0)
+        .map(({ title, rows }) => (
+          <div key={title} class="changed-rows" role="group" aria-label={title}>
+            <span class="status">
+              {title}: {count(rows.length, "row")}
+            </span>
+            {rows.slice(0, MAX_CHANGES_SHOWN).map(({ row, label, run }) => (
+              <Button key={row} onClick={() => onPick(row, run)}>
+                {label || "This conversation"}
+              </Button>
+            ))}
+            {rows.length > MAX_CHANGES_SHOWN && <span class="status">and more</span>}
+          </div>
+        ))}
+    </>
+  );
+}
+
 function Replies({ evaluation }: { evaluation: Evaluation }) {
   const [wanted, setWanted] = useState(0);
   const [onlyFailures, setOnlyFailures] = useState(false);
@@ -183,8 +215,13 @@ function Replies({ evaluation }: { evaluation: Evaluation }) {
     "aria-disabled": !groups[at + by],
     onClick: () => groups[at + by] && setWanted(at + by),
   });
+  function show(row: number, run: number) {
+    setOnlyFailures(false);
+    setWanted(all.findIndex(([first]) => first?.row === row && first.run === run));
+  }
   return (
     <>
+      <ChangedRows totals={evaluation.totals} onPick={show} />
       <div class="section-title">
         <h3>Side by side</h3>
         <span class="status clipped">{group?.[0]?.label}</span>
@@ -234,6 +271,7 @@ function Column({ result, reply }: { result: Result; reply: MarkedCard[] }) {
         <li>{count(result.tokens, "token")}</li>
         <li>{result.seconds.toFixed(2)} s</li>
         <li title={result.repairs.join(", ")}>{count(result.repairs.length, "repair")}</li>
+        {typeof result.taken === "string" && <li>Its answer: {result.taken}</li>}
       </ul>
       <ul class="outcomes">
         {checks.map(([name, fault]) => (

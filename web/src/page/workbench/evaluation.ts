@@ -27,9 +27,12 @@ const Rate = v.object({
   rate: v.number(),
   interval: v.tuple([v.number(), v.number()]),
 });
+const ChangedRows = v.array(v.object({ row: v.number(), label: v.string(), run: v.number() }));
 const Totals = v.object({
   ...Rate.entries,
   against_first: v.nullable(v.picklist(["better", "worse", "unclear"])),
+  gained: v.optional(ChangedRows),
+  lost: v.optional(ChangedRows),
   checks: v.record(v.string(), Rate),
   /** Runs in which the server failed. They count neither way. */
   errors: v.optional(v.number()),

@@ -64,7 +64,10 @@ class Sandbox {
   deadline = 0;
 
   /** `packages` are the site's own, or else the distribution's. The two are never mixed. */
-  constructor(readonly packages: Packages) {
+  constructor(
+    readonly packages: Packages,
+    readonly run: SandboxJob["run"],
+  ) {
     this.provided.set(PACKAGE_LIST, new TextEncoder().encode(JSON.stringify(packages)).buffer);
   }
 
@@ -180,13 +183,14 @@ async function listFor(modules: string[], present: Packages, signal: AbortSignal
 async function perform(job: SandboxJob, signal: AbortSignal): Promise<SandboxOutcome> {
   const { code, check } = JSON.parse(job.job) as { code?: string; check?: string };
   const modules = modulesIn(code ?? check ?? "", bundled);
+  if (sandboxes.get(job.sandbox)?.run !== job.run) close(job.sandbox);
   let sandbox = sandboxes.get(job.sandbox);
   const packages = await listFor(modules, sandbox?.packages ?? bundled, signal);
   if (sandbox?.packages !== packages) {
     // Python brings the variables back, by running the earlier cells again.
     close(job.sandbox);
     activity.value = "Starting the sandbox…";
-    sandbox = new Sandbox(packages);
+    sandbox = new Sandbox(packages, job.run);
     sandboxes.set(job.sandbox, sandbox);
     const started = await sandbox.start();
     if (!("result" in started)) {
