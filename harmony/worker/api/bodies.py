@@ -29,17 +29,16 @@ class Uploads:
         # The bytes that each reader holds. The one that last received some comes last.
         self._sizes: dict[asyncio.Task[Any], int] = {}
 
-    async def read(self, request: Request, max_bytes: int) -> bytearray:
+    async def read(self, request: Request, max_bytes: int) -> bytes:
         if int(request.headers.get("content-length", 0)) > max_bytes:
             raise _too_large(f"{max_bytes:,} bytes")
-        body = bytearray()
-        reader = asyncio.ensure_future(self._collect(request, body, max_bytes))
+        # In pieces, since buffers that grow and are dropped leave the heap full of holes.
+        pieces: list[bytes] = []
         try:
-            await self._wait_for(reader)
-        except BaseException:
-            body.clear()  # The error's traceback would hold it until the next collection.
-            raise
-        return body
+            await self._wait_for(asyncio.ensure_future(self._collect(request, pieces, max_bytes)))
+            return b"".join(pieces)
+        finally:
+            pieces.clear()  # An error's traceback would hold them until the next collection.
 
     async def _wait_for(self, reader: asyncio.Task[None]) -> None:
         try:
@@ -54,15 +53,17 @@ class Uploads:
             raise ApiError(429, "too_many_uploads", message)
         reader.result()
 
-    async def _collect(self, request: Request, body: bytearray, max_bytes: int) -> None:
+    async def _collect(self, request: Request, pieces: list[bytes], max_bytes: int) -> None:
         reader = asyncio.current_task()
         assert reader
+        size = 0
         async for piece in request.stream():
-            body.extend(piece)
-            if len(body) > max_bytes:
+            pieces.append(piece)
+            size += len(piece)
+            if size > max_bytes:
                 raise _too_large(f"{max_bytes:,} bytes")
             self._sizes.pop(reader, None)
-            self._sizes[reader] = len(body)
+            self._sizes[reader] = size
             self._make_room()
 
     def _make_room(self) -> None:
@@ -72,7 +73,7 @@ class Uploads:
             silent_longest.cancel()
 
 
-def is_large(body: bytes | bytearray) -> bool:
+def is_large(body: bytes) -> bool:
     """Whether reading it may take long enough for other requests to notice."""
     return len(body) > MAX_TEXT_BYTES // 8 or body.count(b"{") > MAX_VALUES // 30
 
@@ -91,7 +92,7 @@ def check_expansion(items: Iterable[object]) -> None:
             raise _too_large(f"{MAX_VALUES:,} JSON values, counting what it refers to")
 
 
-def parse_body(body: bytes | bytearray) -> Json:
+def parse_body(body: bytes) -> Json:
     """A JSON object without its null fields, which OpenAI's API takes for absent ones."""
     try:
         text = body.decode(json.detect_encoding(body))

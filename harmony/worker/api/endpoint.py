@@ -70,7 +70,7 @@ class Endpoint:
         except Exception as error:
             await exchange.fail(ApiError.from_exception(error))
 
-    async def _answer(self, exchange: Exchange, record: RequestRecord, body: bytearray) -> None:
+    async def _answer(self, exchange: Exchange, record: RequestRecord, body: bytes) -> None:
         if is_large(body):
             work_executor.set(self._queue.thread_for_large)
         record.body = await in_thread(parse_body, body)

@@ -42,7 +42,7 @@ class RequestRecord:
         self.error: ApiError | None = None
         self.seconds = 0.0
 
-        self.raw_body: bytes | bytearray | None = None
+        self.raw_body: bytes | None = None
         self.body: Json = {}
         # A Responses request's items, if it referred to stored ones.
         self.whole_input: list[object] | None = None
