@@ -23,7 +23,7 @@ usage: ./build.sh [COMMAND]
   quick             the one-minute subset of the checks
   bench [PART...]   all benchmarks, or some of: library web worker speech
   fuzz [PART...]    long fuzz and load runs, or some of: library web worker
-  real [PART...]    checks too large for CI, or some of: vllm inspect full-size webgpu windows
+  real [PART...]    checks too large for CI, or some of: long vllm inspect full-size webgpu windows
 TEXT
 }
 
@@ -40,20 +40,37 @@ each() {
   done
 }
 
-# The worker's checks keep one core busy and so do the others, so the two run side by side. The
-# browsers need both. Lint comes first, and makes the environments that the two share.
-test_all() {
-  local log=$BUILD/worker-checks.log worker_checks
-  each test "$TEST_PARTS" lint
-  set -m # Its own process group, so that a failure on this side stops all of it.
-  each test "$TEST_PARTS" worker training >"$log" 2>&1 </dev/null &
-  worker_checks=$!
+# beside LOG FIRST SECOND runs two commands at once. What the second prints comes after the first's.
+beside() {
+  local log=$BUILD/$1.log second
+  mkdir -p "$BUILD"
+  set -m # Its own process group, so that a failure of the first stops all of it.
+  $3 >"$log" 2>&1 </dev/null &
+  second=$!
   set +m
-  trap "kill -- -$worker_checks 2>/dev/null || true" EXIT
-  each test "$TEST_PARTS" library speech
-  wait $worker_checks || { cat "$log"; exit 1; }
+  trap "kill -- -$second 2>/dev/null || true" EXIT
+  $2
+  wait $second || { cat "$log"; exit 1; }
   trap - EXIT
   cat "$log"
+}
+
+# What the later parts need, and lint does not.
+set_up_beside_lint() {
+  speech_environment
+  (llama_server; ollama_server)
+  test_clients
+  environment web
+  site_environment
+}
+
+first_half() { each test "$TEST_PARTS" library speech training; }
+second_half() { each test "$TEST_PARTS" worker; }
+
+# Each of these keeps one core busy, so they run in pairs. The browsers need both.
+test_all() {
+  beside set-up lint_test set_up_beside_lint
+  beside worker-checks first_half second_half
   each test "$TEST_PARTS" web
 }
 
@@ -79,5 +96,5 @@ case $command in
   quick) library_quick ;;
   bench) each bench "library web worker speech" "$@" ;;
   fuzz) each fuzz "library web worker" "$@" ;;
-  real) each real "vllm inspect full-size webgpu windows" "$@" ;;
+  real) each real "long vllm inspect full-size webgpu windows" "$@" ;;
 esac

@@ -1,6 +1,8 @@
 # Python environments under .build/, each made on first use and again when its inputs change.
 
 BUILD=$PWD/.build
+# Which of the worker's and the browser's tests run, by their marks.
+SELECTION="not long"
 
 say() { printf '==> %s\n' "$*" >&2; }
 fail() { printf 'build.sh: %s\n' "$*" >&2; exit 1; }

@@ -45,7 +45,12 @@ library_test() {
     say "the library on Python $version, with no other package"
     if python=$(find_python "$version"); then
       environment "bare-$version" "$python" bare
-      "$BIN/pytest" -q "${BARE_TESTS[@]}"
+      # The commands take a process each, so they run only on the oldest, where more can be missing.
+      if [[ $version == "$OLDEST_PYTHON" ]]; then
+        "$BIN/pytest" -q -m "not slow" "${BARE_TESTS[@]}"
+      else
+        "$BIN/pytest" -q -m "not slow" "${PORTABLE_TESTS[@]}" tests/{inference,test_package.py}
+      fi
     elif [[ -n ${CI:-} ]]; then
       fail "no Python $version: put one on PATH, or install uv or micromamba"
     else

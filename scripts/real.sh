@@ -36,6 +36,12 @@ inspect_real() {
   "$BIN/python" -m pytest --quiet --timeout 600 tests/real/test_inspect.py
 }
 
+long_real() {
+  SELECTION=long
+  worker_test
+  web_test
+}
+
 full-size_real() {
   worker_environment
   llama_server

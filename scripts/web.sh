@@ -70,7 +70,7 @@ web_test() {
   "$BIN/pytest" -q tests/browser tests/site
   # A file's tests share a page, so they stay in one process.
   HARMONY_WORKER_BIN=$worker HARMONY_SPEECH_BIN=$speech \
-    "$BIN/pytest" -q -n 2 --dist loadfile tests/web
+    "$BIN/pytest" -q -n 2 --dist loadfile -m "$SELECTION" tests/web
 }
 
 # `./build.sh real webgpu`

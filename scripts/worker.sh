@@ -36,7 +36,7 @@ worker_test() {
   llama_server
   ollama_server
   test_clients
-  "$BIN/python" -m pytest --quiet --timeout 600 tests/worker tests/clients
+  "$BIN/python" -m pytest --quiet --timeout 600 -m "$SELECTION" tests/worker tests/clients
 }
 
 speech_test() {

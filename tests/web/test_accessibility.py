@@ -83,7 +83,10 @@ def tour(app, model_url):
         app.page.keyboard.press("Escape")
 
 
-@pytest.mark.parametrize(("theme", "width"), [("light", 1280), ("dark", 1280), ("light", 360)])
+@pytest.mark.parametrize(
+    ("theme", "width"),
+    [pytest.param("light", 1280, marks=pytest.mark.long), ("dark", 1280), ("light", 360)],
+)
 def test_no_view_has_a_serious_axe_finding_or_scrolls_sideways(new_playground, host, theme, width):
     app = new_playground(color_scheme=theme, viewport={"width": width, "height": 800})
     app.visit(host.url).page.evaluate(AXE)

@@ -19,6 +19,7 @@ def run(browser, site, tmp_path_factory):
     shutil.rmtree(folder)
 
 
+@pytest.mark.long
 def test_a_small_real_model_answers_through_its_own_template(run):
     files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
     source = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files))
@@ -34,6 +35,7 @@ def test_a_small_real_model_answers_through_its_own_template(run):
     assert run("smol", answer) == "['The capital of France is Paris.']"
 
 
+@pytest.mark.long
 def test_a_long_prompt_needs_no_logits_for_all_of_it_and_gives_the_same_reply(run):
     config, weights = random_llama()
     convert(run.folder / "all", config, weights)

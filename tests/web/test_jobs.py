@@ -106,6 +106,7 @@ def test_another_token_is_tried_in_the_runs_own_conversation_and_costs_no_reply(
     app.field("Show token probabilities").uncheck()
 
 
+@pytest.mark.long
 def test_an_evaluation_goes_on_with_its_own_file_and_server_and_its_exports_open(app, server, host):
     def answer_two(*_):
         if len(server.prompts) > 4:

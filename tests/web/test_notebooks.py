@@ -178,6 +178,7 @@ def test_a_notebook_runs_to_its_end_with_no_other_host(lab, host, request, name)
     requested.clear()
 
 
+@pytest.mark.long
 def test_after_one_visit_a_notebook_runs_with_the_server_gone(browser, site):
     require((site / "lite").is_dir(), "JupyterLite in the site")
     name = "1-first-steps.ipynb"

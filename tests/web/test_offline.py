@@ -1,6 +1,7 @@
 import shutil
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from harmony.site import build
@@ -45,6 +46,7 @@ def test_after_one_visit_it_works_with_the_server_gone(new_playground, site, mod
     app.expect_run("Finished")
 
 
+@pytest.mark.long
 def test_a_package_that_the_sandbox_has_used_stays_for_use_offline(new_playground, site):
     def run_numpy(count):
         app.load([PYTHON_TOOL, user(f"import numpy\nint(numpy.arange({count}).sum())")])
@@ -66,6 +68,7 @@ def test_a_package_that_the_sandbox_has_used_stays_for_use_offline(new_playgroun
         assert run_numpy(5) == "10"
 
 
+@pytest.mark.long
 def test_a_new_release_replaces_the_cached_one(new_playground, site, tmp_path, monkeypatch):
     sources = shutil.copytree(
         build.WEB, tmp_path / "web", ignore=shutil.ignore_patterns("node_modules")

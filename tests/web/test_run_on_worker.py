@@ -6,6 +6,7 @@ import shutil
 import socket
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.web import workers
@@ -76,6 +77,7 @@ def test_a_refused_origin_gets_the_flag_that_allows_it(new_playground, site, wor
         expect(app.panel.get_by_role("alert")).to_contain_text(f"--allow-origin {stranger.origin}")
 
 
+@pytest.mark.long
 def test_the_worker_that_serves_the_page_is_found_and_its_death_loses_nothing(
     new_playground, site, host, tmp_path
 ):
@@ -119,6 +121,7 @@ def test_the_worker_that_serves_the_page_is_found_and_its_death_loses_nothing(
     expect(status).to_contain_text("has stopped answering")
 
 
+@pytest.mark.long
 def test_a_port_that_never_answers_can_be_cancelled_and_times_out(app):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         prepare(app, "greeting", f"http://127.0.0.1:{silent.getsockname()[1]}")
@@ -132,6 +135,7 @@ def test_a_port_that_never_answers_can_be_cancelled_and_times_out(app):
         expect(app.panel.get_by_role("alert")).to_contain_text("did not answer")
 
 
+@pytest.mark.long
 def test_only_a_final_answer_is_spoken_in_a_picked_or_uploaded_voice_and_is_kept(
     new_playground, site, tmp_path
 ):

@@ -73,6 +73,7 @@ def test_a_restored_python_has_every_module_a_right_clock_and_new_random_numbers
     assert len(set(drawn)) == 4
 
 
+@pytest.mark.long
 def test_a_damaged_snapshot_is_passed_over_and_replaced_as_are_other_builds(returning):
     (key,) = snapshot_keys(returning.page)
     returning.page.evaluate(f"""async () => {{ {OPEN}

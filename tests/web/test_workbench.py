@@ -127,6 +127,7 @@ def test_the_python_tool_keeps_state_loads_packages_and_shows_plots(app):
         expect_last(app, "All done.")
 
 
+@pytest.mark.long
 def test_endless_code_is_ended_by_the_time_limit_or_by_stop(app):
     cells = ["kept = 'still here'", "while True: pass", "print('x' * 10**6); kept"]
     with serving(programmer) as wire:

@@ -54,6 +54,7 @@ def test_ollama_gives_whole_characters_a_schema_and_logprobs(front):
     assert "".join(entry.token for entry in scores) == GREETING
 
 
+@pytest.mark.long
 def test_ollama_reads_a_long_prompt_whole_and_spelt_tokens_as_text(front, real_ollama):
     reply = front.chat(ask("word " * 8300 + "<|end|>"), max_tokens=1)
     assert reply.harmony["warnings"][0]["code"] == "changed-prompt"
@@ -67,6 +68,7 @@ def test_connect_needs_a_name_among_several_and_says_which_there_are(real_ollama
     assert say(harmony.connect(real_ollama.url, model="other"), temperature=0)[-1].text == GREETING
 
 
+@pytest.mark.long
 def test_the_doctor_finds_faults_in_a_server_without_the_template_and_none_in_the_worker(
     real_ollama, served
 ):
@@ -122,6 +124,7 @@ def test_a_schema_that_would_turn_llamas_grammar_off_still_holds(workers, rule):
     jsonschema.validate(json.loads(reply.choices[0].message.content), schema)
 
 
+@pytest.mark.long
 def test_a_frozen_server_fails_health_and_its_requests_and_then_recovers(llama):
     with worker("--model", llama.url, env={"HARMONY_REMOTE_TIMEOUT": "3"}) as served:
         llama.process.send_signal(signal.SIGSTOP)

@@ -90,6 +90,7 @@ def test_a_schema_that_cannot_be_enforced_does_not_stop_a_tool_that_is_not_stric
     assert reply.harmony["repairs"][0]["code"] == "cut-call"
 
 
+@pytest.mark.long
 def test_it_can_be_made_to_call_a_tool_and_reads_the_result(smol):
     request = ask("What is the weather in Paris?", tools=[CLOCK, WEATHER])
     (call,) = smol.chat(request, tool_choice="required").choices[0].message.tool_calls
