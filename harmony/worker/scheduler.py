@@ -28,6 +28,7 @@ class Slots:
             async with free, aclosing(turn):
                 async for item in turn:
                     queue.put_nowait((item,))
+                    await asyncio.sleep(0)  # Or a flood of tokens would hold up all others.
 
         task = asyncio.create_task(run_ahead(self._free))
         task.add_done_callback(lambda _: queue.put_nowait(None))
